@@ -1,0 +1,1 @@
+"""Reaching and decoding the files that users name."""

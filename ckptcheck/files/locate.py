@@ -1,0 +1,77 @@
+"""Turn a path from the command line into a source, or into a finding with the path that was meant."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from itertools import islice
+
+from ckptcheck.records.errors import CannotCheck
+from ckptcheck.records.findings import Finding, Fix
+from ckptcheck.records.source import Source
+
+MIN_SIMILARITY = 70
+MAX_NEIGHBOURS = 5000
+
+
+def existing(path: str) -> Source:
+    source = Source(path)
+    if source.is_file() or source.is_dir():
+        return source
+    if os.path.exists(path):
+        raise CannotCheck(f"{path} is a pipe or a device; ckptcheck needs a file that it can seek in")
+    finding = missing_file(path)
+    raise CannotCheck(finding.message, finding)
+
+
+def missing_file(path: str) -> Finding:
+    if os.path.islink(path):
+        message = f"{path} is a link to {os.readlink(path)}, which does not exist"
+        return Finding("missing-file", "error", message, path, data={"suggestion": None})
+    meant = suggest(path)
+    fixes = (Fix(f"Use {meant}, which exists"),) if meant else ()
+    data = {"suggestion": meant}
+    return Finding("missing-file", "error", f"{path} does not exist", path, data=data, fixes=fixes)
+
+
+def suggest(path: str) -> str | None:
+    """An existing path that differs by a slip in one name, or lies one folder down or across."""
+    folder, name = os.path.split(os.path.normpath(path))
+    if folder and not os.path.isdir(folder):
+        other = suggest(folder) if folder != path else None
+        if other is None or not os.path.isdir(other):
+            return None
+        moved = os.path.join(other, name)
+        return moved if os.path.exists(moved) else _near_name(other, name)
+    return _near_name(folder, name) or _same_name_nearby(folder, name)
+
+
+def nearest(word: str, candidates: Iterable[str]) -> str | None:
+    """The candidate that `word` is most likely a slip for."""
+    from rapidfuzz import fuzz, process
+
+    best = process.extractOne(
+        word, sorted(candidates), scorer=fuzz.ratio, processor=str.lower, score_cutoff=MIN_SIMILARITY
+    )
+    return best[0] if best else None
+
+
+def _names(folder: str) -> list[str]:
+    try:
+        with os.scandir(folder or os.curdir) as entries:
+            return sorted(entry.name for entry in islice(entries, MAX_NEIGHBOURS))
+    except (OSError, ValueError):
+        return []
+
+
+def _near_name(folder: str, name: str) -> str | None:
+    names = _names(folder)
+    stem = name.partition(".")[0]
+    best = nearest(name, names) or next((n for n in names if stem and n.partition(".")[0] == stem), None)
+    return os.path.join(folder, best) if best else None
+
+
+def _same_name_nearby(folder: str, name: str) -> str | None:
+    homes = [folder, os.path.dirname(folder)] if folder else [folder]
+    places = [os.path.join(home, other) for home in homes for other in _names(home)] + homes[1:]
+    return next((os.path.join(p, name) for p in places if os.path.exists(os.path.join(p, name))), None)

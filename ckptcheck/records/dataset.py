@@ -1,0 +1,74 @@
+"""Encoded data as fields of ids, and what a scan of one field found."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+class Chunk(Protocol):
+    """A part of one shard that can be read on its own, in any thread."""
+
+    @property
+    def first(self) -> int:
+        """The place of its first id among all the ids of the shard."""
+
+    def ids(self) -> NDArray[Any]:
+        """Its ids, flat."""
+
+
+@dataclass(frozen=True)
+class Shard:
+    """The part of a field that one file holds."""
+
+    path: str
+    split: str
+    dtype: str
+    total: int
+    chunks: Sequence[Chunk]
+    # The length of each sequence; None for one unbroken stream.
+    lengths: Callable[[], NDArray[Any]] | None = None
+
+
+@dataclass(frozen=True)
+class Field:
+    """Ids that index one vocabulary, over all splits."""
+
+    name: str
+    shards: tuple[Shard, ...]
+    # The vocabulary file that the format itself ties to this field.
+    vocabulary_path: str | None = None
+    # The size that the vocabulary had when the data was encoded, where a log records it.
+    encoded_size: int | None = None
+
+
+class Limit(NamedTuple):
+    """The number of rows that a field's ids index, and where that number comes from."""
+
+    rows: int
+    origin: str
+
+
+class Place(NamedTuple):
+    """Where a bad id is."""
+
+    path: str
+    row: int | None
+    position: int
+    value: int
+
+
+@dataclass
+class Scan:
+    """The sums over one field. `frequencies` is kept for each split only where a rule asks for it."""
+
+    total: int = 0
+    smallest: int | None = None
+    largest: int | None = None
+    bad: int = 0
+    places: list[Place] = field(default_factory=list)
+    frequencies: dict[str, NDArray[Any]] = field(default_factory=dict)

@@ -1,0 +1,121 @@
+"""What a check has to say: findings, what it checked and what it passed over."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+Severity = Literal["error", "warning", "note"]
+
+RULES = (
+    "missing-file",
+    "broken-file",
+    "stale-file",
+    "partial-checkpoint",
+    "unsafe-pickle",
+    "needs-class",
+    "bad-values",
+    "nothing-loads",
+    "renamed-keys",
+    "missing-keys",
+    "unexpected-keys",
+    "vocab-size",
+    "shape-mismatch",
+    "dtype-mismatch",
+    "setting-changed",
+    "resume-state",
+    "vocab-order",
+    "vocab-malformed",
+    "special-token",
+    "id-out-of-range",
+    "data-vocab",
+    "too-long",
+    "device-mismatch",
+    "run-failed",
+    "values-moved",
+)
+
+
+@dataclass(frozen=True)
+class Fix:
+    """A way out of a finding. `command` is None where it is only advice."""
+
+    title: str
+    command: str | None = None
+    lossy: bool = False
+
+
+class Excerpt(NamedTuple):
+    """A line of the user's script, and the columns of it to mark."""
+
+    text: str
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One cause, with every tensor that it touches."""
+
+    rule: str
+    severity: Severity
+    message: str
+    path: str | None = None
+    line: int | None = None
+    keys: tuple[str, ...] = ()
+    data: Mapping[str, Any] = field(default_factory=dict)
+    fixes: tuple[Fix, ...] = ()
+    # A few rows of (what, remark) that show the cause, and then what would happen.
+    evidence: tuple[tuple[str, str], ...] = ()
+    effect: str | None = None
+    excerpt: Excerpt | None = None
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """Something that was not checked, and what would unlock it."""
+
+    what: str
+    why: str
+
+
+class Table(NamedTuple):
+    """Rows for people to read above the findings. An empty `header` is not shown."""
+
+    title: str
+    header: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]
+
+
+class Log:
+    """Collects results while a check runs, so that a later failure loses none of them."""
+
+    def __init__(self) -> None:
+        self.findings: list[Finding] = []
+        self.checked: list[str] = []
+        self.skipped: list[Skipped] = []
+        self.tables: list[Table] = []
+        # Further top-level fields of the JSON report.
+        self.extra: dict[str, Any] = {}
+
+    def add(self, *findings: Finding) -> None:
+        self.findings.extend(findings)
+
+    def check(self, what: str) -> None:
+        self.checked.append(what)
+
+    def skip(self, what: str, why: str) -> None:
+        self.skipped.append(Skipped(what, why))
+
+    def take(self, remarks: Iterable[Finding | Skipped]) -> None:
+        """Record what a reader noticed on its way."""
+        for remark in remarks:
+            if isinstance(remark, Finding):
+                self.findings.append(remark)
+            else:
+                self.skipped.append(remark)
+
+    @property
+    def has_errors(self) -> bool:
+        return any(finding.severity == "error" for finding in self.findings)

@@ -1,0 +1,56 @@
+"""A file or folder that can be read in ranges. A subclass can stand for a remote one."""
+
+from __future__ import annotations
+
+import os
+from typing import BinaryIO
+
+
+class Source:
+    """`path` stays as the user typed it, and links are not resolved: siblings sit beside the link."""
+
+    is_local = True
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = os.fspath(path)
+
+    def __str__(self) -> str:
+        return self.path
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.path!r})"
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(os.path.normpath(self.path))
+
+    @property
+    def parent(self) -> Source:
+        return Source(os.path.normpath(os.path.join(self.path, os.pardir)))
+
+    def child(self, name: str) -> Source:
+        return Source(name if self.path == os.curdir else os.path.join(self.path, name))
+
+    def children(self) -> list[Source]:
+        return [self.child(name) for name in sorted(os.listdir(self.path))]
+
+    def is_dir(self) -> bool:
+        return os.path.isdir(self.path)
+
+    def is_file(self) -> bool:
+        return os.path.isfile(self.path)
+
+    def size(self) -> int:
+        return os.path.getsize(self.path)
+
+    def open(self) -> BinaryIO:
+        return open(self.path, "rb")
+
+    def read(self, offset: int, length: int) -> bytes:
+        """Up to `length` bytes; fewer only where the file ends."""
+        available = self.size() - offset
+        if offset < 0 or available <= 0 or length <= 0:
+            return b""
+        with self.open() as stream:
+            stream.seek(offset)
+            return stream.read(min(length, available))

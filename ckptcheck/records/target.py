@@ -1,0 +1,77 @@
+"""What a model expects of a checkpoint, and how its loader treats a difference."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ckptcheck.records.checkpoint import Checkpoint, Tensor
+from ckptcheck.records.findings import Finding, Skipped
+from ckptcheck.records.vocabulary import Vocabulary
+
+
+class Loader(NamedTuple):
+    """The code that will do the loading, and what stops it."""
+
+    name: str = "load_state_dict"
+    stops_on_missing: bool = True
+    stops_on_unexpected: bool = True
+
+
+class Binding(NamedTuple):
+    """Axes that the target itself says a vocabulary indexes."""
+
+    vocabulary: Vocabulary
+    axes: Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Target:
+    """Any part may be absent: a dictionary has no tensors, and a spec may have no settings."""
+
+    path: str
+    kind: str
+    # None where the model's tensors are not known. An empty dtype, or the layout "lazy", accepts any.
+    tensors: Mapping[str, Tensor] | None = None
+    # Whether tensors that are not listed go unjudged.
+    partial: bool = False
+    loader: Loader = field(default_factory=Loader)
+    # Tensors that the loader rebuilds or supplies when they are absent.
+    optional: frozenset[str] = frozenset()
+    # Groups of which the loader needs only one member.
+    ties: tuple[tuple[str, ...], ...] = ()
+    # Tensors of the checkpoint that the loader drops on purpose.
+    dropped: frozenset[str] = frozenset()
+    # The checkpoint's tensors after the loader's own renames and conversions; None where it makes none.
+    arrivals: Mapping[str, Tensor] | None = None
+    # For each arrival under a new name, the name that it has in the checkpoint.
+    stored_names: Mapping[str, str] = field(default_factory=dict)
+    vocabularies: tuple[Vocabulary, ...] = ()
+    bindings: tuple[Binding, ...] = ()
+    # Names for dimensions: a spec's sizes.
+    sizes: Mapping[str, int] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    # The checkpoint's settings as the same framework reads them, defaults filled in; None to use the saved.
+    saved_settings: Mapping[str, Any] | None = None
+    # Set where the target is itself a checkpoint.
+    checkpoint: Checkpoint | None = None
+    remarks: tuple[Finding | Skipped, ...] = ()
+
+
+@dataclass(frozen=True)
+class DiffOptions:
+    """How a checkpoint is to be set against a target. `diff`, `fix`, `launch` and `check` share these."""
+
+    key: str | None = None
+    old_vocab: str | None = None
+    allow: tuple[str, ...] = ()
+    values: bool = False
+    resume: bool = False
+    world_size: int | None = None
+    base: str | None = None
+    python: str | None = None
+    model_class: str | None = None
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    # The framework's own flags, given after `--`.
+    flags: tuple[str, ...] = ()

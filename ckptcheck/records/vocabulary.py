@@ -1,0 +1,80 @@
+"""Vocabularies, the tensors whose rows they index, and the pairing of the two."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from ckptcheck.records.findings import Finding, Skipped
+from ckptcheck.records.wording import listing
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """Tokens and their ids. `size` is the number of rows needed: at least the largest id plus one."""
+
+    path: str
+    format: str
+    ids: Mapping[str, int]
+    size: int
+    # What tells it from its neighbours: a language, a field or the file's stem.
+    name: str = ""
+    # The role that it is known to have (see `Embedding.role`), or "" where that must be worked out.
+    role: str = ""
+    # Ids by purpose: pad, bos, eos, unk and so on.
+    specials: Mapping[str, int] = field(default_factory=dict)
+    # How `size` comes about, where that is not plain: "8844 lines plus 4 special tokens".
+    size_reason: str = ""
+    # The frequency that the file records for each id.
+    counts: Sequence[int] | None = None
+    # Tokens that only round the size up. No text uses them, so their ids may move.
+    fillers: frozenset[str] = frozenset()
+    # Whether its framework accepts an embedding with spare rows.
+    allows_padding: bool = False
+    remarks: tuple[Finding | Skipped, ...] = ()
+
+    @cached_property
+    def tokens(self) -> Mapping[int, str]:
+        return {index: token for token, index in self.ids.items()}
+
+    def extended(self, tokens: Iterable[str], by: str) -> Vocabulary:
+        """With the tokens that `by` appends at run time. One that is already there adds no row."""
+        fresh = [token for token in dict.fromkeys(tokens) if token not in self.ids]
+        if not fresh:
+            return self
+        ids = {**self.ids, **{token: self.size + place for place, token in enumerate(fresh)}}
+        reason = f"{self.size_reason or f'{self.size} tokens'}, and {listing(fresh)} that {by} adds"
+        return replace(self, ids=ids, size=self.size + len(fresh), size_reason=reason)
+
+
+class Embedding(NamedTuple):
+    """The tensors that have a row for each id of one vocabulary: a table, output layers, tied copies."""
+
+    # source, target, tokens, labels, types or positions; for a further table, a word from its name.
+    role: str
+    rows: int
+    # Tensor name to the axis that the ids index.
+    axes: Mapping[str, int]
+    # Whether the framework's conventions name these tensors, rather than a guess from names and sizes.
+    certain: bool = True
+
+
+class Pairing(NamedTuple):
+    """An embedding, the vocabulary that it is to serve, and the one that it was trained with."""
+
+    embedding: Embedding
+    # Both include the tokens that the framework adds at run time.
+    new: Vocabulary
+    old: Vocabulary | None = None
+
+
+class PositionLimit(NamedTuple):
+    """The longest sequence that one side of a model takes."""
+
+    usable: int
+    # The setting or tensor that says so.
+    origin: str
+    # Splits in which the framework drops longer sequences instead of stopping.
+    dropped_in: tuple[str, ...] = ()

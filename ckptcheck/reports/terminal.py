@@ -1,0 +1,99 @@
+"""The report for people. Lines are never wrapped, so paths and commands can be copied."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
+from unicodedata import east_asian_width
+
+from ckptcheck.records.wording import count
+from ckptcheck.reports.visible import visible
+
+if TYPE_CHECKING:
+    from ckptcheck.records.findings import Finding, Table
+    from ckptcheck.reports.report import Report
+
+Paint = Callable[[str, str], str]
+
+_STYLES = {
+    **{"error": "1;31", "warning": "1;33", "note": "1;36"},
+    **{"fail": "1;31", "unknown": "1;33", "pass": "1;32"},
+    **{"strong": "1", "faint": "2", "fix": "32"},
+}
+
+
+def render(report: Report, colour: bool = False) -> str:
+    def paint(text: str, style: str) -> str:
+        return f"\x1b[{_STYLES[style]}m{visible(text)}\x1b[0m" if colour else visible(text)
+
+    blocks = [_table(table, paint) for table in report.tables]
+    blocks += [_finding(finding, paint) for finding in report.findings]
+    blocks.append(_closing(report, paint))
+    return "\n\n".join("\n".join(block) for block in blocks) + "\n"
+
+
+def summary(report: Report) -> str:
+    """What follows the verdict: the reason that there is none, or the findings counted."""
+    if report.reason is not None:
+        return report.reason
+    numbers = Counter(finding.severity for finding in report.findings)
+    parts = [count(number, severity) for severity, number in numbers.items()]
+    return ", ".join(parts if report.errors else ["no errors", *parts])
+
+
+def _table(table: Table, paint: Paint) -> Iterator[str]:
+    yield paint(table.title, "strong")
+    lines = _aligned([table.header, *table.rows] if table.header else table.rows)
+    for number, line in enumerate(lines):
+        yield "  " + (paint(line, "faint") if table.header and number == 0 else line)
+
+
+def _finding(finding: Finding, paint: Paint) -> Iterator[str]:
+    label = paint(f"{finding.severity}[{finding.rule}]", finding.severity)
+    yield f"{label}: {paint(finding.message, 'strong')}"
+    if finding.path and (finding.line or finding.evidence or finding.path not in finding.message):
+        yield "  " + visible(finding.path) + (f":{finding.line}" if finding.line else "")
+    if finding.excerpt:
+        text, start, end = finding.excerpt
+        text = text.replace("\t", " ")
+        marks = "^" * max(1, _width(visible(text[start:end])))
+        yield "    " + visible(text)
+        yield "    " + " " * _width(visible(text[:start])) + paint(marks, finding.severity)
+    for line in _aligned(finding.evidence):
+        yield "    " + line
+    if finding.effect:
+        yield "  " + visible(finding.effect)
+    for fix in finding.fixes:
+        yield f"  {paint('fix', 'fix')}: {visible(fix.title)}"
+        if fix.command:
+            yield "    " + paint(fix.command, "strong")
+
+
+def _closing(report: Report, paint: Paint) -> Iterator[str]:
+    for what in report.checked:
+        yield f"{paint('checked', 'faint')}: {visible(what)}"
+    for skip in report.skipped:
+        yield f"{paint('skipped', 'faint')}: {visible(skip.what)} ({visible(skip.why)})"
+    alarms = report.errors + report.warnings
+    more = f"; for more, run ckptcheck explain {alarms[0].rule}" if alarms and not report.reason else ""
+    yield f"{paint(report.verdict, report.verdict)}: {visible(summary(report))}{more}"
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    cells = [[visible(cell) for cell in row] for row in rows]
+    widths: Counter[int] = Counter()
+    for row in cells:
+        # A row's last cell sets no width, so one long line does not push a column aside.
+        while row and not row[-1]:
+            row.pop()
+        for column, cell in enumerate(row[:-1]):
+            widths[column] = max(widths[column], _width(cell))
+    return [
+        "  ".join(cell + " " * (widths[column] - _width(cell)) for column, cell in enumerate(row)).rstrip()
+        for row in cells
+    ]
+
+
+def _width(text: str) -> int:
+    return len(text) if text.isascii() else sum(1 + (east_asian_width(c) in "WF") for c in text)

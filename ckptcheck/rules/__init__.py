@@ -1,0 +1,1 @@
+"""One file for each cause: descriptions in, findings out, with no I/O."""

@@ -1,0 +1,24 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def fairseq_python():
+    """Python 3.8 with torch 1.12 and fairseq 0.12.2, which scripts/test sets up where it can."""
+    path = os.environ.get("FAIRSEQ_PYTHON")
+    if not path or not Path(path).exists():
+        pytest.skip("needs Python 3.8 with fairseq 0.12.2; set FAIRSEQ_PYTHON")
+    return path

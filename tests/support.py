@@ -1,0 +1,60 @@
+"""Run the command line as a user would, and read its JSON report."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from click.testing import CliRunner
+
+from ckptcheck.cli import main
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+class Answer(dict):
+    """A JSON report, with its exit status."""
+
+    status: int
+
+    def of(self, *severities):
+        return [finding for finding in self["findings"] if finding["severity"] in severities]
+
+    @property
+    def alarms(self):
+        return self.of("error", "warning")
+
+    @property
+    def rules(self):
+        """The rules of the errors and warnings."""
+        return [finding["rule"] for finding in self.alarms]
+
+    def only(self, rule):
+        """The one alarm, which must be of this rule."""
+        assert self.rules == [rule], self
+        return self.alarms[0]
+
+    def assert_clean(self):
+        assert (self.status, self.alarms) == (0, []), self
+
+    def skips(self, text):
+        return any(text in f"{skip['what']} {skip['why']}" for skip in self["skipped"])
+
+
+def invoke(*words):
+    return CliRunner().invoke(main, [str(word) for word in words], catch_exceptions=False)
+
+
+def ask(name, *words):
+    result = invoke(name, "--format", "json", *words)
+    answer = Answer(json.loads(result.stdout))
+    answer.status = result.exit_code
+    return answer
+
+
+def spawn(*words, env=None, **options):
+    """The same in a process of its own."""
+    environment = {**os.environ, "PYTHONPATH": str(ROOT), **(env or {})}
+    command = [sys.executable, "-m", "ckptcheck", *map(str, words)]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, check=False, **options)
