@@ -1,0 +1,43 @@
+"""One reader for each format. Each has `read(source, key) -> Checkpoint`, and is chosen by content."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from importlib import import_module
+
+from ckptcheck.checkpoints.impostors import refuse
+from ckptcheck.records.checkpoint import Checkpoint
+from ckptcheck.records.source import Source
+
+HEAD_BYTES = 1024
+LEGACY_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
+
+# The module that reads a format, and how its files start. The first match wins.
+READERS: dict[str, Callable[[bytes], bool]] = {
+    "safetensors_file": lambda head: head[8:9] == b"{" and head[5:8] == b"\0\0\0",
+    "torch_zip": lambda head: head.startswith(b"PK\x03\x04"),
+    "torch_legacy": lambda head: head.startswith(b"\x80") and LEGACY_MAGIC in head[:32],
+    "plain_pickle": lambda head: head[:2] in (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"),
+}
+
+
+def reader_for(source: Source) -> str | None:
+    head = source.read(0, HEAD_BYTES)
+    return next((name for name, recognises in READERS.items() if recognises(head)), None)
+
+
+def read_file(source: Source, key: str | None = None) -> Checkpoint:
+    """One file alone, without those that belong with it."""
+    reader = reader_for(source)
+    if reader is None:
+        refuse(source)
+    checkpoint: Checkpoint = import_module(f"{__name__}.{reader}").read(source, key)
+    return checkpoint
+
+
+def read_checkpoint(source: Source, key: str | None = None) -> Checkpoint:
+    if source.is_dir():
+        from ckptcheck.checkpoints.folders import read_folder
+
+        return read_folder(source, key)
+    return read_file(source, key)

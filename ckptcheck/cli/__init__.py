@@ -23,7 +23,9 @@ class _Commands(click.Group):
         return found
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
 @click.version_option(__version__, prog_name="ckptcheck")
 def main() -> None:
     """The pre-flight check for a training run: do the checkpoint, the vocabulary and the data fit?

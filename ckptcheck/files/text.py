@@ -79,9 +79,8 @@ def read_document(source: Source) -> Any:
             continue
         if isinstance(document, dict | list):
             return document
-    for language in (named, *order):
-        if language in failures and (named is None or language == named):
-            raise failures[language]
+    if failures and (named is None or named in failures):
+        raise failures[named or next(iter(failures))]
     raise CannotCheck(f"{source} holds no JSON, YAML or TOML table")
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -64,11 +64,25 @@ class Place(NamedTuple):
 
 @dataclass
 class Scan:
-    """The sums over one field. `frequencies` is kept for each split only where a rule asks for it."""
+    """The sums over all ids of one field."""
 
     total: int = 0
     smallest: int | None = None
     largest: int | None = None
     bad: int = 0
     places: list[Place] = field(default_factory=list)
+    # How often each valid id occurs in each split; counted from a sample in the splits named by `sampled`.
+    sampled: set[str] = field(default_factory=set)
     frequencies: dict[str, NDArray[Any]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class VocabOptions:
+    """How vocabularies and data are to be set against each other."""
+
+    checkpoint: str | None = None
+    key: str | None = None
+    old_vocab: str | None = None
+    # A field's name to its limit: a number, a vocabulary file or a tensor's name.
+    fields: Mapping[str, str] = field(default_factory=dict)
+    dtype: str | None = None

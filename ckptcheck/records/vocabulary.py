@@ -33,6 +33,8 @@ class Vocabulary:
     fillers: frozenset[str] = frozenset()
     # Whether its framework accepts an embedding with spare rows.
     allows_padding: bool = False
+    # Whether its framework would refuse it, so that its size and ids prove nothing.
+    refused: bool = False
     remarks: tuple[Finding | Skipped, ...] = ()
 
     @cached_property

@@ -17,9 +17,15 @@ if TYPE_CHECKING:
 Paint = Callable[[str, str], str]
 
 _STYLES = {
-    **{"error": "1;31", "warning": "1;33", "note": "1;36"},
-    **{"fail": "1;31", "unknown": "1;33", "pass": "1;32"},
-    **{"strong": "1", "faint": "2", "fix": "32"},
+    "error": "1;31",
+    "warning": "1;33",
+    "note": "1;36",
+    "fail": "1;31",
+    "unknown": "1;33",
+    "pass": "1;32",
+    "strong": "1",
+    "faint": "2",
+    "fix": "32",
 }
 
 

@@ -1,0 +1,47 @@
+"""One reader for each format. Each has `read(source) -> list[Vocabulary]`, empty for another format."""
+
+from __future__ import annotations
+
+import re
+from importlib import import_module
+
+from ckptcheck.checkpoints.impostors import refuse_failed_download
+from ckptcheck.records.errors import CannotCheck
+from ckptcheck.records.source import Source
+from ckptcheck.records.vocabulary import Vocabulary
+
+# Tried in this order; the last takes any text.
+READERS = ("pickled_maps", "json_maps", "fairseq_dictionary", "token_lines")
+
+# A file that the user names is recognised by content. In a folder, only these are opened.
+_LIKELY_NAME = re.compile(
+    r"^dict(\..+)?\.txt$|^(?!.*\.(py|sh|md|log|npy|idx|bin|bak|orig|ya?ml)$)"
+    r".*(vocab|word_?map|(word|token|tag|char|label)s?(2|_to_)i|stoi|itos|dictionary)",
+    re.I,
+)
+
+
+def read_file(source: Source) -> list[Vocabulary]:
+    """The vocabularies in one file: usually one, and none where it is something else."""
+    refuse_failed_download(source)
+    for reader in READERS:
+        found: list[Vocabulary] = import_module(f"{__name__}.{reader}").read(source)
+        if found:
+            return found
+    return []
+
+
+def find_in_folder(folder: Source) -> list[Vocabulary]:
+    files = [child for child in folder.children() if _LIKELY_NAME.search(child.name) and child.is_file()]
+    # fairseq's sentence tasks keep their text in `input0`.
+    if not files and folder.child("input0").is_dir():
+        return find_in_folder(folder.child("input0"))
+    return [vocabulary for file in files for vocabulary in read_file(file)]
+
+
+def read_vocabularies(source: Source) -> list[Vocabulary]:
+    """Those of a file or a folder, which must hold at least one."""
+    found = find_in_folder(source) if source.is_dir() else read_file(source)
+    if not found:
+        raise CannotCheck(f"{source} holds no vocabulary in any format that ckptcheck reads")
+    return found

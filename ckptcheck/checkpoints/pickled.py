@@ -1,0 +1,104 @@
+"""What the pickle-based formats share: a safe parse, and the step from a graph to a checkpoint."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from ckptcheck.checkpoints.saved_settings import find_settings
+from ckptcheck.checkpoints.torch_tensors import TensorReader
+from ckptcheck.checkpoints.weight_sets import choose_weights
+from ckptcheck.pickles.reader import MAX_PICKLE_BYTES, BadPickle, Pickle, parse
+from ckptcheck.pickles.safety import refused_globals, unsafe_globals
+from ckptcheck.pickles.values import members
+from ckptcheck.records.checkpoint import Checkpoint, Pickled, Storage
+from ckptcheck.records.errors import Fault, broken, over_limit
+from ckptcheck.records.findings import Finding, Fix
+from ckptcheck.records.source import Source
+from ckptcheck.records.wording import listing
+
+_FIRST_READ_BYTES = 1 << 18
+
+
+def parse_checked(source: Source, data: bytes) -> Pickle:
+    """The graph of a whole pickle. One that is damaged or would run code is a fault."""
+    try:
+        return _safe(source, parse(data))
+    except BadPickle as damage:
+        raise _damaged(source, damage) from None
+
+
+def parse_leading(source: Source, number: int) -> list[Pickle]:
+    """The first pickles of a file, reading little more than they take up."""
+    found: list[Pickle] = []
+    size = source.size()
+    data = source.read(0, _FIRST_READ_BYTES)
+    while len(found) < number:
+        try:
+            found.append(_safe(source, parse(data, found[-1].end if found else 0)))
+        except BadPickle as damage:
+            if not damage.truncated or len(data) >= size:
+                raise _damaged(source, damage) from None
+            if len(data) >= MAX_PICKLE_BYTES:
+                raise over_limit(source, "bytes of pickle", MAX_PICKLE_BYTES) from None
+            data += source.read(len(data), 3 * len(data))
+    return found
+
+
+def describe(
+    source: Source, format_name: str, found: Pickle, storages: Mapping[str, Storage], key: str | None
+) -> Checkpoint:
+    chosen, others = choose_weights(found.root, TensorReader(source, storages), key, source)
+    outer = {} if chosen.key is None and chosen.tensors else members(found.root) or {}
+    saved = {str(name): value for name, value in outer.items() if value is not chosen.node}
+    return Checkpoint(
+        source,
+        format_name,
+        chosen.tensors,
+        files=(source,),
+        key=chosen.key,
+        other_keys=others,
+        opaque=chosen.opaque,
+        versions=chosen.versions,
+        settings=find_settings(saved, chosen.neighbours),
+        saved=saved,
+        pickled=Pickled(found.root, found.protocol, storages, chosen.node),
+        remarks=tuple(_class_notes(source, found)) if format_name != "pickle" else (),
+    )
+
+
+def _safe(source: Source, found: Pickle) -> Pickle:
+    names = unsafe_globals(found)
+    if not names:
+        return found
+    raise Fault(
+        Finding(
+            "unsafe-pickle",
+            "error",
+            f"loading {source} with pickle would run code through {listing(names)}",
+            source.path,
+            data={"globals": names},
+            effect="ckptcheck ran none of it; torch.load(weights_only=False) and pickle.load would",
+            fixes=(Fix("Do not load this file; ask whoever made it for the weights as safetensors"),),
+        )
+    )
+
+
+def _damaged(source: Source, damage: BadPickle) -> Fault:
+    _safe(source, damage.partial)
+    if damage.truncated:
+        return broken(source, "is cut short: its pickle ends early", "Copy or download the file again")
+    return broken(source, f"has a damaged pickle: {damage}")
+
+
+def _class_notes(source: Source, found: Pickle) -> Iterator[Finding]:
+    names = refused_globals(found)
+    if not names and found.protocol in (2, 3):
+        return
+    cause = f"names {listing(names)}" if names else f"uses pickle protocol {found.protocol}"
+    yield Finding(
+        "needs-class",
+        "note",
+        f"{source} {cause}, so torch.load needs weights_only=False from torch 2.6 on",
+        source.path,
+        data={"globals": names},
+    )

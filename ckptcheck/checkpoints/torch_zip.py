@@ -1,0 +1,48 @@
+"""torch's zip format, written since 1.6.
+
+One top folder of any name holds `data.pkl`, `version`, and `data/<key>` for each storage.
+"""
+
+from __future__ import annotations
+
+from ckptcheck.checkpoints.pickled import describe, parse_checked
+from ckptcheck.checkpoints.torch_tensors import storage_sizes
+from ckptcheck.files.zip_archive import Member, read_members
+from ckptcheck.pickles.reader import MAX_PICKLE_BYTES, Pickle
+from ckptcheck.records.checkpoint import Checkpoint
+from ckptcheck.records.errors import CannotCheck, broken
+from ckptcheck.records.source import Source
+
+
+def read(source: Source, key: str | None) -> Checkpoint:
+    members = inner_members(source, read_members(source))
+    found = parse_checked(source, members["data.pkl"].read_all(MAX_PICKLE_BYTES))
+    return describe(source, "torch-zip", found, find_storages(source, members, found), key)
+
+
+def inner_members(source: Source, members: dict[str, Member]) -> dict[str, Member]:
+    """By their names within the top folder."""
+    top = next(iter(members), "").partition("/")[0] + "/"
+    if top + "data.pkl" not in members:
+        raise CannotCheck(f"{source} is a zip archive that torch did not write; unpack it first")
+    stray = next((name for name in members if not name.startswith(top)), None)
+    if stray is not None:
+        raise broken(source, f"has the member {stray} outside its top folder, which torch refuses")
+    inner = {name[len(top) :]: member for name, member in members.items()}
+    if "version" not in inner and ".data/version" not in inner:
+        raise broken(source, "lacks the member 'version', which torch needs")
+    return inner
+
+
+def find_storages(source: Source, members: dict[str, Member], found: Pickle) -> dict[str, Member]:
+    big_endian = "byteorder" in members and members["byteorder"].read(0, 16) == b"big"
+    storages = {}
+    for name, (size, _) in storage_sizes(source, found).items():
+        member = members.get(f"data/{name}")
+        if member is None:
+            raise broken(source, f"is damaged: it lacks the storage data/{name}")
+        if member.size != size:
+            raise broken(source, f"is damaged: data/{name} has {member.size} bytes and should have {size}")
+        member.big_endian = big_endian
+        storages[name] = member
+    return storages

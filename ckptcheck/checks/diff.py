@@ -1,0 +1,86 @@
+"""Will this checkpoint load into that model, and mean the same there?"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ckptcheck.checks.answer import answer
+from ckptcheck.checks.opening import open_checkpoint
+from ckptcheck.frameworks import framework_of
+from ckptcheck.frameworks.general import Framework
+from ckptcheck.records.checkpoint import Checkpoint
+from ckptcheck.records.errors import CannotCheck
+from ckptcheck.records.findings import Log
+from ckptcheck.records.target import DiffOptions, Target
+from ckptcheck.records.vocabulary import Pairing
+from ckptcheck.records.wording import count, listing
+from ckptcheck.reports.report import Report
+from ckptcheck.rules import keys
+from ckptcheck.rules.dtypes import dtype_mismatches
+from ckptcheck.rules.matching import Match, match_tensors
+from ckptcheck.rules.shapes import shape_mismatches
+from ckptcheck.rules.vocabulary_fit import resized_embeddings
+from ckptcheck.targets import load_target
+
+
+class Differences(NamedTuple):
+    """What a comparison worked out, for whatever acts on it."""
+
+    framework: Framework
+    match: Match
+    pairings: list[Pairing]
+
+
+def diff(checkpoint: str, target: str, options: DiffOptions) -> Report:
+    def check(log: Log) -> None:
+        old = open_checkpoint(checkpoint, options.key, log)
+        before = len(log.checked)
+        compare(old, load_target(target, old, options), options, log)
+        if len(log.checked) == before and not log.has_errors:
+            raise CannotCheck(f"nothing in {target} could be set against {checkpoint}")
+
+    return answer(check)
+
+
+def compare(checkpoint: Checkpoint, target: Target, options: DiffOptions, log: Log) -> Differences:
+    """Explain the differences in order: names, vocabularies, other dimensions, and what is left."""
+    log.take(target.remarks)
+    framework = framework_of(checkpoint)
+    match = match_tensors(framework, target, options.allow)
+    if finding := keys.nothing_loads(checkpoint, target, match):
+        log.add(finding)
+        return Differences(framework, match, [])
+    log.add(*keys.renamed_keys(checkpoint, target, match))
+    pairings = []
+    if target.vocabularies:
+        from ckptcheck.checks.embeddings import check_vocabularies
+
+        pairings = check_vocabularies(framework, target, match, options.old_vocab, log)
+    if target.tensors is None:
+        log.skip("the other tensors", f"{target.path} does not describe them; give a spec or a checkpoint")
+    else:
+        _compare_tensors(framework, target, match, pairings, log)
+    log.add(*keys.allowed_keys(checkpoint, match))
+    return Differences(framework, match, pairings)
+
+
+def _compare_tensors(
+    framework: Framework, target: Target, match: Match, pairings: list[Pairing], log: Log
+) -> None:
+    checkpoint = framework.checkpoint
+    explained = {axis for pairing in pairings for axis in pairing.embedding.axes.items()}
+    embeddings = framework.embeddings()
+    log.add(*resized_embeddings(embeddings, framework, target, match, explained))
+    log.add(*shape_mismatches(checkpoint, target, match, explained))
+    log.add(*keys.one_sided_keys(checkpoint, target, match))
+    log.add(*dtype_mismatches(checkpoint, target, match))
+    log.add(*keys.forgiven_keys(checkpoint, target, match))
+    log.check(f"names, shapes and dtypes of {count(len(match.new), 'tensor')} in {target.path}")
+    if target.partial and len(match.old) > len(match.pairs):
+        log.skip(count(len(match.old) - len(match.pairs), "other tensor"), f"{target.path} is partial")
+    if checkpoint.opaque:
+        log.skip(listing(checkpoint.opaque), "only tensors are compared")
+    if not pairings and any(
+        embedding.role not in ("positions", "types", "labels") for embedding in embeddings
+    ):
+        log.skip("token order", "the target names no vocabulary; diff against the new one as well")

@@ -1,0 +1,32 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ckptcheck.cli.options import diff_options
+from ckptcheck.cli.output import PATH, reporting
+
+if TYPE_CHECKING:
+    from ckptcheck.reports.report import Report
+
+
+@click.command("diff", short_help="Will a checkpoint load into a model, and mean the same there?")
+@click.argument("checkpoint", metavar="CKPT", type=PATH)
+@click.argument("target", type=PATH)
+@diff_options
+@reporting
+def command(checkpoint: str, target: str, **options: Any) -> Report:
+    """Will CKPT load into TARGET, and mean the same there?
+
+    \b
+    TARGET is one of:
+      another checkpoint          ckptcheck diff old.pt new.safetensors
+      a dictionary or data-bin    ckptcheck diff old.pt data-bin/
+      a model spec                ckptcheck diff old.pt model.yaml
+      a folder of these           ckptcheck diff old.pt new-config
+    """
+    from ckptcheck.checks.diff import diff
+    from ckptcheck.records.target import DiffOptions
+
+    return diff(checkpoint, target, DiffOptions(**options))

@@ -1,0 +1,39 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ckptcheck.cli.options import key_option, named_values, old_vocab_option
+from ckptcheck.cli.output import PATH, reporting
+
+if TYPE_CHECKING:
+    from ckptcheck.reports.report import Report
+
+
+@click.command("vocab", short_help="Do vocabularies, encoded data and embeddings agree?")
+@click.argument("paths", metavar="PATH...", type=PATH, nargs=-1, required=True)
+@click.option("--checkpoint", metavar="CKPT", type=PATH, help="Also set them against its embeddings.")
+@key_option
+@old_vocab_option
+@click.option(
+    "--field",
+    "fields",
+    metavar="NAME=LIMIT",
+    multiple=True,
+    callback=named_values,
+    help="The ids in that column or file index LIMIT: a number, a vocabulary or a tensor. Repeatable.",
+)
+@reporting
+def command(paths: tuple[str, ...], **options: Any) -> Report:
+    """Check vocabularies and encoded data, or folders of them. Every id is read, never a sample.
+
+    \b
+      ckptcheck vocab data-bin/
+      ckptcheck vocab data-bin/ --checkpoint old.pt
+      ckptcheck vocab tags.npy --field tags.npy=tag_vocab.pkl
+    """
+    from ckptcheck.checks.vocab import vocab
+    from ckptcheck.records.dataset import VocabOptions
+
+    return vocab(paths, VocabOptions(**options))

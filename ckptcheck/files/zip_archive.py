@@ -1,0 +1,149 @@
+"""A zip file's directory, and its members by offset.
+
+The end record gives the central directory, which lists each member's local header; the bytes follow that
+header's name and extra field. `zipfile` cannot serve: it refuses the healthy files that torch writes with
+checksums off, and is several times slower on a directory of many thousand members.
+"""
+
+from __future__ import annotations
+
+import struct
+import zlib
+from collections.abc import Iterator
+
+from ckptcheck.records.errors import Fault, broken, over_limit
+from ckptcheck.records.source import Source
+
+MAX_DIRECTORY_BYTES = 256 << 20
+
+_TAIL_BYTES = (1 << 12, 1 << 17)
+_BLOCK_BYTES = 1 << 20
+_DEFLATED = 8
+_WIDE = 0xFFFFFFFF
+_ENTRY = struct.Struct("<4s6xH4xIIIHHH8xI")
+
+
+class Member:
+    """One file in the archive. It serves as a tensor's storage."""
+
+    __slots__ = ("_header", "_start", "big_endian", "crc", "method", "name", "packed", "size", "source")
+
+    def __init__(self, source: Source, name: str, method: int, crc: int, sizes: tuple[int, ...]) -> None:
+        self.source = source
+        self.name = name
+        self.method = method
+        self.crc = crc
+        self.size, self.packed, self._header = sizes
+        self.big_endian = False
+        self._start: int | None = None
+
+    def start(self) -> int | None:
+        return None if self.method else self._data_offset()
+
+    def read(self, offset: int, length: int) -> bytes:
+        end = min(offset + length, self.size)
+        if not self.method:
+            return self.source.read(self._data_offset() + offset, end - offset)
+        parts, position = [], 0
+        for block in self.blocks():
+            parts.append(block[max(offset - position, 0) : end - position])
+            position += len(block)
+            if position >= end:
+                break
+        return b"".join(parts)
+
+    def read_all(self, limit: int) -> bytes:
+        if self.size > limit:
+            raise over_limit(f"{self.name} in {self.source}", "bytes", limit)
+        return self.read(0, self.size)
+
+    def blocks(self) -> Iterator[bytes]:
+        """Its bytes in order, a megabyte at a time, inflated where need be."""
+        if self.method not in (0, _DEFLATED):
+            raise broken(self.source, f"packs {self.name} by method {self.method}, which torch cannot read")
+        start, inflater = self._data_offset(), zlib.decompressobj(-zlib.MAX_WBITS)
+        for offset in range(0, self.packed, _BLOCK_BYTES):
+            block = self.source.read(start + offset, min(_BLOCK_BYTES, self.packed - offset))
+            if not self.method:
+                yield block
+                continue
+            try:
+                while inflated := inflater.decompress(block, _BLOCK_BYTES):
+                    yield inflated
+                    block = inflater.unconsumed_tail
+            except zlib.error:
+                raise broken(self.source, f"is damaged: {self.name} cannot be unpacked") from None
+
+    def _data_offset(self) -> int:
+        # Only the local header knows the padding that aligns the data.
+        if self._start is None:
+            header = self.source.read(self._header, 30)
+            if len(header) < 30 or header[:4] != b"PK\x03\x04":
+                raise broken(self.source, f"is damaged: {self.name} is not where the zip directory says")
+            self._start = self._header + 30 + sum(struct.unpack("<HH", header[26:]))
+        return self._start
+
+
+def read_members(source: Source) -> dict[str, Member]:
+    length, offset = _find_directory(source)
+    if length > MAX_DIRECTORY_BYTES:
+        raise over_limit(source, "bytes of zip directory", MAX_DIRECTORY_BYTES)
+    directory = source.read(offset, length)
+    members = {}
+    position = 0
+    try:
+        while position < length:
+            mark, method, crc, packed, size, named, extra, comment, header = _ENTRY.unpack_from(
+                directory, position
+            )
+            name_end = position + _ENTRY.size + named
+            name = directory[position + _ENTRY.size : name_end].decode("utf-8", "replace")
+            sizes: tuple[int, ...] = (size, packed, header)
+            if _WIDE in sizes:
+                sizes = _widened(sizes, directory[name_end : name_end + extra])
+            if mark != b"PK\x01\x02" or sizes[2] + sizes[1] > offset or (not method and sizes[0] != sizes[1]):
+                raise _bad_directory(source)
+            if name in members:
+                raise broken(source, f"lists {name} twice, so readers would disagree on what it holds")
+            members[name] = Member(source, name, method, crc, sizes)
+            position = name_end + extra + comment
+    except struct.error:
+        raise _bad_directory(source) from None
+    return members
+
+
+def _bad_directory(source: Source) -> Fault:
+    return broken(source, "is damaged: its zip directory does not match its contents")
+
+
+def _find_directory(source: Source) -> tuple[int, int]:
+    size = source.size()
+    for window in _TAIL_BYTES:
+        tail = source.read(max(size - window, 0), window)
+        end = tail.rfind(b"PK\x05\x06", 0, max(len(tail) - 18, 0))
+        if end >= 20 or (end >= 0 and size <= window):
+            break
+    if end < 0:
+        raise broken(
+            source,
+            f"is cut short: its {size} bytes end before the zip directory",
+            "Copy or download the file again, or use an earlier checkpoint",
+        )
+    length, offset = struct.unpack_from("<II", tail, end + 12)
+    if end >= 20 and tail[end - 20 : end - 16] == b"PK\x06\x07":
+        record = source.read(struct.unpack_from("<Q", tail, end - 12)[0], 56)
+        if len(record) < 56 or record[:4] != b"PK\x06\x06":
+            raise _bad_directory(source)
+        length, offset = struct.unpack_from("<QQ", record, 40)
+    if offset + length > size:
+        raise _bad_directory(source)
+    return length, offset
+
+
+def _widened(sizes: tuple[int, ...], extra: bytes) -> tuple[int, ...]:
+    """Numbers past 4 GB sit, in this order, in the extra field with tag 1."""
+    position = 0
+    while (field := struct.unpack_from("<HH", extra, position))[0] != 1:
+        position += 4 + field[1]
+    wide = iter(struct.unpack_from(f"<{sizes.count(_WIDE)}Q", extra, position + 4))
+    return tuple(next(wide) if number == _WIDE else number for number in sizes)

@@ -1,0 +1,93 @@
+"""What holds for any PyTorch code. A framework's own file overrides what it knows better."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from ckptcheck.frameworks.embedding_names import guess_embeddings
+from ckptcheck.records.checkpoint import Checkpoint
+from ckptcheck.records.findings import Fix
+from ckptcheck.records.settings import leaves
+from ckptcheck.records.vocabulary import Embedding, Pairing, PositionLimit, Vocabulary
+
+# Name parts that wrappers add, and who adds them.
+WRAPPERS = {
+    "module": "DataParallel or DistributedDataParallel",
+    "_orig_mod": "torch.compile",
+    "_fsdp_wrapped_module": "FSDP",
+    "_checkpoint_wrapped_module": "activation checkpointing",
+    "_forward_module": "Lightning's wrapper",
+}
+# Old endings that parametrized weight norm accepts in place of its own.
+WEIGHT_NORM_ENDINGS = {
+    "weight_g": "parametrizations.weight.original0",
+    "weight_v": "parametrizations.weight.original1",
+}
+# Other spellings of a parameter's own name.
+LEAF_SPELLINGS = {"gamma": "weight", "beta": "bias"}
+SIZE_SETTING = re.compile(
+    r"dim|size|width|hidden|channels|units|features|classes|labels|^d_|^n_?emb|positions"
+)
+NOT_SIZE_SETTING = re.compile(r"batch|world|bucket|buffer|beam|step|window|gather|pool")
+
+_VOCABULARY_SETTING = re.compile(
+    r"vocab|dict|tokenizer|word_?map|input_json|^data(_?(dir|path|bin|folder))?$"
+)
+
+
+class Framework:
+    """The conventions that apply to one checkpoint."""
+
+    name = "PyTorch"
+    # Whether a model may have more rows than its vocabulary has tokens.
+    allows_padding = False
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self.checkpoint = checkpoint
+
+    @staticmethod
+    def recognises(checkpoint: Checkpoint) -> bool:
+        return True
+
+    @property
+    def knows_added_rows(self) -> bool:
+        """Whether `at_run_time` is sure to give the exact number of rows."""
+        return False
+
+    def embeddings(self) -> list[Embedding]:
+        return guess_embeddings(self.checkpoint.tensors)
+
+    def at_run_time(
+        self, vocabularies: Sequence[Vocabulary], settings: Mapping[str, Any] | None = None
+    ) -> list[Vocabulary]:
+        """With the roles and added tokens that a run gives them. `settings` override the saved ones."""
+        return list(vocabularies)
+
+    def vocabulary_paths(self) -> Iterator[str]:
+        """Where the saved settings say that the vocabularies were."""
+        for path, value in leaves(self.checkpoint.settings):
+            if _VOCABULARY_SETTING.search(path[-1].lower()):
+                values = value if isinstance(value, list) else [value]
+                yield from (text for text in values[:8] if isinstance(text, str) and text)
+
+    def position_limit(self, role: str) -> PositionLimit | None:
+        """None where nothing limits the length of that side's sequences, or the limit is not known."""
+        return None
+
+    def supplies(self, name: str) -> bool:
+        """Whether the module fills in this tensor when the checkpoint lacks it."""
+        module, _, leaf = name.rpartition(".")
+        return leaf == "num_batches_tracked" and (self.checkpoint.versions or {}).get(module, 0) < 2
+
+    def reuse_advice(self, pairing: Pairing, pairings: Sequence[Pairing]) -> tuple[Fix, ...]:
+        """How to go on with the checkpoint as it is, when a vocabulary has changed."""
+        if pairing.old is not None:
+            return (
+                Fix(f"Keep the old vocabulary: build the model and encode the data with {pairing.old.path}"),
+            )
+        return (
+            Fix("Encode the data with the checkpoint's own vocabulary, which was not found"),
+            Fix("Or train the first stage again with the new vocabulary"),
+        )

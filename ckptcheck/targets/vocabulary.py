@@ -1,0 +1,24 @@
+"""A dictionary as the target: the model is the checkpoint's own, with rows for these tokens."""
+
+from __future__ import annotations
+
+from ckptcheck.checkpoints import reader_for
+from ckptcheck.records.target import Target
+from ckptcheck.targets.request import Request
+from ckptcheck.vocabularies import find_in_folder, read_file
+
+
+def load(request: Request) -> Target | None:
+    source = request.source
+    if source.is_dir():
+        found = find_in_folder(source)
+    elif (
+        request.document is None
+        or reader_for(source)
+        or source.read(0, 64).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")[:1] == b"{"
+    ):
+        found = read_file(source)
+    else:
+        # Lines of settings are not tokens.
+        found = []
+    return Target(source.path, "vocabulary", vocabularies=tuple(found)) if found else None

@@ -1,0 +1,29 @@
+"""Another checkpoint as the target: the model is taken to have exactly its tensors."""
+
+from __future__ import annotations
+
+from ckptcheck.checkpoints import read_checkpoint, reader_for
+from ckptcheck.records.checkpoint import Checkpoint
+from ckptcheck.records.findings import Finding
+from ckptcheck.records.target import Target
+from ckptcheck.targets.request import Request
+
+
+def load(request: Request) -> Target | None:
+    source = request.source
+    if not source.is_dir() and reader_for(source) is None:
+        return None
+    other = read_checkpoint(source)
+    # Two files of one trainer keep the same part under the same key.
+    key = request.checkpoint.key if request.checkpoint and request.options.key else None
+    if key in other.other_keys:
+        other = read_checkpoint(source, key)
+    return as_target(other) if other.tensors else None
+
+
+def as_target(other: Checkpoint) -> Target:
+    # How torch would load the target's own file is beside the point.
+    remarks = tuple(r for r in other.remarks if not (isinstance(r, Finding) and r.rule == "needs-class"))
+    return Target(
+        other.path, "checkpoint", other.tensors, settings=other.settings, checkpoint=other, remarks=remarks
+    )

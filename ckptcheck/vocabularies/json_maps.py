@@ -1,0 +1,21 @@
+"""JSON that maps tokens to ids or ids to tokens, or lists them; also nested in a larger file."""
+
+from __future__ import annotations
+
+import re
+
+from ckptcheck.files.text import head_text, read_json
+from ckptcheck.records.source import Source
+from ckptcheck.records.vocabulary import Vocabulary
+from ckptcheck.vocabularies.maps import find_vocabularies
+
+# Not `[PAD]`, which opens many a list of tokens.
+_JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*["\[{\]])')
+
+
+def is_json(source: Source) -> bool:
+    return bool(_JSON_START.match(head_text(source) or ""))
+
+
+def read(source: Source) -> list[Vocabulary]:
+    return find_vocabularies(read_json(source), source, "json") if is_json(source) else []

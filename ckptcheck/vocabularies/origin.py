@@ -1,0 +1,66 @@
+"""Look for the vocabularies that a checkpoint was trained with."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
+
+from ckptcheck.files.locate import existing
+from ckptcheck.frameworks.general import Framework
+from ckptcheck.records.errors import CannotCheck, Fault
+from ckptcheck.records.source import Source
+from ckptcheck.records.vocabulary import Vocabulary
+from ckptcheck.vocabularies import find_in_folder, read_file, read_vocabularies
+from ckptcheck.vocabularies.maps import find_vocabularies
+
+# How many folders above the checkpoint the old working folder may have been.
+MAX_LEVELS_UP = 4
+# A saved path may name the whole corpus; a vocabulary is far smaller.
+MAX_GUESSED_BYTES = 256 << 20
+
+
+class Candidates(NamedTuple):
+    place: Literal["given", "inside", "beside", "saved path"]
+    vocabularies: list[Vocabulary]
+
+
+def old_vocabularies(framework: Framework, given: str | None) -> Iterator[Candidates]:
+    """Most trustworthy first. Each place is read only when the ones before it did not settle the matter."""
+    checkpoint = framework.checkpoint
+    if given is not None:
+        yield Candidates("given", read_vocabularies(existing(given)))
+        return
+    for name, value in checkpoint.saved.items():
+        holder = checkpoint.companions.get(name, checkpoint.source)
+        if "optim" not in name and (
+            inside := find_vocabularies({name: value}, holder, "pickle", named_only=True)
+        ):
+            yield Candidates("inside", inside)
+    yield Candidates("beside", _if_readable(find_in_folder, checkpoint.folder))
+    saved = [
+        found
+        for path in dict.fromkeys(framework.vocabulary_paths())
+        for found in _at(path, checkpoint.folder)
+    ]
+    yield Candidates("saved path", saved)
+
+
+def _at(path: str, folder: Source) -> list[Vocabulary]:
+    """A saved path is relative to a working folder that nobody recorded."""
+    homes = [os.path.join(folder.path, *[os.pardir] * level) for level in range(MAX_LEVELS_UP)]
+    for home in (*homes, os.curdir) if folder.is_local and "\0" not in path else ():
+        source = Source(os.path.normpath(os.path.join(home, path)))
+        if source.is_dir():
+            return _if_readable(find_in_folder, source)
+        if source.is_file() and source.size() <= MAX_GUESSED_BYTES:
+            return _if_readable(read_file, source)
+    return []
+
+
+def _if_readable(read: Callable[[Source], list[Vocabulary]], source: Source) -> list[Vocabulary]:
+    """These files are guesses. If none serves, the report says that token order was skipped."""
+    try:
+        return read(source)
+    except (Fault, CannotCheck, OSError):
+        return []
