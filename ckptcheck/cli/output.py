@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Literal
 
 import click
@@ -16,6 +16,7 @@ from ckptcheck.reports import FORMATS, render
 if TYPE_CHECKING:
     from ckptcheck.reports.report import Report
 
+CANNOT_CHECK = 2
 INTERRUPTED = 130
 
 # Whether a path exists or can be read is for the check to say, in its report.
@@ -27,6 +28,14 @@ def reporting(ask: Callable[..., Report]) -> Callable[..., None]:
 
     @click.option(
         "--format", "format_name", type=click.Choice(list(FORMATS)), default="text", help="What to print."
+    )
+    @click.option(
+        "--report",
+        "report_files",
+        metavar="FORMAT=FILE",
+        callback=_report_files,
+        multiple=True,
+        help="Also write the report to a file, as in sarif=report.sarif. Repeatable.",
     )
     @click.option(
         "--fail-on",
@@ -43,17 +52,23 @@ def reporting(ask: Callable[..., Report]) -> Callable[..., None]:
     )
     @functools.wraps(ask)
     def command(
-        format_name: str, fail_on: Literal["error", "warning"], ignore: tuple[str, ...], **arguments: Any
+        format_name: str,
+        report_files: list[tuple[str, str]],
+        fail_on: Literal["error", "warning"],
+        ignore: tuple[str, ...],
+        **arguments: Any,
     ) -> None:
         from ckptcheck.reports.report import judged
 
+        _refuse_inputs([path for _, path in report_files], arguments.values())
         try:
             report = judged(ask(**arguments), ignore, fail_on)
         except KeyboardInterrupt:
             click.echo("interrupted", err=True)
             sys.exit(INTERRUPTED)
         write(_rendered(report, format_name))
-        sys.exit(report.exit_status)
+        saved = [_save(render(report, name), path) for name, path in report_files]
+        sys.exit(report.exit_status if all(saved) else CANNOT_CHECK)
 
     return command
 
@@ -76,3 +91,35 @@ def _rendered(report: Report, format_name: str) -> str:
 
         return terminal.render(report, colour=True)
     return render(report, format_name)
+
+
+def _refuse_inputs(reports: list[str], arguments: Iterable[Any]) -> None:
+    given = [word for value in arguments for word in (value if isinstance(value, tuple) else (value,))]
+    for path in reports:
+        if any(isinstance(word, str) and os.path.realpath(word) == os.path.realpath(path) for word in given):
+            raise click.UsageError(f"--report would replace {path}, which this command also names")
+
+
+def _save(text: str, path: str) -> bool:
+    try:
+        os.makedirs(os.path.dirname(path) or os.curdir, exist_ok=True)
+        with open(path, "w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+            file.write(text)
+    except OSError as error:
+        click.echo(f"the report could not be written to {path}: {(error.strerror or '').lower()}", err=True)
+        return False
+    return True
+
+
+def _report_files(
+    _ctx: click.Context, _param: click.Parameter, values: Iterable[str]
+) -> list[tuple[str, str]]:
+    files = []
+    for value in values:
+        format_name, _, path = value.partition("=")
+        if format_name not in FORMATS or not path:
+            raise click.BadParameter(
+                f"{value!r} is not FORMAT=FILE, with one of {', '.join(FORMATS)} as FORMAT"
+            )
+        files.append((format_name, os.path.expanduser(path)))
+    return files

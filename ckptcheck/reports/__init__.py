@@ -11,6 +11,10 @@ if TYPE_CHECKING:
 FORMATS = {
     "text": "terminal",
     "json": "json_report",
+    "sarif": "sarif",
+    "junit": "junit",
+    "github": "github",
+    "markdown": "markdown",
 }
 
 

@@ -48,6 +48,24 @@ def summary(report: Report) -> str:
     return ", ".join(parts if report.errors else ["no errors", *parts])
 
 
+def details(finding: Finding) -> list[str]:
+    """The lines below a finding's headline, for the formats that quote them."""
+    return [line[2:] for line in _finding(finding, _plain)][1:]
+
+
+def closing(report: Report) -> list[str]:
+    """What was checked and skipped, and then the verdict."""
+    return list(_closing(report, _plain))
+
+
+def table_lines(table: Table) -> list[str]:
+    return list(_table(table, _plain))
+
+
+def _plain(text: str, _style: str) -> str:
+    return visible(text)
+
+
 def _table(table: Table, paint: Paint) -> Iterator[str]:
     yield paint(table.title, "strong")
     lines = _aligned([table.header, *table.rows] if table.header else table.rows)
