@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from ckptcheck.frameworks.fairseq import Fairseq
 from ckptcheck.frameworks.general import Framework
+from ckptcheck.frameworks.huggingface import HuggingFace
 from ckptcheck.records.checkpoint import Checkpoint
 
 # The first that recognises a checkpoint speaks for it.
-FRAMEWORKS: tuple[type[Framework], ...] = (Fairseq, Framework)
+FRAMEWORKS: tuple[type[Framework], ...] = (Fairseq, HuggingFace, Framework)
 
 
 def framework_of(checkpoint: Checkpoint) -> Framework:

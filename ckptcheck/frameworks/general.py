@@ -76,6 +76,14 @@ class Framework:
         """None where nothing limits the length of that side's sequences, or the limit is not known."""
         return None
 
+    def special_ids(self) -> dict[str, int]:
+        """The ids that the saved settings give to pad, bos, eos and so on."""
+        return {}
+
+    def needs_row_for(self, purpose: str) -> bool:
+        """Whether the model fails when that special id has no row, even if no data holds it."""
+        return False
+
     def supplies(self, name: str) -> bool:
         """Whether the module fills in this tensor when the checkpoint lacks it."""
         module, _, leaf = name.rpartition(".")

@@ -33,6 +33,8 @@ class Vocabulary:
     fillers: frozenset[str] = frozenset()
     # Whether its framework accepts an embedding with spare rows.
     allows_padding: bool = False
+    # Tokens that were appended to those that it was built with.
+    added: tuple[str, ...] = ()
     # Whether its framework would refuse it, so that its size and ids prove nothing.
     refused: bool = False
     remarks: tuple[Finding | Skipped, ...] = ()
@@ -80,3 +82,5 @@ class PositionLimit(NamedTuple):
     origin: str
     # Splits in which the framework drops longer sequences instead of stopping.
     dropped_in: tuple[str, ...] = ()
+    # The id of padding, where that takes up no position.
+    uncounted: int | None = None

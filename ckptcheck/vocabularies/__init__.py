@@ -11,7 +11,7 @@ from ckptcheck.records.source import Source
 from ckptcheck.records.vocabulary import Vocabulary
 
 # Tried in this order; the last takes any text.
-READERS = ("pickled_maps", "json_maps", "fairseq_dictionary", "token_lines")
+READERS = ("pickled_maps", "tokenizer", "json_maps", "fairseq_dictionary", "token_lines")
 
 # A file that the user names is recognised by content. In a folder, only these are opened.
 _LIKELY_NAME = re.compile(
@@ -32,7 +32,13 @@ def read_file(source: Source) -> list[Vocabulary]:
 
 
 def find_in_folder(folder: Source) -> list[Vocabulary]:
+    from ckptcheck.vocabularies import tokenizer
+
+    # A tokenizer is one vocabulary, however many files make it up.
+    whole = tokenizer.in_folder(folder)
     files = [child for child in folder.children() if _LIKELY_NAME.search(child.name) and child.is_file()]
+    if whole:
+        return whole + [v for file in files if file.name not in tokenizer.MAIN_FILES for v in read_file(file)]
     # fairseq's sentence tasks keep their text in `input0`.
     if not files and folder.child("input0").is_dir():
         return find_in_folder(folder.child("input0"))

@@ -12,6 +12,7 @@ from ckptcheck.records.errors import CannotCheck, Fault
 from ckptcheck.records.source import Source
 from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.vocabularies import find_in_folder, read_file, read_vocabularies
+from ckptcheck.vocabularies.labels import labels_of
 from ckptcheck.vocabularies.maps import find_vocabularies
 
 # How many folders above the checkpoint the old working folder may have been.
@@ -30,6 +31,10 @@ def old_vocabularies(framework: Framework, given: str | None) -> Iterator[Candid
     checkpoint = framework.checkpoint
     if given is not None:
         yield Candidates("given", read_vocabularies(existing(given)))
+    labels = labels_of(checkpoint.settings, checkpoint.companions.get("config", checkpoint.source).path)
+    if labels and len(labels.fillers) < len(labels.ids):
+        yield Candidates("inside", [labels])
+    if given is not None:
         return
     for name, value in checkpoint.saved.items():
         holder = checkpoint.companions.get(name, checkpoint.source)

@@ -1,0 +1,30 @@
+"""The names of a classifier's classes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ckptcheck.records.vocabulary import Vocabulary
+
+_UNNAMED = re.compile(r"LABEL_\d+")
+
+
+def labels_of(settings: Mapping[str, Any], path: str) -> Vocabulary | None:
+    """From a config's `id2label`. Names such as `LABEL_0` say nothing, and are marked as fillers."""
+    table = settings.get("id2label")
+    if not isinstance(table, Mapping) or not table:
+        return None
+    if not all(str(index).isdecimal() and len(str(index)) < 19 for index in table):
+        return None
+    return _labels({str(name): int(index) for index, name in table.items()}, max(map(int, table)) + 1, path)
+
+
+def listed_labels(names: Sequence[str], path: str) -> Vocabulary:
+    return _labels({name: index for index, name in enumerate(names)}, len(names), path)
+
+
+def _labels(ids: Mapping[str, int], size: int, path: str) -> Vocabulary:
+    unnamed = frozenset(name for name in ids if _UNNAMED.fullmatch(name))
+    return Vocabulary(path, "labels", ids, size, name="labels", role="labels", fillers=unnamed)
