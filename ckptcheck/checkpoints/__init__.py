@@ -18,6 +18,7 @@ READERS: dict[str, Callable[[bytes], bool]] = {
     "torch_zip": lambda head: head.startswith(b"PK\x03\x04"),
     "torch_legacy": lambda head: head.startswith(b"\x80") and LEGACY_MAGIC in head[:32],
     "plain_pickle": lambda head: head[:2] in (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"),
+    "shard_index": lambda head: head.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] == b"{" and b'"weight_map"' in head,
 }
 
 
@@ -36,8 +37,11 @@ def read_file(source: Source, key: str | None = None) -> Checkpoint:
 
 
 def read_checkpoint(source: Source, key: str | None = None) -> Checkpoint:
+    """A file or a folder, with the files that belong with it."""
     if source.is_dir():
         from ckptcheck.checkpoints.folders import read_folder
 
         return read_folder(source, key)
-    return read_file(source, key)
+    from ckptcheck.checkpoints.companions import beside_file
+
+    return beside_file(read_file(source, key))

@@ -1,22 +1,77 @@
-"""A folder that holds a checkpoint."""
+"""A folder that holds a checkpoint. Each layout has `read(folder, files, key) -> Checkpoint | None`."""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from importlib import import_module
+
 from ckptcheck.checkpoints import read_file, reader_for
+from ckptcheck.checkpoints.companions import with_companions
+from ckptcheck.checkpoints.hub_folder import entry_files
+from ckptcheck.checkpoints.impostors import WEIGHT_SUFFIXES
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck
+from ckptcheck.records.findings import Skipped
 from ckptcheck.records.source import Source
 from ckptcheck.records.wording import listing
 
+# Tried in this order. A folder that none of them knows is searched for loose files.
+LAYOUTS = ("hub_folder",)
 
-def weight_files(folder: Source) -> list[Source]:
-    files = [child for child in folder.children() if child.is_file()]
-    return [file for file in files if reader_for(file) not in (None, "plain_pickle")]
+_NOT_WEIGHTS = re.compile(
+    r"(^|[-_.])(optim(izer)?s?|(lr_)?scheduler|scaler|sampler|rng_state|random_states|training_args)([-_.\d]|$)"
+)
+_USUAL_NAME = re.compile(r"model\.[a-z.]+")
 
 
 def read_folder(folder: Source, key: str | None) -> Checkpoint:
-    files = weight_files(folder)
-    if len(files) != 1:
-        held = f"{listing(file.name for file in files)}; name one of them" if files else "no checkpoint"
+    files = by_name(folder)
+    for layout in LAYOUTS:
+        found: Checkpoint | None = import_module(f"{__package__}.{layout}").read(folder, files, key)
+        if found is not None:
+            return found
+    return _read_loose(folder, files, key)
+
+
+def by_name(folder: Source) -> dict[str, Source]:
+    return {child.name: child for child in folder.children()}
+
+
+def weight_files(folder: Source) -> list[Source]:
+    """One file for each set of weights in the folder; an index stands for its shards."""
+    files = by_name(folder)
+    return entry_files(files)[:1] or [file for file in loose_files(files) if reader_for(file)]
+
+
+def loose_files(files: Mapping[str, Source]) -> list[Source]:
+    """The files that hold weights, or that are named as if they did and may be damaged."""
+    return [
+        file
+        for name, file in files.items()
+        if not _NOT_WEIGHTS.search(name) and file.is_file() and _may_hold_weights(file)
+    ]
+
+
+def _may_hold_weights(file: Source) -> bool:
+    # Encoded data ends in .bin too.
+    if file.name.endswith(WEIGHT_SUFFIXES) and not file.name.endswith(".bin"):
+        return True
+    return reader_for(file) not in (None, "plain_pickle")
+
+
+def _read_loose(folder: Source, files: Mapping[str, Source], key: str | None) -> Checkpoint:
+    candidates = loose_files(files)
+    usual = [file for file in candidates if _USUAL_NAME.fullmatch(file.name)]
+    chosen = usual if len(usual) == 1 else candidates
+    if len(chosen) != 1:
+        held = f"{listing(file.name for file in chosen)}; name one of them" if chosen else "no checkpoint"
         raise CannotCheck(f"{folder} holds {held}")
-    return read_file(files[0], key)
+    checkpoint = replace(read_file(chosen[0], key), source=folder)
+    if others := [file.name for file in candidates if file is not chosen[0]]:
+        skip = Skipped(
+            f"{listing(others)} in {folder}", f"{chosen[0].name} was taken; name another to check it"
+        )
+        checkpoint = replace(checkpoint, remarks=(*checkpoint.remarks, skip))
+    return with_companions(checkpoint, chosen[0].name, files)

@@ -9,7 +9,7 @@ from ckptcheck.records.errors import CannotCheck, broken
 from ckptcheck.records.source import Source
 from ckptcheck.records.wording import byte_size
 
-_WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".bin", ".safetensors", ".pth.tar")
+WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".bin", ".safetensors", ".pth.tar")
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html[ >]|head>|\?xml.*<Error>)", re.I | re.S)
 
 
@@ -33,7 +33,7 @@ def refuse(source: Source) -> NoReturn:
     head = source.read(0, 1024)
     if not head.strip(b"\0"):
         raise broken(source, "starts with nothing but zero bytes, as an unfinished download or save does")
-    if source.name.endswith(_WEIGHT_SUFFIXES):
+    if source.name.endswith(WEIGHT_SUFFIXES):
         start = head[:24].decode("ascii", "backslashreplace")
         raise broken(source, f"is in no checkpoint format: its {source.size()} bytes start with '{start}'")
     raise CannotCheck(f"{source} is not a checkpoint in any format that ckptcheck reads")

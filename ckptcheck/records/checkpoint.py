@@ -113,6 +113,8 @@ class Checkpoint:
     saved: Mapping[str, Any] = field(default_factory=dict)
     # Files that belong with the weights, by role: config, optimizer, infos and so on.
     companions: Mapping[str, Source] = field(default_factory=dict)
+    # Other weight files of the folder that the loader passes over because this set comes first.
+    shadowed: tuple[Source, ...] = ()
     pickled: Pickled | None = None
     remarks: tuple[Finding | Skipped, ...] = ()
 

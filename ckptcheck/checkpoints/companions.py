@@ -1,0 +1,118 @@
+"""The files that belong with a set of weights: its config, its optimizer state, a run's infos."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from ckptcheck.checkpoints.impostors import refuse_failed_download
+from ckptcheck.records.checkpoint import Checkpoint
+from ckptcheck.records.errors import CannotCheck, Fault, broken
+from ckptcheck.records.findings import Finding, Skipped
+from ckptcheck.records.source import Source
+from ckptcheck.records.wording import listing
+
+# `model.pth`, `model-best.pth`, `pytorch_model.bin`, `model.fp16.safetensors`, `G_model_5.pt`.
+_MODEL_NAME = re.compile(r"(?P<front>|[^.]*[-_])model(?P<tag>|[-_][^.]*)\..+")
+_LIBRARY_FRONTS = ("pytorch_", "diffusion_pytorch_", "adapter_")
+_SHARD_TAG = re.compile(r"-\d{5}-of-\d{5,6}")
+_STATE_SUFFIXES = (".pt", ".pth", ".bin")
+_TRAINER_FILES = {"trainer_state": "trainer_state.json", "training_args": "training_args.bin"}
+
+
+def beside_file(checkpoint: Checkpoint) -> Checkpoint:
+    """For a file named directly. Only its name can show that its neighbours belong with it."""
+    source = checkpoint.source
+    if not _MODEL_NAME.fullmatch(source.name):
+        return checkpoint
+    try:
+        files = {child.name: child for child in source.parent.children()}
+    except (OSError, CannotCheck):
+        return replace(
+            checkpoint,
+            remarks=(
+                *checkpoint.remarks,
+                Skipped(f"the files beside {source}", "its folder cannot be listed"),
+            ),
+        )
+    return with_companions(checkpoint, source.name, files)
+
+
+def with_companions(checkpoint: Checkpoint, name: str, files: Mapping[str, Source]) -> Checkpoint:
+    """`name` is that of the weights' own file among `files`."""
+    named = _MODEL_NAME.fullmatch(name)
+    front, tag = (named["front"], _SHARD_TAG.sub("", named["tag"])) if named else ("", "")
+    is_adapter = front == "adapter_"
+    front = "" if front in _LIBRARY_FRONTS else front
+    wanted = dict(_wanted(front, tag, is_adapter, checkpoint.source.is_dir()))
+    found = {role: files[n] for role, names in wanted.items() for n in reversed(names) if n in files}
+    infos = [] if front else _infos_names(tag, files)
+    remarks: list[Finding | Skipped] = []
+    if len(infos) == 1:
+        found["infos"] = files[infos[0]]
+    elif infos:
+        remarks.append(
+            Skipped(listing(infos), f"several could belong with {name}; keep only its own beside it")
+        )
+    checkpoint = replace(checkpoint, companions={**checkpoint.companions, **found})
+    for role in ("infos", "adapter_config" if is_adapter else "config"):
+        try:
+            checkpoint = _with_settings(checkpoint, role) if role in found else checkpoint
+        except Fault as fault:
+            # The weights of a file named directly can be loaded without their neighbours.
+            is_needed = checkpoint.source.is_dir() or fault.finding.rule != "broken-file"
+            remarks.append(fault.finding if is_needed else replace(fault.finding, severity="warning"))
+    return replace(checkpoint, remarks=(*checkpoint.remarks, *remarks))
+
+
+def read_table(source: Source) -> dict[str, Any]:
+    """A JSON object that a loader needs, so that any damage to it is a fault."""
+    from ckptcheck.files.text import read_json
+
+    if not source.is_file():
+        raise broken(source, "is a link to a file that is not there", "Download or copy the folder again")
+    refuse_failed_download(source)
+    try:
+        table = read_json(source)
+    except CannotCheck as obstacle:
+        raise Fault(Finding("broken-file", "error", str(obstacle), source.path)) from None
+    if not isinstance(table, dict):
+        raise broken(source, "holds no JSON object")
+    return table
+
+
+def _wanted(front: str, tag: str, is_adapter: bool, in_folder: bool) -> Iterator[tuple[str, list[str]]]:
+    """Each role, with the names that could fill it, best first."""
+    if in_folder or not (front or tag):
+        yield ("adapter_config", ["adapter_config.json"]) if is_adapter else ("config", ["config.json"])
+        yield "generation_config", ["generation_config.json"]
+        yield from ((role, [name]) for role, name in _TRAINER_FILES.items())
+    for role, stems in (("optimizer", ("optimizer", "optim")), ("scheduler", ("scheduler", "lr_scheduler"))):
+        yield role, [f"{front}{stem}{tag}{suffix}" for stem in stems for suffix in _STATE_SUFFIXES]
+
+
+def _infos_names(tag: str, files: Mapping[str, Source]) -> list[str]:
+    """`model-best.pth` goes with `infos_<id>-best.pkl`, and `model.pth` with one that has no such tag."""
+    names = [name for name in files if name.startswith("infos") and name.endswith(f"{tag}.pkl")]
+    if tag:
+        return names
+    tags = {"-best", *(found["tag"] for name in files if (found := _MODEL_NAME.fullmatch(name)))} - {""}
+    return [name for name in names if not name.removesuffix(".pkl").endswith(tuple(tags))]
+
+
+def _with_settings(checkpoint: Checkpoint, role: str) -> Checkpoint:
+    source = checkpoint.companions[role]
+    if role != "infos":
+        # Settings inside the file are surely its own.
+        table = read_table(source)
+        return replace(checkpoint, settings=checkpoint.settings or table)
+    from ckptcheck.checkpoints.pickled import parse_leading
+    from ckptcheck.checkpoints.saved_settings import find_settings
+    from ckptcheck.pickles.values import members
+
+    refuse_failed_download(source)
+    infos = parse_leading(source, 1)[0].root
+    settings = checkpoint.settings or find_settings(members(infos) or {})
+    return replace(checkpoint, settings=settings, saved={**checkpoint.saved, "infos": infos})
