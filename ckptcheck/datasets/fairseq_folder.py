@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import re
-
+from ckptcheck.files.preprocess_log import read_log
 from ckptcheck.frameworks.fairseq import DATA_NAME
 from ckptcheck.records.dataset import Field, Shard
 from ckptcheck.records.errors import Fault
 from ckptcheck.records.findings import Log
 from ckptcheck.records.source import Source
-
-_LOGGED_SIZE = re.compile(r"^\[(.+?)\] Dictionary: (\d{1,12}) types", re.M)
-_LOG_TAIL_BYTES = 1 << 20
 
 
 def find(source: Source, log: Log) -> list[Field]:
@@ -35,19 +31,10 @@ def find(source: Source, log: Log) -> list[Field]:
             log.add(fault.finding)
         else:
             shards.setdefault(parts["language"] or "", []).append(shard)
-    sizes = _logged_sizes(folder)
+    sizes = read_log(folder).sizes
     fields = []
     for language, found in shards.items():
         dictionary = folder.child(f"dict.{language}.txt" if language else "dict.txt")
         path = dictionary.path if dictionary.is_file() else None
         fields.append(Field(language or "tokens", tuple(found), path, sizes.get(language or "None")))
     return fields
-
-
-def _logged_sizes(folder: Source) -> dict[str, int]:
-    """`fairseq-preprocess` appends to its log, so the last size of each language counts."""
-    source = folder.child("preprocess.log")
-    if not source.is_file():
-        return {}
-    text = source.read(max(source.size() - _LOG_TAIL_BYTES, 0), _LOG_TAIL_BYTES).decode("utf-8", "replace")
-    return {language: int(size) for language, size in _LOGGED_SIZE.findall(text)}

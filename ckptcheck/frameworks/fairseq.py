@@ -150,35 +150,29 @@ class Fairseq(Framework):
         return PositionLimit(*min(limits), dropped_in) if limits else None
 
     def reuse_advice(self, pairing: Pairing, pairings: Sequence[Pairing]) -> tuple[Fix, ...]:
-        flags = self._dictionary_flags(pairings)
-        if pairing.old is None or any(other.old is None for other in pairings):
+        new = pairing.new
+        words = ["fairseq-preprocess"]
+        for other in pairings:
+            words += [f"--{other.new.role}-lang", other.new.name] if other.new.role else ["--only-source"]
+        for other in pairings:
+            old = other.old.path if other.old else f"OLD/{os.path.basename(other.new.path)}"
+            words += ["--tgtdict" if other.embedding.role == "target" else "--srcdict", old]
+        for flag, prefix in (new.texts or {"--trainpref": "TRAIN", "--validpref": "VALID"}).items():
+            words += [flag, prefix]
+        folder = os.path.dirname(new.path)
+        line = command(*words, "--destdir", f"{folder}.reused" if folder else "reused")
+        title = "Binarize the text again with the old dictionaries"
+        if not all(other.old for other in pairings):
             return (
                 Fix(
-                    "Binarize the new text with the dictionaries that the checkpoint was trained with "
-                    f"(fairseq-preprocess {' '.join(flags[::2] or ['--srcdict'])}); it holds none, and they "
-                    "were not found"
+                    f"{title}, which the checkpoint does not hold and which were not found: {line}",
+                    lossy=True,
                 ),
                 Fix("Or train the first stage again on the new data"),
             )
-        folder = os.path.dirname(pairing.new.path) or os.curdir
-        languages = [w for p in pairings if p.new.role for w in (f"--{p.new.role}-lang", p.new.name)]
-        words = [
-            *(languages or ["--only-source"]),
-            *flags,
-            "--destdir",
-            f"{os.path.abspath(folder) if folder == os.curdir else folder}.reused",
-        ]
-        line = command("fairseq-preprocess", *words)
-        return (
-            Fix(
-                f"Binarize the text again: add --trainpref and --validpref to {line}",
-                lossy=True,
-            ),
-        )
-
-    def _dictionary_flags(self, pairings: Sequence[Pairing]) -> list[str]:
-        flags = {"--tgtdict" if p.embedding.role == "target" else "--srcdict": p.old for p in pairings}
-        return [word for flag, old in flags.items() for word in (flag, old.path if old else "")]
+        title += " (lossy: new words become <unk>)"
+        is_complete = new.texts and len(pairings) == (2 if new.role else 1)
+        return (Fix(title, line, lossy=True) if is_complete else Fix(f"{title}: {line}", lossy=True),)
 
     def _lookup(self, overrides: Mapping[str, Any]) -> _Lookup:
         def get(name: str) -> Any:

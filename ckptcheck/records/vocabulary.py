@@ -29,6 +29,8 @@ class Vocabulary:
     size_reason: str = ""
     # The frequency that the file records for each id.
     counts: Sequence[int] | None = None
+    # The flags that name the text it was built from, where a log records them and the text is still there.
+    texts: Mapping[str, str] = field(default_factory=dict)
     # Tokens that only round the size up. No text uses them, so their ids may move.
     fillers: frozenset[str] = frozenset()
     # Whether its framework accepts an embedding with spare rows.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import re
 
+from ckptcheck.files.preprocess_log import read_log
 from ckptcheck.files.text import encoding_of, head_text, read_bytes, unix_lines
 from ckptcheck.frameworks.fairseq import DATA_NAME, DICTIONARY_NAME, FILLER, SPECIALS
 from ckptcheck.records.source import Source
@@ -55,6 +56,7 @@ def read(source: Source) -> list[Vocabulary]:
         specials={purpose: index for index, purpose in enumerate(SPECIALS)},
         size_reason=f"{count(len(lines), 'line')} plus {len(SPECIALS)} special tokens",
         counts=counts,
+        texts=_texts(source.parent, language) if named else {},
         fillers=frozenset(token for token in ids if token.startswith("madeup") and FILLER.fullmatch(token)),
         refused=bool(refusals),
         remarks=malformed(source.path, refusals + misreadings),
@@ -117,3 +119,10 @@ def _role(source: Source, language: str) -> str:
         if data and data["source"]:
             return {data["source"]: "source", data["target"]: "target"}.get(language, "")
     return ""
+
+
+def _texts(folder: Source, language: str) -> dict[str, str]:
+    prefixes = read_log(folder).prefixes
+    ending = f".{language}" if language else ""
+    files = [Source(prefix + ending) for listed in prefixes.values() for prefix in listed.split(",")]
+    return prefixes if all(file.is_file() for file in files) else {}

@@ -1,0 +1,106 @@
+import argparse
+import collections
+import pickle
+import zipfile
+
+import numpy as np
+import omegaconf
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ckptcheck.pickles.reader import BadPickle, parse
+from ckptcheck.pickles.values import plain
+from ckptcheck.pickles.writer import dump
+from tests.models import LanguageModel
+
+ATOMS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text() | st.binary()
+VALUES = st.recursive(
+    ATOMS,
+    lambda inner: (
+        st.lists(inner)
+        | st.tuples(inner, inner)
+        | st.dictionaries(ATOMS, inner)
+        | st.frozensets(ATOMS)
+        | st.sets(ATOMS)
+        | st.dictionaries(st.text(), inner).map(collections.OrderedDict)
+        | inner.map(lambda value: argparse.Namespace(value=value))
+        | st.lists(inner).map(collections.deque)
+    ),
+    max_leaves=12,
+)
+
+
+@given(VALUES, st.integers(0, 5))
+def test_any_value_is_written_back_equal(value, protocol):
+    found = parse(pickle.dumps(value, protocol))
+    assert pickle.loads(dump(found.root, found.protocol)) == value
+
+
+def test_cycles_and_sharing_survive():
+    shared = [1]
+    owner = argparse.Namespace(one=shared, other=shared)
+    owner.itself = owner
+    copy = pickle.loads(dump(parse(pickle.dumps(owner, 2)).root, 2))
+    assert copy.itself is copy
+    assert copy.one is copy.other
+
+
+def test_python_2_text_keeps_its_bytes():
+    found = parse(b"(lp0\nS'caf\\xc3\\xa9'\np1\naS'\\xe9'\np2\na.")
+    assert found.root == ["café", "é"]
+    assert pickle.loads(dump(found.root, 2), encoding="bytes") == [b"caf\xc3\xa9", b"\xe9"]
+
+
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+def test_torch_loads_an_equal_checkpoint_from_the_rewritten_graph(protocol):
+    model = LanguageModel()
+    model.lm_head.weight = model.embed_tokens.weight
+    extras = {"args": argparse.Namespace(lr=0.1), "cfg": omegaconf.OmegaConf.create({"a": [1, {"b": 2}]})}
+    saved = {"model": model.state_dict(), "whole": model, "best": np.float32(0.5), **extras}
+    torch.save(saved, "old.pt", pickle_protocol=protocol)
+    with zipfile.ZipFile("old.pt") as old, zipfile.ZipFile("new.pt", "w") as new:
+        for name in old.namelist():
+            data = old.read(name)
+            new.writestr(name, dump(parse(data).root, protocol) if name.endswith("data.pkl") else data)
+
+    copy = torch.load("new.pt", weights_only=False)
+
+    torch.testing.assert_close(copy["model"], saved["model"], rtol=0, atol=0)
+    assert copy["model"]._metadata == saved["model"]._metadata
+    assert copy["whole"].lm_head.weight is copy["whole"].embed_tokens.weight
+    assert {name: copy[name] for name in (*extras, "best")} == {**extras, "best": 0.5}
+
+
+def test_settings_of_any_class_read_as_plain_values():
+    settings = argparse.Namespace(
+        cfg=omegaconf.OmegaConf.create({"dims": [1, 2], "name": "x", "none": None}),
+        rate=np.float64(0.25),
+        device=torch.device("cpu"),
+    )
+    assert plain(parse(pickle.dumps(settings, 2)).root) == {
+        "cfg": {"dims": [1, 2], "name": "x", "none": None},
+        "rate": 0.25,
+        "device": "cpu",
+    }
+
+
+def test_a_huge_memo_index_costs_nothing():
+    assert parse(b"\x80\x02K\x01r\xff\xff\xff\xff.").root == 1
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"\x80\x04\x8e\xff\xff\xff\xff\xff\xff\xff\x7f.",
+        b"\x80\x02})" + b"\x85" * 100_000 + b"Ns.",
+        b"\x80\x02})" + b"2\x86" * 200 + b"Ns.",
+        b"\x80\x02K\x01)R.",
+        b"\x80\x02h\x05.",
+    ],
+    ids=["endless bytes", "deep key", "doubling key", "calling a number", "unknown memo"],
+)
+def test_streams_that_would_hurt_a_real_unpickler_are_refused(data):
+    with pytest.raises(BadPickle):
+        parse(data)
