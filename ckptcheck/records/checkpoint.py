@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -79,6 +79,14 @@ class Tensor(NamedTuple):
         if self.storage is None or not self.elements:
             return None
         return (id(self.storage), self.offset, self.shape, self.strides)
+
+
+class Piece(NamedTuple):
+    """One rank's part of a tensor whose layout is "pieces". Its `origin` holds a tuple of these."""
+
+    corner: Shape
+    shape: Shape
+    load: Callable[[], Tensor]
 
 
 class Pickled(NamedTuple):
