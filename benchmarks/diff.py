@@ -9,7 +9,7 @@ from benchmarks.measure import CKPTCHECK, Job, report, side_by_side
 BASELINE = """
 import sys, torch
 old, new = (torch.load(path, map_location="meta", mmap=True, weights_only=True) for path in sys.argv[1:])
-print(old.keys() ^ new.keys(), [name for name in old.keys() & new.keys() if old[name].shape != new[name].shape])
+print(old.keys() ^ new.keys(), [k for k in old.keys() & new.keys() if old[k].shape != new[k].shape])
 """
 PARTS = ("attn.q", "attn.k", "attn.v", "attn.out", "mlp.up")
 
