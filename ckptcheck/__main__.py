@@ -1,3 +1,3 @@
 from ckptcheck.cli import main
 
-main()
+main(prog_name="ckptcheck")

@@ -59,6 +59,11 @@ def read_json(source: Source) -> Any:
     return _parsed(source, "JSON", read_text(source))
 
 
+def read_toml(source: Source) -> dict[str, Any]:
+    table: dict[str, Any] = _parsed(source, "TOML", read_text(source))
+    return table
+
+
 def read_document(source: Source) -> Any:
     """A JSON, YAML or TOML file, whatever its extension."""
     text = read_text(source)

@@ -50,7 +50,7 @@ def conclude(log: Log, reason: str | None = None) -> Report:
     """The report of a finished check. One that checked nothing is never a pass."""
     if reason is None and not log.checked and not log.has_errors:
         reason = "nothing could be checked"
-    distinct = {(f.rule, f.message, f.path, f.line, f.keys): f for f in log.findings}
+    distinct = {(f.rule, f.severity, f.message, f.path, f.line, f.keys): f for f in log.findings}
     return Report(
         findings=_by_severity(distinct.values()),
         checked=tuple(dict.fromkeys(log.checked)),

@@ -1,0 +1,173 @@
+"""Is each restored checkpoint whole, and does it fit the same command's data and flags?"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from ckptcheck.checks.launch_leftovers import as_leftover, left_by_earlier, overridden
+from ckptcheck.checks.launch_paths import at, described
+from ckptcheck.checks.launch_targets import comparisons
+from ckptcheck.checks.opening import open_checkpoint
+from ckptcheck.frameworks.restore_flags import ANY_PROGRAM, INERT_FLAGS
+from ckptcheck.launch.disk import shown
+from ckptcheck.launch.job import Job, Need
+from ckptcheck.launch.options import plain
+from ckptcheck.records.checkpoint import Checkpoint
+from ckptcheck.records.dataset import VocabOptions
+from ckptcheck.records.errors import CannotCheck, Fault
+from ckptcheck.records.findings import Finding, Log
+from ckptcheck.records.target import DiffOptions
+from ckptcheck.records.wording import byte_size, command, path_word
+
+MAX_SCANNED_BYTES = 256 << 20
+MAX_COMPARISONS = 200
+
+_RESTORES = ("weights", "resume", "part", "adapter")
+
+
+class Fitter:
+    def __init__(self, options: DiffOptions, log: Log) -> None:
+        self._options, self._log = options, log
+        self._opened: dict[str, tuple[Checkpoint | None, list[Finding]]] = {}
+        self._done: set[object] = set()
+        self._compared = self._answers = 0
+        self._reported: set[object] = set()
+
+    def check(self, job: Job, present: Sequence[Need], earlier: Sequence[Job]) -> None:
+        for need in job.needs:
+            if need.implicit and need.found.state == "coming":
+                self._report(job, need, left_by_earlier(job, need, earlier))
+        restores = [need for need in present if need.role in _RESTORES]
+        fits = [self._restore(job, need, present) for need in restores]
+        for need in present:
+            if need.role == "data" and all(fits):
+                self._data(job, need)
+            elif need.role not in _RESTORES:
+                self._log.check(f"{shown(need.path)} exists")
+
+    def open(self, need: Need) -> Checkpoint | None:
+        path = shown(need.found.path)
+        if path not in self._opened:
+            opened: list[Checkpoint] = []
+            findings = self._attempt(
+                f"what is in {path}", lambda log: opened.append(open_checkpoint(path, self._options.key, log))
+            )
+            self._opened[path] = (opened[0] if opened else None, findings)
+        return self._opened[path][0]
+
+    def _restore(self, job: Job, need: Need, present: Sequence[Need]) -> bool:
+        checkpoint, path = self.open(need), shown(need.found.path)
+        # A framework loads its own classes.
+        is_own = job.trainer is not ANY_PROGRAM
+        findings = [f for f in self._opened[path][1] if not (is_own and f.rule == "needs-class")]
+        inputs = tuple(other.found.path for other in present if not other.implicit)
+        flags = tuple(
+            (o.flag, o.text)
+            for o in job.options.given.values()
+            if not re.fullmatch(INERT_FLAGS, plain(o.flag))
+        )
+        if checkpoint is None:
+            self._log.check(f"{path} exists")
+        elif (key := (path, need.role, inputs, flags)) not in self._done:
+            self._done.add(key)
+            findings += self._compare(job, need, checkpoint, present)
+            if need.implicit:
+                self._log.check(f"{path}, which {job.trainer.name} would resume without being asked")
+                findings = as_leftover(job, need, findings) or overridden(job, need, checkpoint) or findings
+        self._report(job, need, findings)
+        return not any(finding.severity == "error" for finding in findings) and path not in self._reported
+
+    def _compare(
+        self, job: Job, need: Need, checkpoint: Checkpoint, present: Sequence[Need]
+    ) -> list[Finding]:
+        self._compared += 1
+        if self._compared > MAX_COMPARISONS:
+            self._log.skip("whether the later restores fit", f"the limit is {MAX_COMPARISONS} different ones")
+            return []
+        findings: list[Finding] = []
+        before = self._answers
+        what = f"whether {checkpoint.path} fits the model"
+        for comparison in comparisons(job, need, checkpoint, present, self._options, self.open):
+            findings += self._attempt(what, comparison)
+        if self._answers == before and not findings:
+            self._log.skip(what, f"nothing beside {described(need)} describes it; use ckptcheck diff, or run")
+        return findings
+
+    def _data(self, job: Job, need: Need) -> None:
+        path = shown(need.found.path)
+        self._log.check(f"{path} exists")
+        if not job.trainer.encoded_data or ("data", path) in self._done or not _is_encoded(need.found.path):
+            return
+        self._done.add(("data", path))
+        if (size := _size(need.found.path)) > MAX_SCANNED_BYTES:
+            scan = command("ckptcheck", "vocab", path_word(path))
+            self._log.skip(f"the ids in {path}", f"it holds {byte_size(size)}; run {scan}")
+            return
+        paths = [
+            *(shown(other.found.path) for other in job.of("vocab") if other.found.state == "present"),
+            path,
+        ]
+        self._report(job, need, self._attempt(f"the ids in {path}", partial(_scan, paths)))
+
+    def _attempt(self, what: str, check: Callable[[Log], object]) -> list[Finding]:
+        """Run one check. Whatever stops it leaves the rest of the script to be checked."""
+        own = Log()
+        try:
+            check(own)
+        except Fault as fault:
+            own.add(fault.finding)
+        except (CannotCheck, OSError) as obstacle:
+            own.skip(what, str(obstacle))
+        self._answers += len(own.checked)
+        self._log.checked += own.checked
+        self._log.skipped += own.skipped
+        return own.findings
+
+    def _report(self, job: Job, need: Need, findings: Sequence[Finding]) -> None:
+        unsure = job.command.depends_on
+        for finding in findings:
+            # A loop repeats a line with other paths, and other lines repeat a message.
+            keys = [
+                (finding.rule, finding.message),
+                (finding.rule, finding.keys, str(finding.data), need.word.spot),
+            ]
+            if finding.severity == "error":
+                self._reported.add(shown(need.found.path))
+            if not self._reported.isdisjoint(keys if finding.data or finding.keys else keys[:1]):
+                continue
+            self._reported.update(keys)
+            if finding.path and finding.path not in finding.message:
+                where = finding.path + (f":{finding.line}" if finding.line else "")
+                finding = replace(finding, evidence=((f"in {where}", ""), *finding.evidence))
+            if unsure and finding.severity == "error":
+                effect = f"only running could tell if {unsure.label} leads here; {finding.effect or ''}"
+                finding = replace(finding, severity="warning", effect=effect.rstrip("; "))
+            self._log.add(at(replace(finding, data={"file": finding.path, **finding.data}), need.word))
+
+
+def _scan(paths: Sequence[str], log: Log) -> None:
+    from ckptcheck.checks.vocab import vocab
+
+    report = vocab(paths, VocabOptions())
+    if report.reason:
+        raise CannotCheck(report.reason)
+    log.add(*report.findings)
+    log.checked += report.checked
+    log.take(skip for skip in report.skipped if "--checkpoint" not in skip.why)
+
+
+def _is_encoded(path: str) -> bool:
+    if not os.path.isdir(path):
+        return path.endswith((".h5", ".hdf5", ".npy"))
+    return any(name.endswith(".idx") or name.startswith("dict.") for name in os.listdir(path))
+
+
+def _size(path: str) -> int:
+    if not os.path.isdir(path):
+        return os.path.getsize(path)
+    with os.scandir(path) as entries:
+        return sum(entry.stat().st_size for entry in entries if entry.is_file())

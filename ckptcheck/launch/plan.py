@@ -1,0 +1,182 @@
+"""The plan of a script: its programs in order, each with what it restores, reads and saves."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass, field
+
+from ckptcheck.frameworks import restore_flags as table
+from ckptcheck.frameworks.launchers import BYSTANDERS, INLINE_CODE
+from ckptcheck.frameworks.restore_flags import Flag, Trainer
+from ckptcheck.launch.configs import add_config, fill_references
+from ckptcheck.launch.disk import Change, Disk, Presence, is_within, resolve
+from ckptcheck.launch.habits import HABITS
+from ckptcheck.launch.job import Job, Need, names_in, program_name
+from ckptcheck.launch.options import Option, Options, plain
+from ckptcheck.launch.words import Command, Word, is_known
+from ckptcheck.records.errors import CannotCheck
+from ckptcheck.records.findings import Skipped
+
+
+@dataclass
+class Plan:
+    folder: str
+    jobs: list[Job] = field(default_factory=list)
+    # Paths that the script itself stops without, or goes astray without.
+    own_needs: list[Need] = field(default_factory=list)
+    skipped: dict[Skipped, None] = field(default_factory=dict)
+    # How many of the paths that it names were found, and not found.
+    found: int = 0
+    lost: int = 0
+
+    def program(self, command: Command, disk: Disk) -> None:
+        name = program_name(command)
+        if name in BYSTANDERS:
+            return
+        job = Job(command, table.ANY_PROGRAM, Options(command.words[1:]), disk, command.folder)
+        if name != INLINE_CODE:
+            self._read(job)
+        _record_writes(job)
+        if job.needs or job.faults or job.save or job.trainer is not table.ANY_PROGRAM:
+            self.jobs.append(job)
+        paths = [need.found.state for need in job.needs if not need.remote and not need.implicit]
+        if command.words[0].text.endswith(".py"):
+            paths.append(disk.find(resolve(command.folder, command.words[0].text)).state)
+        self.found += paths.count("present")
+        self.lost += paths.count("absent")
+
+    def needs(self, word: Word, path: str, effect: str) -> None:
+        self.lost += 1
+        self.own_needs.append(Need("file", "", word, path, Presence("absent", path), effect))
+
+    def landmark(self, exists: bool) -> None:
+        self.found += exists
+        self.lost += not exists
+
+    def skip(self, what: str, why: str) -> None:
+        self.skipped[Skipped(what, why)] = None
+
+    def _read(self, job: Job) -> None:
+        for option in _configs(job):
+            need = job.need(option, Flag("config", "may" if _trainer(job) is table.ANY_PROGRAM else "stops"))
+            job.needs.append(need)
+            if need.found.state == "present":
+                try:
+                    add_config(need.found.path, job.options)
+                except (CannotCheck, OSError) as obstacle:
+                    job.needs.pop()
+                    self.skip(f"the config that {option.word.spot.label} names", str(obstacle))
+        fill_references(job.options, job.command.environment)
+        job.trainer = trainer = _trainer(job)
+        saves = next((o for name in trainer.saves if (o := job.options.get(name)) and not o.is_switch), None)
+        if folder := saves.text if saves else trainer.default_save:
+            job.save = job.path(folder)
+        if trainer.habit:
+            HABITS[trainer.habit](job)
+        for flags in (trainer.flags, table.COMMON_FLAGS):
+            for name, flag in flags.items():
+                for option in job.options.every(name):
+                    if plain(option.flag) not in job.taken:
+                        job.taken.add(plain(option.flag))
+                        _read_flag(job, option, flag)
+
+
+def _trainer(job: Job) -> Trainer:
+    by_name = (t for t in table.TRAINERS if t.programs and re.fullmatch(t.programs, job.program))
+    by_flags = (t for t in table.TRAINERS if any(all(map(job.options.shows, group)) for group in t.signs))
+    return next(by_name, None) or next(by_flags, table.ANY_PROGRAM)
+
+
+def _configs(job: Job) -> list[Option]:
+    options = job.options
+    name, folder = (
+        options.given.get("config_name") or options.given.get("cn"),
+        options.get("config_dir", "cd"),
+    )
+    if (
+        name
+        and (folder := folder or options.get("config_path", "cp"))
+        and name.flag in ("--config-name", "-cn")
+    ):
+        # Hydra reads --config-path from the program's folder, and --config-dir from the working one.
+        home = (
+            "" if plain(folder.flag) in ("config_dir", "cd") else os.path.dirname(job.command.words[0].text)
+        )
+        path = os.path.join(home, folder.text, name.text.removesuffix(".yaml") + ".yaml")
+        job.take("config_name")
+        return [name._replace(word=name.word._replace(text=path))]
+    flagged = [options.given[name] for name in table.CONFIG_FLAGS if name in options.given]
+    takes_config = (
+        job.command.words[0].text.endswith(".py") or _trainer(job) is not table.ANY_PROGRAM or not job.program
+    )
+    bare = [Option("the config argument", word) for word in options.positional if takes_config]
+    # A JSON file among other arguments is data more often than settings.
+    is_alone = len(job.command.words) == 2 and not re.search(table.READERS, job.program)
+    bare = [option for option in bare if is_alone or not option.text.endswith(".json")]
+    return [option for option in [*flagged, *bare] if option.text.endswith(table.CONFIG_SUFFIXES)]
+
+
+def _read_flag(job: Job, option: Option, flag: Flag) -> None:
+    start = len(job.needs)
+    job.read(option, flag)
+    for need in job.needs[start:]:
+        if need.found.state == "present" and not (flag.or_saves and os.path.isdir(need.found.path)):
+            continue
+        if flag.or_saves and not re.search(table.READERS, job.program) and not _saves_elsewhere(job, need):
+            job.needs.remove(need)
+            if need.found.state != "present" and not need.remote:
+                job.needs.append(need._replace(severity="note"))
+            job.save = job.save or need.path
+        elif flag.absent == "either" and need.found.state in ("absent", "empty") and _is_own(job, need):
+            job.needs.remove(need)
+            job.is_first_run = True
+
+
+def _saves_elsewhere(job: Job, need: Need) -> bool:
+    return (
+        job.save is not None
+        and not is_within(need.path, job.save)
+        and need.path.endswith(table.CHECKPOINT_SUFFIXES)
+    )
+
+
+def _is_own(job: Job, need: Need) -> bool:
+    """Whether it names what this run would save, in a folder that holds no checkpoint yet."""
+    resumes = need.role == "resume" or need.path == job.save
+    if not (resumes and job.save and is_within(need.path, job.save)):
+        return False
+    return not any(name.endswith(table.CHECKPOINT_SUFFIXES) for name in names_in(os.path.dirname(need.path)))
+
+
+def _record_writes(job: Job) -> None:
+    command, trainer, disk = job.command, job.trainer, job.disk
+    spot, certain = command.words[0].spot, command.depends_on is None
+    if job.save:
+        suffix = job.options.text("checkpoint_suffix") or ""
+        names = trainer.saved_names and trainer.saved_names.replace("SUFFIX", re.escape(suffix))
+        # `--output .` says little about any one path.
+        is_broad = names is None and is_within(command.folder, job.save)
+        disk.record(
+            job.save,
+            Change("maybe" if is_broad else "write", spot, names=names),
+            certain and not job.options.get("no_save"),
+        )
+    if trainer is not table.ANY_PROGRAM and (job.save or not trainer.saves):
+        return
+    read = {need.path for need in job.needs if need.severity != "note" and need.role != "vocab"}
+    for word in [*job.options.positional, *(o.word for o in job.options.given.values() if not o.is_switch)]:
+        path = job.path(word.text)
+        if is_known(path) and path not in read and path != job.save and not is_within(command.folder, path):
+            disk.record(path, Change("maybe", spot))
+    if job.save:
+        return
+    code = " ".join(word.text for word in command.words[1:2]) if job.program == INLINE_CODE else ""
+    trains = job.of("weights", "resume") or re.search("train|finetune", job.program)
+    checkpoint = f".*({'|'.join(map(re.escape, table.CHECKPOINT_SUFFIXES))})"
+    if re.search(table.PRODUCERS, job.program) or re.search(table.WRITING_CODE, code):
+        disk.record_anywhere(spot)
+    elif re.search(table.DATA_PRODUCERS, job.program):
+        disk.record_anywhere(spot, f"(?!{checkpoint}$).*")
+    elif trains and not re.search(table.READERS, job.program):
+        disk.record_anywhere(spot, rf"{checkpoint}|[^.]*")

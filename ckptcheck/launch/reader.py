@@ -1,0 +1,56 @@
+"""Make the plan of a script, a command or a config file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+
+from ckptcheck.frameworks.restore_flags import CONFIG_SUFFIXES
+from ckptcheck.launch import nested, slurm
+from ckptcheck.launch.configs import add_config
+from ckptcheck.launch.disk import Disk
+from ckptcheck.launch.options import Options
+from ckptcheck.launch.plan import Plan
+from ckptcheck.launch.scope import Scope
+from ckptcheck.launch.script import Script
+from ckptcheck.launch.shell import MAX_STEPS, Shell, TooLong
+from ckptcheck.launch.words import Command, Spot, Word
+from ckptcheck.records.wording import command as quoted
+
+
+def plan_file(path: str, arguments: Sequence[str], folder: str, environment: Mapping[str, str]) -> Plan:
+    """A shell script, a training config or a Python program, with its own arguments."""
+    path = os.path.abspath(path)
+    if path.endswith(".py"):
+        return plan_command(["python", os.path.relpath(path, folder), *arguments], folder, environment)
+    if not path.lower().endswith(CONFIG_SUFFIXES):
+        return _follow(nested.read_script(path), [path, *arguments], folder, environment)
+    # A config that the user names outright and that does not parse ends the check.
+    add_config(path, Options([]))
+    plan, nowhere = Plan(folder), Spot(None, b"", 0, 0)
+    words = tuple(Word(text, nowhere) for text in ("", "--config", path, *arguments))
+    plan.program(Command(words, folder, environment), Disk())
+    return plan
+
+
+def plan_command(words: Sequence[str], folder: str, environment: Mapping[str, str]) -> Plan:
+    """A command as the shell has split it, or as one quoted line."""
+    return _follow(
+        Script(None, words[0] if len(words) == 1 else quoted(*words)), ["bash"], folder, environment
+    )
+
+
+def _follow(script: Script, arguments: Sequence[str], folder: str, environment: Mapping[str, str]) -> Plan:
+    plan = Plan(folder)
+    shell = Shell(script, Scope(folder, {}, set()), plan)
+    name = script.path or "the command"
+    try:
+        for task in slurm.tasks(script, {}, folder, environment, plan.skip):
+            # The tasks of an array run side by side, so none can count on another's files.
+            shell.disk = Disk()
+            nested.run(shell, script, arguments, *task)
+    except TooLong:
+        plan.skip(f"the rest of {name}", f"it is past the limit of {MAX_STEPS} words, loops expanded")
+    except RecursionError:
+        plan.skip(f"the rest of {name}", "it is nested too deeply to follow")
+    return plan
