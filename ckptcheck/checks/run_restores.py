@@ -1,0 +1,2 @@
+def explain_restores(trace, allow, log):
+    pass

@@ -1,0 +1,1 @@
+"""The host side of a dry run: start the command, contain it, end it, and read what it logged."""

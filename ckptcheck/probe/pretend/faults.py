@@ -1,0 +1,105 @@
+"""Record what would stop the real run, and what did stop this one."""
+
+from __future__ import annotations
+
+import linecache
+import re
+import sys
+import threading
+import traceback
+from collections import Counter
+from types import FrameType
+from typing import Any
+
+from . import stack
+from .patching import Function, after_import, around
+from .session import emit, plan, stop
+
+TRACEBACK_FRAMES = 4
+
+_PASSES_ON = re.compile(r"\b(func|original|kernel|getter|step|load|run_backward|exec_module|on_cpu)\(|raise ")
+_repeats: Counter[tuple[Any, ...]] = Counter()
+
+
+def record(event: str, **fields: Any) -> None:
+    site = stack.here()
+    place = (event, site.get("path"), site.get("line"))
+    _repeats[place] += 1
+    if _repeats[place] == 1:
+        emit(event, site=site, **fields)
+    elif _repeats[place] > plan["steps"]:
+        # A loop that swallows the same fault in every batch never takes a step.
+        stop("fault")
+
+
+def forgive(event: str, site: dict[str, Any]) -> None:
+    _repeats.pop((event, site.get("path"), site.get("line")), None)
+    emit("forgiven", site=site)
+
+
+def install() -> None:
+    @around(sys, "excepthook")
+    def uncaught(original: Function, kind: Any, error: BaseException, trace: Any) -> None:
+        crash(error)
+        original(kind, error, trace)
+
+    @around(threading, "excepthook")
+    def uncaught_in_thread(original: Function, details: Any) -> None:
+        if not isinstance(details.exc_value, SystemExit):
+            crash(details.exc_value, aside=True)
+        original(details)
+
+    @around(sys, "exit")
+    def leave(original: Function, *status: Any) -> None:
+        # Hydra and its like print the exception themselves, and exit while handling it.
+        error = sys.exc_info()[1]
+        if isinstance(error, Exception) and status and status[0]:
+            crash(error)
+        original(*status)
+
+    after_import("multiprocessing.process", _watch_children)
+
+
+def _watch_children(module: Any) -> None:
+    @around(module.BaseProcess, "run")
+    def run(original: Function, process: Any) -> None:
+        try:
+            original(process)
+        except Exception as error:
+            crash(error, aside=True)
+            raise
+
+
+def crash(error: BaseException, aside: bool = False) -> None:
+    """`aside` says that it ended a thread or a child, which the command may outlive."""
+    frames = list(traceback.walk_tb(error.__traceback__))
+    theirs = [(frame, line) for frame, line in frames if not stack.is_ours(frame.f_code.co_filename)]
+    shown = traceback.StackSummary.extract(iter(theirs[-TRACEBACK_FRAMES:]))
+    causes: list[BaseException] = []
+    link: BaseException | None = error
+    while link is not None and link not in causes:
+        causes.append(link)
+        link = link.__cause__ or link.__context__
+    emit(
+        "crash",
+        causes=[_described(cause) for cause in causes],
+        site=stack.site(reversed(frames)),
+        frames=[(entry.filename, entry.lineno, entry.line) for entry in shown],
+        aside=aside,
+        ours=bool(frames) and _is_our_own(*frames[-1]),
+    )
+
+
+def _is_our_own(frame: FrameType, line: int) -> bool:
+    """Whether the pretence itself failed on this line, and did not pass on a call or a refusal."""
+    path = frame.f_code.co_filename
+    return stack.is_ours(path) and not _PASSES_ON.search(linecache.getline(path, line))
+
+
+def _described(error: BaseException) -> dict[str, Any]:
+    try:
+        message = str(error)
+    except Exception:
+        message = ""
+    filename = getattr(error, "filename", None) if isinstance(error, OSError) else None
+    return {"kind": type(error).__name__, "message": message[-4000:], "filename": filename}

@@ -1,0 +1,70 @@
+"""Half precision as a GPU has it: every kernel exists, and autocast reconciles dtypes."""
+
+from __future__ import annotations
+
+import re
+import threading
+from typing import Any, Callable, Mapping, Sequence
+
+import torch
+
+from .marks import tensors_in
+from .patching import Function, around
+
+_NARROW = (torch.float16, torch.bfloat16)
+_NO_KERNEL = re.compile(r"not (implemented|supported|support).{0,40}(Half|BFloat16)|mixed dtype \(CPU\)")
+_DISAGREE = re.compile(r"dtype|scalar type|type \(.*\) should be the same")
+
+
+class _State(threading.local):
+    def __init__(self) -> None:
+        self.autocasts: list[bool] = []
+
+
+_state = _State()
+
+
+def install() -> None:
+    """torch turns CUDA's autocast off on this machine, so remember where the script wanted it."""
+    autocast = torch.autocast
+
+    @around(autocast, "__init__")
+    def init(original: Function, self: Any, device_type: str, *args: Any, **kwargs: Any) -> None:
+        enabled = args[1] if len(args) > 1 else kwargs.get("enabled", True)
+        self._ckptcheck_wanted = bool(enabled)
+        original(self, device_type, *args, **kwargs)
+
+    @around(autocast, "__enter__")
+    def enter(original: Function, self: Any) -> Any:
+        _state.autocasts.append(getattr(self, "_ckptcheck_wanted", False))
+        return original(self)
+
+    @around(autocast, "__exit__")
+    def leave(original: Function, self: Any, *details: Any) -> Any:
+        del _state.autocasts[-1:]
+        return original(self, *details)
+
+
+def call(func: Callable[..., Any], name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Call an operation on pretended CUDA tensors, in float32 where the CPU has no other way."""
+    try:
+        return func(*args, **kwargs)
+    except RuntimeError as error:
+        narrow = [one.dtype for one in tensors_in((args, kwargs)) if one.dtype in _NARROW]
+        reconciled = _state.autocasts[-1:] == [True] and _DISAGREE.search(str(error))
+        if not narrow or not (reconciled or _NO_KERNEL.search(str(error))):
+            raise
+    result = func(*_cast(args, _NARROW, torch.float32), **_cast(kwargs, _NARROW, torch.float32))
+    if name.endswith("_") and not name.endswith("__") and isinstance(args[0], torch.Tensor):
+        return args[0].copy_(result)
+    return result if reconciled else _cast(result, (torch.float32,), narrow[0])
+
+
+def _cast(value: Any, old: tuple[Any, ...], new: Any) -> Any:
+    if isinstance(value, torch.Tensor):
+        return value.to(new) if value.dtype in old else value
+    if isinstance(value, (list, tuple)):
+        return type(value)([_cast(item, old, new) for item in value])
+    if isinstance(value, dict):
+        return {key: _cast(item, old, new) for key, item in value.items()}
+    return value

@@ -1,0 +1,142 @@
+"""What happened in a dry run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from ckptcheck.records.checkpoint import Tensor
+
+Containment = Literal["overlay", "landlock", "partial"]
+
+
+class Site(NamedTuple):
+    """The user's line. `library` is the line below it, where the work was a library's."""
+
+    path: str | None = None
+    line: int | None = None
+    text: str = ""
+    library: Site | None = None
+
+
+class DeviceFault(NamedTuple):
+    site: Site
+    operation: str
+    # mixed, destination, index, lengths, numpy or fork
+    cause: str
+    cpu: Tensor | None
+    cuda: Tensor | None
+
+
+class IdFault(NamedTuple):
+    site: Site
+    field: str
+    # embedding, loss or one_hot
+    use: str
+    limit: int
+    lowest: int
+    highest: int
+    number: int
+
+
+class BadLoss(NamedTuple):
+    site: Site
+    value: str
+    step: int
+
+
+class Absence(NamedTuple):
+    """A path that was looked for and not found."""
+
+    site: Site
+    path: str
+    # The flag that gave the path, or a folder above it; empty for a positional argument.
+    flag: str | None
+    is_named: bool
+    is_checkpoint: bool
+
+
+class Restore(NamedTuple):
+    """One call of `load_state_dict`."""
+
+    site: Site
+    # The same for every call on one model.
+    model: str
+    kind: str
+    path: str | None
+    given: Mapping[str, Tensor]
+    expected: Mapping[str, Tensor]
+    # Given tensors that are the model's own, and the weights of the file before the script filtered them.
+    returned: frozenset[str]
+    in_file: Mapping[str, Tensor] | None
+    ties: tuple[tuple[str, ...], ...]
+    strict: bool
+    by_library: bool
+    missing: tuple[str, ...]
+    unexpected: tuple[str, ...]
+    error: str | None
+
+
+class Raised(NamedTuple):
+    kind: str
+    message: str
+    filename: str | None
+
+
+class Crash(NamedTuple):
+    site: Site
+    # The exception, and then those that it was raised from.
+    causes: tuple[Raised, ...]
+    frames: tuple[Site, ...]
+    # Whether it ended only a thread or a child process.
+    aside: bool
+    # Whether it was the pretence itself that failed.
+    ours: bool
+
+
+@dataclass
+class Trace:
+    """Paths are as the user would type them in the folder where the command ran."""
+
+    containment: Containment
+    # The command's exit status, negative for a signal; None where it was stopped.
+    status: int | None = None
+    # steps, fault, unable, time or signal
+    stopped: str | None = None
+    unable: str | None = None
+    steps: int = 0
+    # What the run got as far as: python, torch, cuda, forward, lookup, loss, validation.
+    reached: set[str] = field(default_factory=set)
+    # The kinds of loader that were cut short: training, evaluation.
+    cuts: set[str] = field(default_factory=set)
+    device_faults: list[DeviceFault] = field(default_factory=list)
+    id_faults: list[IdFault] = field(default_factory=list)
+    bad_losses: list[BadLoss] = field(default_factory=list)
+    absences: list[Absence] = field(default_factory=list)
+    restores: list[Restore] = field(default_factory=list)
+    crashes: list[Crash] = field(default_factory=list)
+    read: list[str] = field(default_factory=list)
+    # Models that transformers loaded without `load_state_dict`.
+    pretrained: list[str] = field(default_factory=list)
+    # Files and folders that the run made or changed.
+    written: set[str] = field(default_factory=set)
+    last_output: tuple[str, ...] = ()
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.status)
+
+    @property
+    def has_faults(self) -> bool:
+        return bool(self.device_faults or self.id_faults)
+
+    @property
+    def crash(self) -> Crash | None:
+        """The exception that ended the command. A launcher's own comes after that of its child."""
+        ending = [crash for crash in self.crashes if not crash.aside]
+        from_child = ending and ending[0].causes[0].kind in (
+            "ProcessRaisedException",
+            "ProcessExitedException",
+        )
+        return next(iter(self.crashes if from_child or not ending else ending), None) if self.failed else None

@@ -1,0 +1,62 @@
+"""Say how far a dry run got, so that a pass claims no more than was run."""
+
+from __future__ import annotations
+
+from ckptcheck.records.findings import Log
+from ckptcheck.records.run import Trace
+from ckptcheck.records.wording import count, listing
+
+
+def unwatched(trace: Trace, seconds: float) -> str | None:
+    """Why the run shows nothing about training, where it does not."""
+    if trace.stopped == "signal":
+        return "the dry run was ended from outside"
+    if trace.steps or ("forward" in trace.reached and trace.stopped != "time"):
+        return None
+    if trace.stopped == "time" and "python" in trace.reached:
+        return f"no optimizer step was taken in {seconds:g} seconds; raise --timeout, or use a smaller batch"
+    if "python" not in trace.reached:
+        return "no Python that the command started could be watched; python -I, -E, -S and env -i prevent it"
+    if "torch" not in trace.reached:
+        return "the command ended without importing torch in a Python that could be watched"
+    return "the command ended without calling a model or taking a step"
+
+
+def describe(trace: Trace, seconds: float, log: Log) -> None:
+    if trace.steps:
+        validation = " and validation" if "validation" in trace.reached else ""
+        cut = ", with each data loader cut short" if trace.cuts else ""
+        log.check(f"{count(trace.steps, 'optimizer step')}{validation} on the CPU{cut}")
+    if "cuda" in trace.reached:
+        log.check("the device of each tensor, as on a machine with one GPU")
+    elif "forward" in trace.reached:
+        log.skip("devices", "the command put nothing on the GPU")
+    if "lookup" in trace.reached:
+        log.check("the ids given to embeddings and losses, in the batches that ran")
+    if "loss" in trace.reached:
+        log.check("each loss for NaN and infinity")
+    if trace.read:
+        log.check(f"reading {listing(dict.fromkeys(trace.read))}")
+    for name in trace.pretrained:
+        log.skip(f"what from_pretrained took from {name}", "ckptcheck diff compares it with the model")
+    _describe_end(trace, seconds, log)
+    if trace.containment == "partial":
+        log.skip(
+            "full protection of your files",
+            "it was partial: this machine has neither overlay mounts nor Landlock, "
+            "so writes by C libraries and other programs may have reached them",
+        )
+
+
+def _describe_end(trace: Trace, seconds: float, log: Log) -> None:
+    if "forward" in trace.reached and not trace.steps and trace.status == 0:
+        log.skip("training", "the command ended without an optimizer step")
+    if trace.steps and "validation" not in trace.reached:
+        more = {"steps": "; raise --steps", "time": "; raise --timeout"}.get(trace.stopped or "", "")
+        log.skip("validation", f"none was reached after a step{more}")
+    if trace.stopped == "steps":
+        log.skip(f"all that the command does after step {trace.steps}", "raise --steps")
+    elif trace.stopped == "time":
+        log.skip(f"all that the command does after {seconds:g} seconds", "raise --timeout")
+    elif trace.failed or trace.stopped == "fault":
+        log.skip("all that the command does after the failure", "run it again once that is mended")

@@ -1,0 +1,31 @@
+import ast
+import sys
+
+import pytest
+
+from tests.dryrun.running import SCRIPTS, dry_run
+
+SCRIPT = SCRIPTS / "idioms.py"
+IDIOMS = [
+    node
+    for node in ast.parse(SCRIPT.read_text()).body
+    if isinstance(node, ast.FunctionDef) and node.name.startswith(("ok_", "bad_"))
+]
+
+
+@pytest.mark.parametrize("old", [False, True], ids=["new torch", "torch 1.12"])
+def test_refuses_exactly_what_cuda_refuses(request, old):
+    python = request.getfixturevalue("fairseq_python") if old else sys.executable
+    answer = dry_run(python, SCRIPT)
+
+    refused = [one.name for one in IDIOMS if one.name.startswith("bad_") and not (old and "1_13" in one.name)]
+    blamed = [
+        idiom.name
+        for finding in answer.alarms
+        for idiom in IDIOMS
+        if idiom.lineno <= finding["line"] <= idiom.end_lineno
+    ]
+    assert blamed == refused
+    assert answer.rules == ["device-mismatch"] * len(refused)
+    for idiom in IDIOMS:
+        assert f"{'raised' if idiom.name in refused else 'ran'} {idiom.name} " in answer.output, answer.output
