@@ -1,2 +1,42 @@
-def explain_restores(trace, allow, log):
-    pass
+"""Explain the restores of a dry run with `diff`'s rules."""
+
+from __future__ import annotations
+
+import math
+
+from ckptcheck.checks.diff import compare
+from ckptcheck.records.findings import Log
+from ckptcheck.records.run import Restore, Trace
+from ckptcheck.records.target import DiffOptions
+from ckptcheck.records.wording import count
+from ckptcheck.rules import run_restores
+
+
+def explain_restores(trace: Trace, allow: tuple[str, ...], log: Log) -> None:
+    told: set[tuple[str, tuple[str, ...], str]] = set()
+    for restore, filled_in_all in run_restores.decisive(trace.restores):
+        if not restore.error:
+            log.check(_share(restore))
+        if run_restores.is_whole(restore):
+            continue
+        checkpoint, target = run_restores.sides(restore, filled_in_all)
+        own = Log()
+        compare(checkpoint, target, DiffOptions(allow=allow), own)
+        for finding in own.findings:
+            # Each shard of a model, and each copy of it, would say the same.
+            cause = (finding.rule, finding.keys, restore.kind)
+            is_filled = (
+                finding.rule == "missing-keys" and finding.keys and target.optional.issuperset(finding.keys)
+            )
+            if cause not in told and not is_filled:
+                told.add(cause)
+                log.add(run_restores.as_it_happened(finding, restore, bool(trace.pretrained)))
+
+
+def _share(restore: Restore) -> str:
+    filled = run_restores.filled(restore)
+    total = sum(tensor.elements for tensor in restore.expected.values())
+    percent = math.floor(100 * sum(restore.expected[name].elements for name in filled) / max(total, 1))
+    tensors = f"{len(filled)} of {count(len(restore.expected), 'tensor')}"
+    origin = restore.path or "a state dict"
+    return f"load_state_dict: {origin} filled {tensors} of {restore.kind}, {percent}% of its values"

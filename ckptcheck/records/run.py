@@ -125,7 +125,8 @@ class Trace:
 
     @property
     def failed(self) -> bool:
-        return bool(self.status)
+        """A shell script may hide a crash, behind `| tee` or by going on."""
+        return bool(self.status) or any(not crash.aside for crash in self.crashes)
 
     @property
     def has_faults(self) -> bool:
@@ -133,7 +134,7 @@ class Trace:
 
     @property
     def crash(self) -> Crash | None:
-        """The exception that ended the command. A launcher's own comes after that of its child."""
+        """The exception that ended the script. A launcher's own comes after that of its child."""
         ending = [crash for crash in self.crashes if not crash.aside]
         from_child = ending and ending[0].causes[0].kind in (
             "ProcessRaisedException",

@@ -29,7 +29,7 @@ def describe(trace: Trace, seconds: float, log: Log) -> None:
         log.check(f"{count(trace.steps, 'optimizer step')}{validation} on the CPU{cut}")
     if "cuda" in trace.reached:
         log.check("the device of each tensor, as on a machine with one GPU")
-    elif "forward" in trace.reached:
+    elif trace.steps or "forward" in trace.reached:
         log.skip("devices", "the command put nothing on the GPU")
     if "lookup" in trace.reached:
         log.check("the ids given to embeddings and losses, in the batches that ran")

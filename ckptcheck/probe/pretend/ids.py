@@ -9,6 +9,8 @@ from typing import Any, Callable, NamedTuple
 
 import torch
 
+from .stack import owner
+
 
 class BadIds(NamedTuple):
     field: str
@@ -97,7 +99,8 @@ def _has_ids(ids: Any) -> bool:
         return False
     if ids.is_meta or getattr(ids, "is_nested", False) or torch.jit.is_tracing():
         return False
-    return bool(ids.numel())
+    # A CUDA graph that is being captured may not wait for a value.
+    return bool(ids.numel()) and not (ids.is_cuda and torch.cuda.is_current_stream_capturing())
 
 
 def _outside(ids: Any, limit: int, ignored: int | None) -> tuple[int, int, int] | None:
@@ -123,8 +126,9 @@ def _field(use: str, kernel: str) -> str:
         return function
     module = modules[0]
     names = (name for top in reversed(modules) for name, one in top.named_modules() if one is module and name)
+    scripts = (frame for frame in frames if owner(frame.f_code.co_filename) != "plumbing")
     variables = (
-        name for frame in frames for name, one in frame.f_locals.items() if one is module and name != "self"
+        name for frame in scripts for name, one in frame.f_locals.items() if one is module and name != "self"
     )
     name = next(names, None) or next(variables, None) or type(module).__name__
     calls_function = use != "embedding" and not isinstance(module, torch.nn.modules.loss._Loss)

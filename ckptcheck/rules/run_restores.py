@@ -1,0 +1,115 @@
+"""What each `load_state_dict` of a dry run left out, as two sides for `diff`'s rules to explain."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ckptcheck.records.checkpoint import Checkpoint, Tensor
+from ckptcheck.records.findings import Finding, Fix, Severity
+from ckptcheck.records.run import Restore
+from ckptcheck.records.source import Source
+from ckptcheck.records.target import Loader, Target
+from ckptcheck.rules.keys import modules
+from ckptcheck.rules.run_site import at
+
+_ADAPTER = re.compile(r"lora_|adapter|prompt_e")
+_EFFECTS = {
+    "nothing-loads": "every weight keeps its random start, and the run goes on without an error",
+    "renamed-keys": "these are not loaded, and the run goes on without an error",
+    "missing-keys": "they keep their random start, and the run goes on without an error",
+    "unexpected-keys": "they are left behind",
+}
+_RENAME = Fix("Rename the keys before loading, or load with ckptcheck.load(model, path, rename=True)")
+
+
+def decisive(restores: Sequence[Restore]) -> Iterator[tuple[Restore, frozenset[str]]]:
+    """The calls that count, each with what all the calls on its model filled."""
+    by_model: dict[str, list[Restore]] = {}
+    for restore in restores:
+        if restore.path or restore.error or restore.missing:
+            by_model.setdefault(restore.model, []).append(restore)
+    for calls in by_model.values():
+        total = frozenset().union(*map(filled, calls))
+        for number, call in enumerate(calls):
+            # A script may try one way, and then another with the same file.
+            retried = any(filled(later) and later.path in (call.path, None) for later in calls[number + 1 :])
+            if filled(call) or not retried:
+                yield call, total
+
+
+def filled(restore: Restore) -> frozenset[str]:
+    if restore.error:
+        return frozenset()
+    names = restore.expected.keys() - restore.missing - restore.returned
+    if restore.missing:
+        # Batch norm supplies an absent counter, and does not call it missing.
+        names -= {name for name in names if name.endswith("num_batches_tracked")} - restore.given.keys()
+    return frozenset(names).union(*(tie for tie in restore.ties if not names.isdisjoint(tie)))
+
+
+def is_whole(restore: Restore) -> bool:
+    return not restore.unexpected and filled(restore) >= restore.expected.keys()
+
+
+def sides(restore: Restore, filled_in_all: frozenset[str]) -> tuple[Checkpoint, Target]:
+    offered = {name: tensor for name, tensor in restore.given.items() if name not in restore.returned}
+    target = Target(restore.kind, "module", restore.expected, ties=restore.ties)
+    if _is_lenient(restore):
+        target = replace(target, loader=Loader("load_state_dict", False, False))
+    if not restore.error:
+        # The model's own hooks have had their say: what it took, it took.
+        taken = {name: restore.expected[name] for name in filled(restore)}
+        refused = {name: offered[name] for name in restore.unexpected if name in offered}
+        offered = {**_filtered_out(restore, offered), **refused, **taken}
+        unfilled = {*restore.missing, *restore.returned} - filled_in_all
+        target = replace(target, optional=frozenset(restore.expected.keys() - unfilled))
+    return Checkpoint(
+        Source(restore.path or "the state dict"), "state dict", _ordered(offered, restore)
+    ), target
+
+
+def _filtered_out(restore: Restore, offered: dict[str, Tensor]) -> dict[str, Tensor]:
+    """What the script dropped for having no place, where it kept the file's names."""
+    in_file = restore.in_file or {}
+    if not offered.keys() <= in_file.keys():
+        return {}
+    return {name: tensor for name, tensor in in_file.items() if name not in restore.expected}
+
+
+def _ordered(tensors: dict[str, Tensor], restore: Restore) -> dict[str, Tensor]:
+    names = (*(restore.in_file or ()), *restore.given, *restore.expected)
+    return {name: tensors[name] for name in names if name in tensors}
+
+
+def _is_lenient(restore: Restore) -> bool:
+    return not (restore.error and restore.strict)
+
+
+def as_it_happened(finding: Finding, restore: Restore, from_pretrained: bool) -> Finding:
+    """A finding of `diff`, at the script's line and graded by what the script chose to let through."""
+    source = ((f"from {restore.path}", ""),) if restore.path else ()
+    fixes = [_RENAME] if finding.rule == "renamed-keys" else [fix for fix in finding.fixes if not fix.command]
+    finding = replace(finding, evidence=(*source, *finding.evidence), fixes=tuple(fixes))
+    if finding.severity == "error" and finding.rule in _EFFECTS and _is_lenient(restore):
+        severity: Severity = "note" if finding.rule == "unexpected-keys" else "error"
+        if finding.rule == "missing-keys":
+            severity = _missing_severity(finding.keys, restore, from_pretrained)
+        finding = replace(finding, severity=severity, effect=_EFFECTS[finding.rule])
+        if severity == "note":
+            finding = replace(finding, fixes=(), evidence=source)
+    return at(restore.site, finding)
+
+
+def _missing_severity(missing: Sequence[str], restore: Restore, from_pretrained: bool) -> Severity:
+    """`strict=False` is how a script asks for a new head or an adapter. It also hides a lost layer."""
+    if all(map(_ADAPTER.search, missing)) or all(map(_ADAPTER.search, restore.given)):
+        return "note"
+    parts = [glob.removesuffix(".*").split(".") for glob in modules(missing, restore.expected)]
+    is_last = len(parts) == 1 and next(reversed(list(restore.expected))) in missing
+    is_layer = len(parts[0]) > 1 and parts[0][-1].isdigit()
+    if is_last and not is_layer and 2 * len(missing) <= len(restore.expected):
+        return "note"
+    whole_parts = all(len(part) == 1 for part in parts)
+    return "warning" if whole_parts or restore.by_library or from_pretrained else "error"
