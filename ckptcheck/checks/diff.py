@@ -45,6 +45,7 @@ def diff(checkpoint: str, target: str, options: DiffOptions) -> Report:
 def compare(checkpoint: Checkpoint, target: Target, options: DiffOptions, log: Log) -> Differences:
     """Explain the differences in order: names, vocabularies, other dimensions, and what is left."""
     log.take(target.remarks)
+    first = len(log.findings)
     framework = framework_of(checkpoint)
     match = match_tensors(framework, target, options.allow)
     if finding := keys.nothing_loads(checkpoint, target, match):
@@ -57,9 +58,15 @@ def compare(checkpoint: Checkpoint, target: Target, options: DiffOptions, log: L
 
         pairings = check_vocabularies(framework, target, match, options.old_vocab, log)
     if target.tensors is None:
-        log.skip("the other tensors", f"{target.path} does not describe them; give a spec or a checkpoint")
+        log.skip(
+            "the other tensors", f"{target.path} does not describe them; give a class, a spec or a checkpoint"
+        )
     else:
         _compare_tensors(framework, target, match, pairings, log)
+    if target.settings:
+        from ckptcheck.checks.settings import check_settings
+
+        check_settings(framework, target, match, log, first)
     log.add(*keys.allowed_keys(checkpoint, match))
     return Differences(framework, match, pairings)
 

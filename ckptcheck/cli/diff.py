@@ -24,7 +24,14 @@ def command(checkpoint: str, target: str, **options: Any) -> Report:
       another checkpoint          ckptcheck diff old.pt new.safetensors
       a dictionary or data-bin    ckptcheck diff old.pt data-bin/
       a model spec                ckptcheck diff old.pt model.yaml
+      a training config           ckptcheck diff old.pt train.yaml
       a folder of these           ckptcheck diff old.pt new-config
+      a Hugging Face config       ckptcheck diff old/ new/ --class AutoModelForCausalLM
+      an adapter's base           ckptcheck diff adapter/ base/
+      a Python class or function  ckptcheck diff old.pt models.py:Tagger --arg tags=71
+      a data-bin and its flags    ckptcheck diff old.pt data-bin/ -- --arch transformer
+
+    A Python target, and fairseq's --user-dir, run your code in a process of its own.
     """
     from ckptcheck.checks.diff import diff
     from ckptcheck.records.target import DiffOptions

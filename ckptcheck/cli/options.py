@@ -27,13 +27,6 @@ allow_option = click.option(
 )
 
 
-def diff_options(command: _Command) -> _Command:
-    """Each is named as its field of `DiffOptions`."""
-    for option in reversed((key_option, old_vocab_option, allow_option)):
-        command = option(command)
-    return command
-
-
 def named_values(
     _context: click.Context, _parameter: click.Parameter, words: tuple[str, ...]
 ) -> dict[str, str]:
@@ -43,3 +36,54 @@ def named_values(
         if not name or not equals:
             raise click.BadParameter(f"{name!r} is not of the form NAME=VALUE")
     return {name: value for name, _, value in pairs}
+
+
+def _literals(context: click.Context, parameter: click.Parameter, words: tuple[str, ...]) -> dict[str, Any]:
+    if not words:
+        return {}
+    from ckptcheck.targets.flags import literal
+
+    return {name: literal(text) for name, text in named_values(context, parameter, words).items()}
+
+
+def _flags(_context: click.Context, _parameter: click.Parameter, words: tuple[str, ...]) -> tuple[str, ...]:
+    if words and not words[0].startswith("-") and "=" not in words[0]:
+        raise click.UsageError(f"Got unexpected extra argument ({words[0]})")
+    return words
+
+
+base_option = click.option(
+    "--base", metavar="CKPT", type=PATH, help="The model that CKPT, an adapter, goes on top of."
+)
+python_option = click.option(
+    "--python", type=PATH, help="The interpreter that has the model's framework.  [default: ckptcheck's own]"
+)
+class_option = click.option(
+    "--class",
+    "model_class",
+    metavar="NAME",
+    help="The transformers class that will load it, such as AutoModelForCausalLM.",
+)
+arg_option = click.option(
+    "--arg",
+    "arguments",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=_literals,
+    help="An argument of the Python class, or a setting of the config: a literal, or else text. Repeatable.",
+)
+flags_argument = click.argument("flags", metavar="[-- FLAGS...]", nargs=-1, callback=_flags)
+
+
+def target_options(command: _Command) -> _Command:
+    """What says how a target is built. Put it below the command's own arguments."""
+    for option in reversed((python_option, class_option, arg_option, flags_argument)):
+        command = option(command)
+    return command
+
+
+def diff_options(command: _Command) -> _Command:
+    """Each is named as its field of `DiffOptions`."""
+    for option in reversed((key_option, old_vocab_option, allow_option, base_option, target_options)):
+        command = option(command)
+    return command

@@ -57,6 +57,8 @@ class Target:
     # Set where the target is itself a checkpoint.
     checkpoint: Checkpoint | None = None
     remarks: tuple[Finding | Skipped, ...] = ()
+    # The trainable parameters in `model.parameters()` order, tied ones once; None where not known.
+    parameters: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -75,3 +77,5 @@ class DiffOptions:
     arguments: Mapping[str, Any] = field(default_factory=dict)
     # The framework's own flags, given after `--`.
     flags: tuple[str, ...] = ()
+    # Whether a framework may be started, and the user's code run, to build the model.
+    build: bool = True

@@ -11,14 +11,14 @@ from ckptcheck.records.target import DiffOptions, Target
 from ckptcheck.targets.request import Request
 
 # Tried in this order.
-LOADERS = ("folder", "weights", "spec", "vocabulary")
+LOADERS = ("fairseq", "folder", "weights", "spec", "training_config", "vocabulary")
 
 
 def load_target(text: str, checkpoint: Checkpoint | None, options: DiffOptions) -> Target:
     """`checkpoint` is what will be loaded into it, for loaders whose repairs depend on that."""
     target = try_loaders(Request(existing(text), checkpoint, options))
     if target is None:
-        kinds = "a checkpoint, a vocabulary, a model spec or a folder of them"
+        kinds = "a checkpoint, a vocabulary, a model spec, a config or a folder of them"
         raise CannotCheck(f"{text} is not a target that ckptcheck reads: {kinds}")
     return target
 

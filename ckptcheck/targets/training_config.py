@@ -1,0 +1,113 @@
+"""A training config: its settings, and the vocabularies at the paths that it names."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+from ckptcheck.frameworks.setting_names import kind_of, name_of, spelled
+from ckptcheck.frameworks.setting_values import is_open, is_path, resolved
+from ckptcheck.records.findings import Finding, Skipped
+from ckptcheck.records.settings import leaves
+from ckptcheck.records.source import Source
+from ckptcheck.records.target import Target
+from ckptcheck.records.vocabulary import Vocabulary
+from ckptcheck.targets import vocabulary
+from ckptcheck.targets.config_files import Composer
+from ckptcheck.targets.flags import flag_settings, overridden
+from ckptcheck.targets.request import Request
+from ckptcheck.vocabularies import find_in_folder, read_file
+
+# A table is told from a vocabulary by this many of its first entries.
+SAMPLED_ENTRIES = 200
+# How many folders above the config the working folder may be.
+MAX_LEVELS_UP = 3
+
+_VOCABULARY = re.compile(r"(^|_)(vocab\w*|(src|tgt)?dict(ionary)?|tokenizer|word_?map|input_json)(_|$)")
+_DATA = re.compile(r"(^|_)data(set)?(_?(dir|path|bin|folder|root))?$")
+_NOT_INPUT = re.compile(r"(^|_)(state|save|out|output|old)_")
+
+
+def load(request: Request) -> Target | None:
+    if not is_config(request):
+        return None
+    assert request.document is not None
+    overrides = {**flag_settings(request.options.flags), **request.options.arguments}
+    composer = Composer(overrides)
+    settings = composer.compose(request.source, request.document)
+    settings = overridden(settings, {k: v for k, v in overrides.items() if k not in composer.chosen})
+    vocabularies, remarks = named_vocabularies(settings, request.source)
+    return Target(
+        request.source.path,
+        "config",
+        settings=settings,
+        vocabularies=vocabularies,
+        remarks=(*composer.skipped, *remarks),
+    )
+
+
+def is_config(request: Request) -> bool:
+    """A vocabulary may hold the words `heads` and `layers` too, but few of its words are such."""
+    document = request.document
+    if not document:
+        return False
+    paths = [path for path, _ in islice(leaves(document), SAMPLED_ENTRIES)]
+    saved = {path[-1] for path, _ in leaves(request.checkpoint.settings)} if request.checkpoint else set()
+    known = sum(
+        path[-1] in saved
+        or path[-1] in ("defaults", "_BASE_", "_base_")
+        or kind_of(name_of(path)) != "unknown"
+        or (isinstance(document.get(path[0]), str) and bool(_VOCABULARY.search(spelled(path[0]))))
+        for path in paths
+    )
+    return known * 2 > len(paths) or (known > 0 and vocabulary.load(request) is None)
+
+
+def describes_model(request: Request) -> bool:
+    """The stricter test for a file that nobody named."""
+    settings = islice(leaves(request.document or {}), 10 * SAMPLED_ENTRIES)
+    kinds = (kind_of(name_of(path)) for path, _ in settings)
+    return any(kind in ("layers", "width", "computes", "family") for kind in kinds) and is_config(request)
+
+
+def named_vocabularies(
+    settings: Mapping[str, Any], config: Source
+) -> tuple[tuple[Vocabulary, ...], list[Finding | Skipped]]:
+    found: dict[tuple[str, str], Vocabulary] = {}
+    remarks: list[Finding | Skipped] = []
+    for name, text, is_vocabulary in _paths(settings):
+        source = _locate(text, config)
+        if source is None:
+            if is_path(text):
+                remarks.append(Skipped(f"the vocabulary at {text} ({name} in {config})", "it was not found"))
+        elif source.is_dir() or is_vocabulary:
+            read = find_in_folder(source) if source.is_dir() else read_file(source)
+            found.update({(os.path.realpath(each.path), each.name): each for each in read})
+    return tuple(found.values()), remarks
+
+
+def _paths(settings: Mapping[str, Any]) -> Iterator[tuple[str, str, bool]]:
+    for path, written in leaves(settings):
+        value = resolved(settings, path, written)
+        name = spelled("_".join(path[-2:] if path[-1] in ("path", "file", "dir", "root") else path[-1:]))
+        if not isinstance(value, str) or not value or is_open(value) or _NOT_INPUT.search(name):
+            continue
+        if _VOCABULARY.search(name) and not name.endswith(("type", "class", "mode")):
+            yield ".".join(path), value, True
+        elif _DATA.search(name):
+            yield ".".join(path), value, False
+
+
+def _locate(text: str, config: Source) -> Source | None:
+    """From the working folder, or else from the config's own or one above it."""
+    homes = [os.path.join(config.parent.path, *[os.pardir] * level) for level in range(MAX_LEVELS_UP)]
+    # fairseq lists the shards of its data as `a:b`.
+    for path in dict.fromkeys((text, text.split(os.pathsep)[0])):
+        for home in (os.curdir, *homes) if path and "\0" not in path else ():
+            source = Source(os.path.normpath(os.path.join(home, os.path.expanduser(path))))
+            if source.is_file() or source.is_dir():
+                return source
+    return None
