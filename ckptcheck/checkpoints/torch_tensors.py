@@ -64,8 +64,8 @@ class TensorReader:
         self._source = source
         self._storages = storages
         self._builders: dict[Global, _Builder | None] = {}
-        # Layers repeat, so most layouts have been seen before.
-        self._reaches: dict[tuple[Shape, Shape], int] = {}
+        # Layers repeat, and the graph shares their shapes and strides. It outlives this reader.
+        self._views: dict[tuple[int, int], tuple[Shape, Shape, int]] = {}
 
     def tensor(self, node: Any) -> Tensor | None:
         """None where `node` is not a tensor."""
@@ -88,12 +88,10 @@ class TensorReader:
         dtype = dtype or STORAGE_DTYPES[reference.id[1].name]
         if len(reference.id) > 5 and reference.id[5] is not None:
             offset += reference.id[5][1]  # A view of a storage, which early releases saved.
-        if type(shape) is not tuple or type(strides) is not tuple or not _all_ints(shape + strides):
-            shape, strides = _shape(shape), _shape(strides)
-        reach = self._reaches.get((shape, strides))
-        if reach is None:
-            steps = zip(_shape(shape), _shape(strides), strict=True)
-            reach = self._reaches[shape, strides] = 1 + sum((n - 1) * step for n, step in steps)
+        identity = id(shape), id(strides)
+        shape, strides, reach = self._views.get(identity) or self._views.setdefault(
+            identity, _view(shape, strides)
+        )
         fits = type(offset) is int and 0 <= offset <= storage.size // ITEM_BYTES.get(dtype, 1) - reach
         if not fits and 0 not in shape and "x" not in dtype[5:]:  # quint4x2 packs two values in a byte.
             raise broken(self._source, "is damaged: a tensor reaches past the end of its storage")
@@ -124,8 +122,10 @@ class TensorReader:
         return Tensor(parts, self._inner(args[0]).dtype, layout="nested", origin=node)
 
 
-def _all_ints(numbers: tuple[Any, ...]) -> bool:
-    return _JUST_INT.issuperset(map(type, numbers))
+def _view(shape: Any, strides: Any) -> tuple[Shape, Shape, int]:
+    """With the number of elements that it reaches over."""
+    sizes, steps = _shape(shape), _shape(strides)
+    return sizes, steps, 1 + sum((size - 1) * step for size, step in zip(sizes, steps, strict=True))
 
 
 def _shape(node: Any) -> Shape:
@@ -171,7 +171,6 @@ def _lazy(_: TensorReader, node: Call, __: Any) -> Tensor:
 
 
 _Builder = Callable[[TensorReader, Call, Any], Tensor | None]
-_JUST_INT = frozenset([int])
 _BUILDERS: dict[str, _Builder] = {
     "_rebuild_tensor": TensorReader._dense,
     "_rebuild_tensor_v2": TensorReader._dense,

@@ -20,6 +20,7 @@ ROLE_WORDS = {
 WORD_ROLES = ("tokens", "source", "target")
 
 _TABLE = re.compile(r"emb|^(wte|wpe|lut|lookup|lookup_table|shared|position_enc)$", re.I)
+_MAY_BE_TABLE = re.compile(r"[eE]mb|EMB|w[tp]e|lut|lookup|shared|position")
 _NOT_TABLE = re.compile(
     r"proj|norm|patch|time|linear|dense|mapping|transform|rotary|_out$|unemb|relative|^rel_", re.I
 )
@@ -54,7 +55,9 @@ def words(name: str) -> list[str]:
 
 
 def guess_embeddings(tensors: Mapping[str, Tensor]) -> list[Embedding]:
-    likely = (name for name, tensor in tensors.items() if len(tensor.shape) == 2)
+    likely = (
+        name for name, tensor in tensors.items() if len(tensor.shape) == 2 and _MAY_BE_TABLE.search(name)
+    )
     roles = {name: role for name in likely if (role := _role(name))}
     if not any(role in WORD_ROLES for role in roles.values()) and (first := _opening_table(tensors)):
         roles[first] = "tokens"

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ckptcheck.pickles.graph import NO_STATE, Call, Global, OldText, Persistent
+from ckptcheck.pickles.tensor_shortcut import TensorShortcut
 
 MAX_PICKLE_BYTES = 256 << 20
 MAX_KEY_PARTS = 64
@@ -77,6 +78,7 @@ class _Machine:
         self.routine: set[Global] = set()
         self.calls: list[Call] = []
         self.persistent: list[Persistent] = []
+        self.shortcut = TensorShortcut(self.memo, self.routine, self.persistent)
 
     def result(self, root: Any) -> Pickle:
         found = tuple(self.globals.values())
@@ -85,16 +87,23 @@ class _Machine:
     def run(self) -> Any:  # noqa: C901
         """The instructions that make up a tensor are inline, commonest first; the rest are in `_STEPS`."""
         data, at, stack, marks, memo = self.data, self.position, self.stack, self.marks, self.memo
-        push, routine = stack.append, self.routine
+        push, routine, take_tensor = stack.append, self.routine, self.shortcut.take
         try:
             while True:
                 code = data[at]
                 if code == 0x72:  # LONG_BINPUT
-                    memo[_U32(data, at + 1)[0]] = stack[-1]
+                    slot = _U32(data, at + 1)[0]
+                    if slot in memo:
+                        self.shortcut.forget()
+                    memo[slot] = stack[-1]
                     at += 5
-                elif code == 0x68:  # BINGET
-                    push(memo[data[at + 1]])
-                    at += 2
+                elif code in (0x68, 0x6A):  # BINGET, LONG_BINGET
+                    value = memo[data[at + 1] if code == 0x68 else _U32(data, at + 1)[0]]
+                    if type(value) is Global and value in routine and (taken := take_tensor(data, at)):
+                        value, at = taken
+                    else:
+                        at += 2 if code == 0x68 else 5
+                    push(value)
                 elif code == 0x4B:  # BININT1
                     push(data[at + 1])
                     at += 2
@@ -193,6 +202,8 @@ class _Machine:
         return reference
 
     def remember(self, index: int) -> None:
+        if index in self.memo:
+            self.shortcut.forget()
         self.memo[index] = self.stack[-1]
 
     def append(self, items: list[Any]) -> None:
@@ -313,7 +324,6 @@ _MAKERS: dict[bytes, Callable[[_Machine], Any]] = {
     op.TUPLE3: lambda m: tuple(m.last(3)),
     op.DUP: lambda m: m.stack[-1],
     op.GET: lambda m: m.memo[_decimal(m.line())],
-    op.LONG_BINGET: lambda m: m.memo[m.number(4)],
     op.GLOBAL: lambda m: m.named(_text(m.line()), _text(m.line())),
     op.STACK_GLOBAL: lambda m: m.named(*m.last(2)),
     op.NEWOBJ: lambda m: m.call(*m.last(2), creates=True),

@@ -11,7 +11,7 @@ from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.target import Target
 from ckptcheck.records.wording import count, evidence, listing, shape_text
 from ckptcheck.rules.matching import Match
-from ckptcheck.rules.renaming import edit_between
+from ckptcheck.rules.renaming import substitutions
 
 
 def nothing_loads(checkpoint: Checkpoint, target: Target, match: Match) -> Finding | None:
@@ -148,8 +148,7 @@ def _allow_advice(names: Sequence[str], side: Mapping[str, Tensor], fate: str) -
 
 def _edits(renamed: Mapping[str, str]) -> list[str]:
     """Each distinct edit in words, commonest first."""
-    edits = Counter(edit_between(tuple(a.split(".")), tuple(b.split(".")))[:2] for a, b in renamed.items())
-    return [_edit_text(".".join(was), ".".join(now)) for (was, now), _ in edits.most_common()]
+    return [_edit_text(*edit) for edit, _ in Counter(substitutions(renamed)).most_common()]
 
 
 def _edit_text(was: str, now: str) -> str:

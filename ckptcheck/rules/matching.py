@@ -33,7 +33,9 @@ class Match:
 
     def reshaped(self) -> list[str]:
         """The old names of the pairs whose shapes keep them from loading."""
-        return [name for name, other in self.pairs.items() if not _fits(self.old[name], self.new[other])]
+        old, new = self.old, self.new
+        differing = (pair for pair in self.pairs.items() if old[pair[0]].shape != new[pair[1]].shape)
+        return [name for name, other in differing if not _is_adapted(old[name], new[other])]
 
 
 def match_tensors(framework: Framework, target: Target, globs: Sequence[str]) -> Match:
@@ -62,9 +64,9 @@ def match_tensors(framework: Framework, target: Target, globs: Sequence[str]) ->
     return match
 
 
-def _fits(old: Tensor, new: Tensor) -> bool:
+def _is_adapted(old: Tensor, new: Tensor) -> bool:
     # torch loads a vector of one element into a scalar.
-    return old.shape == new.shape or new.layout == "lazy" or (old.shape == (1,) and not new.shape)
+    return new.layout == "lazy" or (old.shape == (1,) and not new.shape)
 
 
 def _accepted_old_names(old: Mapping[str, Tensor], new: Mapping[str, Tensor]) -> dict[str, str]:

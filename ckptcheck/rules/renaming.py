@@ -44,6 +44,8 @@ def find_renaming(old: Mapping[str, Tensor], new: Mapping[str, Tensor]) -> dict[
     """Old name to new name, in the checkpoint's order. Where the choice is ambiguous there is no entry."""
     if old.keys() <= new.keys() or new.keys() <= old.keys():
         return {}
+    if (renamed := _one_substitution(old, new)) is not None:
+        return renamed
     old_names, new_names = _unwrapped(old), _unwrapped(new)
     pairs = {parts: parts for parts in old_names if parts in new_names}
     if len(pairs) < min(len(old_names), len(new_names)):
@@ -53,8 +55,35 @@ def find_renaming(old: Mapping[str, Tensor], new: Mapping[str, Tensor]) -> dict[
         taken = set(shifted.values())
         pairs = {parts: parts for parts in pairs if parts not in taken} | shifted
         pairs |= _edited(old_shapes, new_shapes, pairs)
-    renamed = ((name, new_names[pairs[parts]]) for parts, name in old_names.items() if parts in pairs)
-    return {name: other for name, other in renamed if name != other}
+    named = ((name, new_names[pairs[parts]]) for parts, name in old_names.items() if parts in pairs)
+    return {name: other for name, other in named if name != other}
+
+
+def substitutions(renamed: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """For each pair of names, the dotted parts that went and those that came."""
+    was = now = ""
+    for name, other in renamed.items():
+        if _substituted(name, was, now) != other:
+            edit = edit_between(tuple(name.split(".")), tuple(other.split(".")))
+            was, now = ".".join(edit.old), ".".join(edit.new)
+        yield was, now
+
+
+def _substituted(name: str, was: str, now: str) -> str:
+    return f".{name}.".replace(f".{was}." if was else ".", f".{now}." if now else ".", 1)[1:-1]
+
+
+def _one_substitution(old: Mapping[str, Tensor], new: Mapping[str, Tensor]) -> dict[str, str] | None:
+    """The commonest case needs no search: one edit turns every name into the model's, shapes and all."""
+    if len(old) != len(new) or not old.keys().isdisjoint(new):
+        return None
+    first = next(iter(old))
+    was, now = next(substitutions({first: next(iter(new))}))
+    renamed = {name: _substituted(name, was, now) for name in old}
+    fits = set(renamed.values()) == new.keys() and all(
+        old[a].shape == new[b].shape for a, b in renamed.items()
+    )
+    return renamed if fits and len(old) > 2 else None
 
 
 def _unwrapped(names: Iterable[str]) -> dict[Parts, str]:

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ckptcheck.pickles.reader import BadPickle, parse
+from ckptcheck.pickles.tensor_shortcut import TensorShortcut
 from ckptcheck.pickles.values import plain
 from ckptcheck.pickles.writer import dump
 from tests.models import LanguageModel
@@ -71,6 +72,29 @@ def test_torch_loads_an_equal_checkpoint_from_the_rewritten_graph(protocol):
     assert copy["model"]._metadata == saved["model"]._metadata
     assert copy["whole"].lm_head.weight is copy["whole"].embed_tokens.weight
     assert {name: copy[name] for name in (*extras, "best")} == {**extras, "best": 0.5}
+
+
+def test_the_shortcut_for_tensors_builds_what_the_machine_would(monkeypatch):
+    weights = LanguageModel(depth=9, inner=300).state_dict()
+    weights |= {
+        "conv": torch.zeros(2, 3, 4, 5),
+        "tied": weights["lm_head.weight"],
+        "again": weights["lm_head.bias"][1:],
+    }
+    torch.save(weights, "m.pt")
+    data = zipfile.ZipFile("m.pt").read("m/data.pkl")
+    taken, take = [], TensorShortcut.take
+    monkeypatch.setattr(TensorShortcut, "take", lambda *a: taken.append(take(*a)) or taken[-1])
+    quick = parse(data)
+    monkeypatch.setattr(TensorShortcut, "take", lambda *a: None)
+    slow = parse(data)
+
+    def spelled(found):
+        return [(n, t.name, repr(t.args[0].id), repr(t.args[1:])) for n, t in found.root.entries.items()]
+
+    assert sum(map(bool, taken)) > 30
+    assert spelled(quick) == spelled(slow)
+    assert len(quick.persistent) == len(slow.persistent)
 
 
 def test_settings_of_any_class_read_as_plain_values():
