@@ -33,9 +33,11 @@ class Differences(NamedTuple):
 
 def diff(checkpoint: str, target: str, options: DiffOptions) -> Report:
     def check(log: Log) -> None:
+        if options.world_size is not None and not options.resume:
+            raise CannotCheck("--world-size counts the ranks that will resume; pass --resume with it")
         old = open_checkpoint(checkpoint, options.key, log)
         before = len(log.checked)
-        compare(old, load_target(target, old, options), options, log)
+        log.add(*compare(old, load_target(target, old, options), options, log).framework.bystanders())
         if len(log.checked) == before and not log.has_errors:
             raise CannotCheck(f"nothing in {target} could be set against {checkpoint}")
 
@@ -68,6 +70,11 @@ def compare(checkpoint: Checkpoint, target: Target, options: DiffOptions, log: L
 
         check_settings(framework, target, match, log, first)
     log.add(*keys.allowed_keys(checkpoint, match))
+    if options.resume:
+        from ckptcheck.checks.resume import check_resume
+
+        weights_fit = not any(finding.severity == "error" for finding in log.findings[first:])
+        check_resume(checkpoint, target, match if weights_fit else None, options.world_size, log)
     return Differences(framework, match, pairings)
 
 

@@ -55,6 +55,12 @@ def _flags(_context: click.Context, _parameter: click.Parameter, words: tuple[st
 base_option = click.option(
     "--base", metavar="CKPT", type=PATH, help="The model that CKPT, an adapter, goes on top of."
 )
+resume_option = click.option(
+    "--resume", is_flag=True, help="The optimizer's and the scheduler's state must fit as well."
+)
+world_size_option = click.option(
+    "--world-size", metavar="N", type=click.IntRange(1), help="With --resume, the number of ranks."
+)
 python_option = click.option(
     "--python", type=PATH, help="The interpreter that has the model's framework.  [default: ckptcheck's own]"
 )
@@ -84,6 +90,7 @@ def target_options(command: _Command) -> _Command:
 
 def diff_options(command: _Command) -> _Command:
     """Each is named as its field of `DiffOptions`."""
-    for option in reversed((key_option, old_vocab_option, allow_option, base_option, target_options)):
+    own = (key_option, old_vocab_option, allow_option, base_option, resume_option, world_size_option)
+    for option in reversed((*own, target_options)):
         command = option(command)
     return command

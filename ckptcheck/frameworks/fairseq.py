@@ -10,7 +10,7 @@ from typing import Any
 
 from ckptcheck.frameworks.general import Framework
 from ckptcheck.records.checkpoint import Checkpoint
-from ckptcheck.records.findings import Fix
+from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.settings import setting
 from ckptcheck.records.vocabulary import Embedding, Pairing, PositionLimit, Vocabulary
 from ckptcheck.records.wording import command
@@ -148,6 +148,17 @@ class Fairseq(Framework):
             if name.startswith(side) and name.endswith("embed_positions.weight") and tensor.shape
         ]
         return PositionLimit(*min(limits), dropped_in) if limits else None
+
+    def bystanders(self) -> Iterator[Finding]:
+        last = self.checkpoint.folder.child("checkpoint_last.pt")
+        if self.checkpoint.source.name != last.name and last.is_file():
+            yield Finding(
+                "stale-file",
+                "note",
+                f"{last} lies beside the checkpoint; fairseq restores it first if that folder is used again",
+                last.path,
+                fixes=(Fix("Give the new run a --save-dir of its own"),),
+            )
 
     def reuse_advice(self, pairing: Pairing, pairings: Sequence[Pairing]) -> tuple[Fix, ...]:
         new = pairing.new

@@ -8,7 +8,7 @@ from typing import Any
 
 from ckptcheck.frameworks.embedding_names import guess_embeddings
 from ckptcheck.records.checkpoint import Checkpoint
-from ckptcheck.records.findings import Fix
+from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.settings import leaves
 from ckptcheck.records.vocabulary import Embedding, Pairing, PositionLimit, Vocabulary
 
@@ -88,6 +88,10 @@ class Framework:
         """Whether the module fills in this tensor when the checkpoint lacks it."""
         module, _, leaf = name.rpartition(".")
         return leaf == "num_batches_tracked" and (self.checkpoint.versions or {}).get(module, 0) < 2
+
+    def bystanders(self) -> Iterator[Finding]:
+        """Notes on files beside the checkpoint that a run in its folder would restore instead."""
+        return iter(())
 
     def reuse_advice(self, pairing: Pairing, pairings: Sequence[Pairing]) -> tuple[Fix, ...]:
         """How to go on with the checkpoint as it is, when a vocabulary has changed."""
