@@ -17,6 +17,7 @@ from ckptcheck.records.wording import count, listing
 from ckptcheck.reports.report import Report
 from ckptcheck.rules import keys
 from ckptcheck.rules.dtypes import dtype_mismatches
+from ckptcheck.rules.frozen_order import rebuilt_vocabularies
 from ckptcheck.rules.matching import Match, match_tensors
 from ckptcheck.rules.shapes import shape_mismatches
 from ckptcheck.rules.vocabulary_fit import resized_embeddings
@@ -59,6 +60,7 @@ def compare(checkpoint: Checkpoint, target: Target, options: DiffOptions, log: L
         from ckptcheck.checks.embeddings import check_vocabularies
 
         pairings = check_vocabularies(framework, target, match, options.old_vocab, log)
+        log.add(*rebuilt_vocabularies(target, pairings, match, log.findings[first:]))
     if target.tensors is None:
         log.skip(
             "the other tensors", f"{target.path} does not describe them; give a class, a spec or a checkpoint"

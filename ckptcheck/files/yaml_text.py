@@ -24,9 +24,8 @@ def _untagged(loader: Any, _tag: str, node: yaml.Node) -> Any:
 
 _Loader.add_multi_constructor("", _untagged)
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _loader, node: node.value)
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+(\.\d*)?[eE][-+]?\d+$"), list("-+0123456789")
-)
+_EXPONENT = ("tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+(\.\d*)?[eE][-+]?\d+$"), list("-+0123456789"))
+_Loader.add_implicit_resolver(*_EXPONENT)
 
 
 def parse_yaml(text: str, max_nesting: int, max_nodes: int) -> Any:
@@ -60,3 +59,27 @@ def _measure(text: str, max_nesting: int, max_nodes: int) -> None:
             raise ValueError(f"it is past the limit of {max_nesting} levels of nesting")
         if nodes > max_nodes:
             raise ValueError(f"it is past the limit of {max_nodes} values, aliases expanded")
+
+
+class _Inline(dict[Any, Any]):
+    pass
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+_Dumper.add_implicit_resolver(*_EXPONENT)
+_Dumper.add_representer(list, lambda d, items: d.represent_sequence("tag:yaml.org,2002:seq", items, True))
+_Dumper.add_representer(_Inline, lambda d, table: d.represent_mapping("tag:yaml.org,2002:map", table, True))
+
+
+def write_yaml(table: dict[str, Any], inline_in: tuple[str, ...]) -> str:
+    """Lists take one line each, and so do the entries of the tables named by `inline_in`."""
+    compact = {
+        key: {name: _Inline(entry) if isinstance(entry, dict) else entry for name, entry in value.items()}
+        for key, value in table.items()
+        if key in inline_in and value
+    }
+    return yaml.dump(table | compact, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 20)

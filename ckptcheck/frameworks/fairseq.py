@@ -19,6 +19,11 @@ SPECIALS = {"bos": "<s>", "pad": "<pad>", "eos": "</s>", "unk": "<unk>"}
 DICTIONARY_NAME = re.compile(r"dict(?:\.(?P<language>.+))?\.txt")
 DATA_NAME = re.compile(r"(?P<split>.+?)(?:\.(?P<source>[^.-]+)-(?P<target>[^.]+)\.(?P<language>[^.]+))?\.idx")
 FILLER = re.compile(r"madeupword\d{4,}")
+# The settings that decide a run's dictionaries.
+TASK_SETTINGS = (
+    *("task", "source_lang", "target_lang", "langs", "lang_pairs", "lang_tok_style"),
+    *("encoder_langtok", "decoder_langtok", "add_lang_token"),
+)
 
 _Lookup = Callable[[str], Any]
 _TABLE = re.compile(r"(^|\.)(encoder|decoder)\.(\w+\.)?embed_tokens\.weight$")

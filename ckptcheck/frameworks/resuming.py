@@ -24,6 +24,11 @@ _FAMILY_NAMES = re.compile(r"adagrad|adadelta|rmsprop|sgd|adam(?!ax)")
 RATE_SETTINGS = ("lr", "learning_rate")
 STEP_LIMITS = ("max_steps", "max_update", "max_iters", "total_steps", "max_train_steps")
 EPOCH_LIMITS = ("max_epochs", "max_epoch", "num_train_epochs", "num_epochs", "n_epochs", "epochs")
+RESUME_SETTINGS = (
+    *(*RATE_SETTINGS, *STEP_LIMITS, *EPOCH_LIMITS, "optimizer", "optim", "criterion", "lr_scheduler"),
+    *("reset_optimizer", "reset_dataloader", "max_tokens", "batch_size"),
+    *("per_device_train_batch_size", "gradient_accumulation_steps"),
+)
 
 
 class Resume(NamedTuple):

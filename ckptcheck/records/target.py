@@ -17,6 +17,13 @@ class Loader(NamedTuple):
     name: str = "load_state_dict"
     stops_on_missing: bool = True
     stops_on_unexpected: bool = True
+    # Its repairs, as far as a spec can record them: a first part of names that it adds or removes, dotted
+    # parts that it replaces, and globs for the spare tensors that it drops on purpose.
+    prefix: str = ""
+    renames: Mapping[str, str] = {}
+    drops: tuple[str, ...] = ()
+    # What it does beyond those, which a spec must leave unchecked.
+    unrecorded: tuple[str, ...] = ()
 
 
 class Binding(NamedTuple):
@@ -49,6 +56,8 @@ class Target:
     stored_names: Mapping[str, str] = field(default_factory=dict)
     vocabularies: tuple[Vocabulary, ...] = ()
     bindings: tuple[Binding, ...] = ()
+    # By a vocabulary's path: whether its tokens still have the ids that a spec recorded.
+    kept_orders: Mapping[str, bool] = field(default_factory=dict)
     # Names for dimensions: a spec's sizes.
     sizes: Mapping[str, int] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
