@@ -1,0 +1,39 @@
+"""`launch` on a 200-line script and `check` on ten entries, each beside a single `diff`."""
+
+import shutil
+from pathlib import Path
+
+from benchmarks.measure import CKPTCHECK, Job, report, side_by_side
+
+FIXTURES = Path(__file__).resolve().parent.parent / "fixtures"
+
+
+def script(restore):
+    settings = [f"option_{number}={number}" for number in range(95)]
+    flags = [f"    --option-{number}=${{option_{number}}} \\" for number in range(95)]
+    start = ["#!/usr/bin/env bash", "set -euo pipefail", 'cd "$(dirname "$0")"', "out=runs"]
+    loop = ["for rate in 1e-3 1e-4 1e-5; do", '  mkdir -p "$out/$rate"', f"  torchrun train.py {restore} \\"]
+    return "\n".join(
+        [*start, *settings, *loop, *flags, '    --lr $rate --save-dir "$out/$rate"', "done", "", ""]
+    )
+
+
+def run(folder):
+    shutil.copytree(FIXTURES, folder, dirs_exist_ok=True)
+    shutil.copytree(
+        folder / "old-bin", folder / "dictionaries", ignore=shutil.ignore_patterns("*.bin", "*.idx")
+    )
+    for name, data in (("plain.sh", "dictionaries"), ("scan.sh", "old-bin")):
+        (folder / name).write_text(script(f"{data} --finetune-from-model old.pt"))
+    for number in range(10):
+        shutil.copy(folder / "old.pt", folder / f"{number}.pt")
+    entries = (f'[[diff]]\ncheckpoint = "{number}.pt"\ntarget = "old-bin"\n' for number in range(10))
+    (folder / "ckptcheck.toml").write_text("".join(entries))
+    jobs = {
+        "`launch`, a 200-line sweep": ["launch", folder / "plain.sh"],
+        "the same, with its data scanned": ["launch", folder / "scan.sh"],
+        "`check`, ten entries": ["check", "--config", folder / "ckptcheck.toml"],
+    }
+    single = Job([*CKPTCHECK, "diff", folder / "old.pt", folder / "old-bin"])
+    for name, words in jobs.items():
+        report(f"{name}; beside one `diff`", *side_by_side(Job([*CKPTCHECK, *words]), single), "2")
