@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 import os
-import shlex
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
 
+from ckptcheck.checks import gate_commands
 from ckptcheck.checks.answer import answer
 from ckptcheck.checks.gate_config import Entry, find_config, read_entries
-from ckptcheck.records.dataset import VocabOptions
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.findings import Finding, Log, Table
-from ckptcheck.records.target import DiffOptions
 from ckptcheck.records.wording import command, count, path_word
 from ckptcheck.reports.report import Report, judged
 from ckptcheck.reports.terminal import summary
-
-Settings = Mapping[str, Any]
 
 
 def check(config: str | None = None) -> Report:
@@ -28,7 +23,7 @@ def check(config: str | None = None) -> Report:
 
 
 def run_entry(entry: Entry) -> Report:
-    report = _COMMANDS[entry.command](entry.settings)
+    report = gate_commands.run(entry.command, entry.settings)
     if any(f.rule == "missing-file" and f.message == report.reason for f in report.findings):
         # A listed file that has gone is an answer. Only on the command line is it a slip of the user's.
         report = replace(report, reason=None, checked=(*report.checked, "that its files exist"))
@@ -81,76 +76,3 @@ def _seen_from_here(finding: Finding, entry: str, folder: str) -> Finding:
     is_local = finding.path is not None and "://" not in finding.path
     path = os.path.normpath(os.path.join(folder, finding.path or "")) if is_local else finding.path
     return replace(finding, path=path, fixes=tuple(fixes))
-
-
-def _path(settings: Settings, key: str) -> str | None:
-    return os.path.expanduser(settings[key]) if key in settings else None
-
-
-def _words(texts: list[str]) -> tuple[str, ...]:
-    """A list of words, or one text that holds them all."""
-    try:
-        return tuple(shlex.split(texts[0]) if len(texts) == 1 else texts)
-    except ValueError:
-        return tuple(texts)
-
-
-def _diff_options(settings: Settings) -> DiffOptions:
-    return DiffOptions(
-        key=settings.get("key"),
-        old_vocab=_path(settings, "old_vocab"),
-        allow=tuple(settings.get("allow", ())),
-        values=settings.get("values", False),
-        resume=settings.get("resume", False),
-        world_size=settings.get("world_size"),
-        base=_path(settings, "base"),
-        python=_path(settings, "python"),
-        model_class=settings.get("class"),
-        arguments=settings.get("arg", {}),
-        flags=_words(settings.get("flags", [])),
-    )
-
-
-def _inspect(settings: Settings) -> Report:
-    from ckptcheck.checks.inspect import inspect
-
-    return inspect(
-        os.path.expanduser(settings["checkpoint"]), settings.get("key"), settings.get("values", False)
-    )
-
-
-def _diff(settings: Settings) -> Report:
-    from ckptcheck.checks.diff import diff
-
-    checkpoint, target = (os.path.expanduser(settings[key]) for key in ("checkpoint", "target"))
-    return diff(checkpoint, target, _diff_options(settings))
-
-
-def _vocab(settings: Settings) -> Report:
-    from ckptcheck.checks.vocab import vocab
-
-    options = VocabOptions(
-        checkpoint=_path(settings, "checkpoint"),
-        key=settings.get("key"),
-        old_vocab=_path(settings, "old_vocab"),
-        fields={name: str(limit) for name, limit in settings.get("field", {}).items()},
-        dtype=settings.get("dtype"),
-    )
-    return vocab([os.path.expanduser(path) for path in settings["paths"]], options)
-
-
-def _launch(settings: Settings) -> Report:
-    from ckptcheck.checks.launch import LaunchOptions, launch
-
-    words = [*settings.get("command", ()), *settings.get("args", ())]
-    return launch(
-        _path(settings, "script"), words, LaunchOptions(_path(settings, "cwd"), _diff_options(settings))
-    )
-
-
-_COMMANDS: Mapping[str, Callable[[Settings], Report]] = {
-    "inspect": _inspect,
-    "diff": _diff,
-    "vocab": _vocab,
-    "launch": _launch,
-}

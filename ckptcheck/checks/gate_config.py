@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ckptcheck.checks.gate_commands import COMMANDS, COUNT, TEXT, TEXTS, Kind, keys_of
 from ckptcheck.files.locate import existing, nearest
 from ckptcheck.files.text import read_toml
 from ckptcheck.records.errors import CannotCheck
@@ -18,63 +19,11 @@ CONFIG_NAME = "ckptcheck.toml"
 VERSION = 1
 
 
-class Kind(NamedTuple):
-    wanted: str
-    holds: Callable[[Any], bool]
-
-
-def _is_texts(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(item, str) and "\0" not in item for item in value)
-
-
-TEXT = Kind("text in quotes", lambda value: _is_texts([value]) and value != "")
-TEXTS = Kind("a list of texts in quotes", _is_texts)
-SWITCH = Kind("true or false", lambda value: isinstance(value, bool))
-COUNT = Kind("a whole number above 0", lambda value: type(value) is int and value > 0)
-TABLE = Kind("a table such as { name = 1 }", lambda value: isinstance(value, dict))
-LIMITS = Kind(
-    'a table such as { labels = 5, tags = "tags.txt" }',
-    lambda value: isinstance(value, dict) and all(type(limit) in (int, str) for limit in value.values()),
-)
-
 _JUDGING = {
     "ignore": TEXTS,
     "fail_on": Kind('"error" or "warning"', lambda value: value in ("error", "warning")),
 }
 _SHARED = {"name": TEXT, **_JUDGING}
-_FITTING = {"key": TEXT, "old_vocab": TEXT, "allow": TEXTS, "python": TEXT}
-
-KEYS: Mapping[str, Mapping[str, Kind]] = {
-    "inspect": {"checkpoint": TEXT, "key": TEXT, "values": SWITCH},
-    "diff": {
-        "checkpoint": TEXT,
-        "target": TEXT,
-        **_FITTING,
-        "values": SWITCH,
-        "resume": SWITCH,
-        "world_size": COUNT,
-        "base": TEXT,
-        "class": TEXT,
-        "arg": TABLE,
-        "flags": TEXTS,
-    },
-    "vocab": {
-        "paths": TEXTS,
-        "checkpoint": TEXT,
-        "key": TEXT,
-        "old_vocab": TEXT,
-        "field": LIMITS,
-        "dtype": TEXT,
-    },
-    "launch": {"script": TEXT, "args": TEXTS, "command": TEXTS, "cwd": TEXT, **_FITTING},
-}
-# An entry needs exactly one key of each group.
-_REQUIRED: Mapping[str, list[tuple[str, ...]]] = {
-    "inspect": [("checkpoint",)],
-    "diff": [("checkpoint",), ("target",)],
-    "vocab": [("paths",)],
-    "launch": [("script", "command")],
-}
 
 
 class Entry(NamedTuple):
@@ -108,12 +57,12 @@ def read_entries(path: str) -> list[Entry]:
     version = table.get("version", VERSION)
     if version != VERSION or type(version) is not int:
         raise CannotCheck(f"{path} has version {version!r}, and this ckptcheck reads version {VERSION}")
-    lists = {name: Kind(f"tables headed [[{name}]]", _is_tables) for name in KEYS}
+    lists = {name: Kind(f"tables headed [[{name}]]", _is_tables) for name in COMMANDS}
     top = _valid(table, {"version": COUNT, **_JUDGING, **lists}, path)
     entries = [
         _entry(command, given, top, f"{path}: [[{command}]] number {place}")
         for command in top
-        if command in KEYS
+        if command in COMMANDS
         for place, given in enumerate(top[command], 1)
     ]
     if not entries:
@@ -137,9 +86,9 @@ def _is_tables(value: Any) -> bool:
 
 
 def _entry(command: str, given: Mapping[str, Any], top: Mapping[str, Any], where: str) -> Entry:
-    settings = _valid(given, {**KEYS[command], **_SHARED}, where)
+    settings = _valid(given, {**keys_of(command), **_SHARED}, where)
     subjects: list[str] = []
-    for group in _REQUIRED[command]:
+    for group in COMMANDS[command].required:
         values = [settings[key] for key in group if settings.get(key)]
         if len(values) != 1:
             raise CannotCheck(f"{where} needs {' or '.join(group)}{', not both' if values else ''}")
@@ -163,7 +112,7 @@ def _valid(given: Mapping[str, Any], kinds: Mapping[str, Kind], where: str) -> d
             raise CannotCheck(f"{where} has the unknown key {spelled}; {advice}")
         if key in settings:
             raise CannotCheck(f"{where} has {key} twice")
-        settings[key] = [value] if kinds[key] is TEXTS and isinstance(value, str) else value
+        settings[key] = [value] if kinds[key].holds is TEXTS.holds and isinstance(value, str) else value
         if not kinds[key].holds(settings[key]):
             raise CannotCheck(f"{where}: {spelled} must be {kinds[key].wanted}")
     for rule in (rule for rule in settings.get("ignore", ()) if rule not in RULES):

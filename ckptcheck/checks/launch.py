@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ckptcheck.checks.answer import answer
 from ckptcheck.checks.launch_fit import Fitter
 from ckptcheck.checks.launch_paths import Presences, at, unlock
 from ckptcheck.files.locate import existing
-from ckptcheck.frameworks.restore_flags import ANY_PROGRAM, CONFIG_SUFFIXES
+from ckptcheck.frameworks.restore_flags import ANY_PROGRAM, CONFIG_SUFFIXES, STARTS_AFRESH
 from ckptcheck.launch.disk import shown
 from ckptcheck.launch.plan import Plan
 from ckptcheck.launch.reader import plan_command, plan_file
@@ -25,13 +25,19 @@ from ckptcheck.reports.report import Report
 class LaunchOptions:
     # The folder that it is started from. Without one, the script's own is tried as well.
     cwd: str | None = None
-    diff: DiffOptions = field(default_factory=DiffOptions)
+    # These are as in `DiffOptions`. The number of ranks is otherwise the launcher's.
+    key: str | None = None
+    old_vocab: str | None = None
+    allow: tuple[str, ...] = ()
+    world_size: int | None = None
 
 
 def launch(script: str | None, words: Sequence[str] = (), options: LaunchOptions | None = None) -> Report:
     """Check a script or config with its arguments or, where `script` is None, the command in `words`."""
     chosen = options or LaunchOptions()
-    return answer(lambda log: _check(make_plan(script, words, chosen.cwd, log), chosen.diff, log))
+    shared = {name: value for name, value in vars(chosen).items() if name != "cwd"}
+    fitting = DiffOptions(**shared, build=False)
+    return answer(lambda log: _check(make_plan(script, words, chosen.cwd, log), fitting, log))
 
 
 def make_plan(script: str | None, words: Sequence[str], cwd: str | None, log: Log) -> Plan:
@@ -68,6 +74,12 @@ def _check(plan: Plan, options: DiffOptions, log: Log) -> None:
         earlier, unsure = plan.jobs[max(0, place - 200) : place], job.command.depends_on
         present = [need for need in job.needs if presences.is_there(need, job.folder, earlier, unsure)]
         fitter.check(job, present, earlier)
+        for option in job.keywords:
+            log.check(f"that {option.flag} {option.text} is a keyword, and not a path")
+            if option.text.lower() not in STARTS_AFRESH:
+                log.skip(
+                    f"what {option.flag} {option.text} restores", "the script picks it; use ckptcheck run"
+                )
         if job.is_first_run:
             log.check(f"that {job.label} is a first run, with nothing of its own to resume")
         if job.trainer is not ANY_PROGRAM or job.needs:

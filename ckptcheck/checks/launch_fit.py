@@ -8,11 +8,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from ckptcheck.checks.launch_leftovers import as_leftover, left_by_earlier, overridden
-from ckptcheck.checks.launch_paths import at, described
-from ckptcheck.checks.launch_targets import comparisons
+from ckptcheck.checks.diff import compare
+from ckptcheck.checks.launch_doubts import resumes, weighed
+from ckptcheck.checks.launch_leftovers import as_leftover, left_by_earlier, other_fusion, overridden
+from ckptcheck.checks.launch_paths import at
+from ckptcheck.checks.launch_targets import target_of
 from ckptcheck.checks.opening import open_checkpoint
-from ckptcheck.frameworks.restore_flags import ANY_PROGRAM, INERT_FLAGS
+from ckptcheck.frameworks.restore_flags import ANY_PROGRAM, CHECKPOINT_SUFFIXES, INERT_FLAGS
 from ckptcheck.launch.disk import shown
 from ckptcheck.launch.job import Job, Need
 from ckptcheck.launch.options import plain
@@ -27,6 +29,7 @@ MAX_SCANNED_BYTES = 256 << 20
 MAX_COMPARISONS = 200
 
 _RESTORES = ("weights", "resume", "part", "adapter")
+_DIFF_ADVICE = r"describe them|is partial|the target|as the target"
 
 
 class Fitter:
@@ -34,7 +37,7 @@ class Fitter:
         self._options, self._log = options, log
         self._opened: dict[str, tuple[Checkpoint | None, list[Finding]]] = {}
         self._done: set[object] = set()
-        self._compared = self._answers = 0
+        self._compared = 0
         self._reported: set[object] = set()
 
     def check(self, job: Job, present: Sequence[Need], earlier: Sequence[Job]) -> None:
@@ -47,7 +50,7 @@ class Fitter:
             if need.role == "data" and all(fits):
                 self._data(job, need)
             elif need.role not in _RESTORES:
-                self._log.check(f"{shown(need.path)} exists")
+                self._report(job, need, self._whole(need))
 
     def open(self, need: Need) -> Checkpoint | None:
         path = shown(need.found.path)
@@ -72,7 +75,7 @@ class Fitter:
         )
         if checkpoint is None:
             self._log.check(f"{path} exists")
-        elif (key := (path, need.role, inputs, flags)) not in self._done:
+        elif (key := (path, need.role, inputs, flags, job.command.ranks)) not in self._done:
             self._done.add(key)
             findings += self._compare(job, need, checkpoint, present)
             if need.implicit:
@@ -88,14 +91,40 @@ class Fitter:
         if self._compared > MAX_COMPARISONS:
             self._log.skip("whether the later restores fit", f"the limit is {MAX_COMPARISONS} different ones")
             return []
-        findings: list[Finding] = []
-        before = self._answers
-        what = f"whether {checkpoint.path} fits the model"
-        for comparison in comparisons(job, need, checkpoint, present, self._options, self.open):
-            findings += self._attempt(what, comparison)
-        if self._answers == before and not findings:
-            self._log.skip(what, f"nothing beside {described(need)} describes it; use ckptcheck diff, or run")
-        return findings
+
+        def fit(log: Log) -> None:
+            ranks = self._options.world_size or job.command.ranks
+            options = replace(self._options, resume=resumes(job, need, checkpoint), world_size=ranks)
+            target = target_of(job, need, checkpoint, present, self.open)
+            compare(checkpoint, target, options, log)
+            if target.tensors is None or target.partial:
+                # What `diff` advises for these is another target, and launch takes none.
+                log.skipped = [skip for skip in log.skipped if not re.search(_DIFF_ADVICE, skip.why)]
+                why = "launch builds no model; use ckptcheck diff with its class, or ckptcheck run"
+                what = (
+                    "the model's own tensors" if target.tensors is None else "the head that the script builds"
+                )
+                log.skip(f"{what} against {checkpoint.path}", why)
+
+        findings = self._attempt(f"whether {checkpoint.path} fits the model", fit)
+        fusion = other_fusion(job, checkpoint) if need.role != "part" else []
+        return [*fusion, *(weighed(job, need, finding) for finding in findings)]
+
+    def _whole(self, need: Need) -> list[Finding]:
+        """For a shard or an optimizer's file, which is no model by itself."""
+        path, own = shown(need.found.path), Log()
+        if ("file", path) in self._done or (need.role == "config" and not need.word.spot.content):
+            return []
+        self._done.add(("file", path))
+        if path.endswith(CHECKPOINT_SUFFIXES):
+            try:
+                open_checkpoint(path, None, own)
+            except Fault as fault:
+                own.add(fault.finding)
+            except (CannotCheck, OSError):
+                pass
+        self._log.check(f"{path} is whole" if own.checked else f"{path} exists")
+        return [finding for finding in own.findings if finding.rule in ("broken-file", "unsafe-pickle")]
 
     def _data(self, job: Job, need: Need) -> None:
         path = shown(need.found.path)
@@ -122,7 +151,6 @@ class Fitter:
             own.add(fault.finding)
         except (CannotCheck, OSError) as obstacle:
             own.skip(what, str(obstacle))
-        self._answers += len(own.checked)
         self._log.checked += own.checked
         self._log.skipped += own.skipped
         return own.findings

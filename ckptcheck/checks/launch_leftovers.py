@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from ckptcheck.frameworks.restore_flags import FAIRSEQ_MODEL_FLAGS, FAIRSEQ_PASSED_OVER
+from ckptcheck.frameworks.restore_flags import FAIRSEQ_FUSES, FAIRSEQ_MODEL_FLAGS, FAIRSEQ_PASSED_OVER
 from ckptcheck.launch.disk import shown
 from ckptcheck.launch.job import Job, Need
 from ckptcheck.launch.words import is_known, spelled
@@ -23,7 +23,8 @@ _OTHER_MODEL = (
 
 def as_leftover(job: Job, need: Need, findings: Sequence[Finding]) -> list[Finding]:
     """All that does not fit as one finding, since a new folder cures it all. Empty if the file fits."""
-    misfits = [f for rule in _OTHER_MODEL for f in findings if f.rule == rule and f.severity == "error"]
+    misfits = [f for rule in _OTHER_MODEL for f in findings if f.rule == rule and f.severity != "note"]
+    misfits.sort(key=lambda finding: finding.severity != "error")
     if not misfits:
         return []
     first, name = misfits[0], shown(need.path)
@@ -36,6 +37,23 @@ def as_leftover(job: Job, need: Need, findings: Sequence[Finding]) -> list[Findi
         fixes=(_new_folder(job),),
     )
     return [merged, *(f for f in findings if f not in misfits and f.rule != "resume-state")]
+
+
+def other_fusion(job: Job, checkpoint: Checkpoint) -> list[Finding]:
+    """The one flag that adds a whole frozen model, and that no other setting shows."""
+    saved, asked = setting(checkpoint.settings, FAIRSEQ_FUSES), job.options.get(FAIRSEQ_FUSES)
+    was, now = str(saved).lower() == "true", asked is not None and asked.text.lower() == "true"
+    if job.trainer.habit != "fairseq" or saved is None or was == now or (asked and not now):
+        return []
+    finding = Finding(
+        "setting-changed",
+        "error",
+        f"--{FAIRSEQ_FUSES} is {was} in the checkpoint and {now} in this run",
+        checkpoint.path,
+        data={"setting": FAIRSEQ_FUSES, "checkpoint": was, "target": now},
+        effect="loading would stop with 'please ensure that the architectures match'",
+    )
+    return [finding]
 
 
 def overridden(job: Job, need: Need, checkpoint: Checkpoint) -> list[Finding]:

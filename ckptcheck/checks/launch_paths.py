@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from ckptcheck.launch.disk import shown
 from ckptcheck.launch.job import Job, Need
@@ -87,7 +88,9 @@ class Presences:
         place = (need.word.spot.path, need.word.spot.line, need.flag, need.effect)
         # Files of one kind in a folder that is not there are one mistake too.
         home = os.path.dirname(path)
-        keys = [place] if os.path.isdir(home) else [place, (home, need.flag)]
+        keys: list[object] = [place] if os.path.isdir(home) else [place, (home, need.flag)]
+        # So is whatever lies below a folder that has been reported.
+        keys += [str(above) for above in Path(path).parents if str(above) in self._absent]
         if first := next((self._group[key] for key in keys if key in self._group), None):
             self._group[path] = first
             self._absent[first][2].append(shown(path))

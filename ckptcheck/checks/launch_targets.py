@@ -1,37 +1,102 @@
-"""What a command says about its model, as targets for `diff`. None of them imports a framework."""
+"""What a command says about its model, as a target for `diff`. No model is built for it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
-from ckptcheck.checks.diff import compare
+from ckptcheck.frameworks import framework_of
+from ckptcheck.frameworks.embedding_names import WORD_ROLES
+from ckptcheck.frameworks.restore_flags import ADAPTER_FLAGS
+from ckptcheck.frameworks.setting_names import kind_of, name_of
 from ckptcheck.launch.disk import shown
 from ckptcheck.launch.job import Job, Need
-from ckptcheck.records.checkpoint import Checkpoint
-from ckptcheck.records.findings import Log
+from ckptcheck.launch.settings import settings_of
+from ckptcheck.records.checkpoint import Checkpoint, Tensor
+from ckptcheck.records.findings import Skipped
+from ckptcheck.records.settings import leaves
 from ckptcheck.records.source import Source
-from ckptcheck.records.target import DiffOptions
+from ckptcheck.records.target import DiffOptions, Target
+from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.targets import vocabulary
 from ckptcheck.targets.request import Request
 
-Comparison = Callable[[Log], object]
+Opener = Callable[[Need], Checkpoint | None]
 
 
-def comparisons(
-    job: Job,
-    need: Need,
-    checkpoint: Checkpoint,
-    present: Sequence[Need],
-    options: DiffOptions,
-    opened: Callable[[Need], Checkpoint | None],
-) -> Iterator[Comparison]:
+def target_of(
+    job: Job, need: Need, checkpoint: Checkpoint, present: Sequence[Need], opened: Opener
+) -> Target:
+    if job.trainer.model_from == "folder":
+        return _from_folder(job, need, checkpoint, present, opened)
     roles = ("vocab", "data") if job.trainer.encoded_data else ("vocab",)
-    options = replace(options, resume=need.role == "resume")
-    for other in [other for other in present if other.role in roles][:1]:
+    named = next((found for role in roles if (found := [n for n in present if n.role == role])), [])
+    # The shards of one data set share their dictionaries.
+    vocabularies = _vocabularies(named[:1] if named and named[0].role == "data" else named, checkpoint)
+    # A model inside the model is built from its own settings.
+    settings = settings_of(job) if job.trainer.model_from == "flags" and need.role != "part" else {}
+    skip = Skipped(f"the settings that {_name(job)} leaves at their defaults", "launch builds no model")
+    remarks = (skip,) if settings and checkpoint.settings else ()
+    return Target(_name(job), "flags", vocabularies=vocabularies, settings=settings, remarks=remarks)
 
-        def run(log: Log, other: Need = other) -> None:
-            if target := vocabulary.load(Request(Source(shown(other.found.path)), checkpoint, options)):
-                compare(checkpoint, target, options, log)
 
-        yield run
+def _from_folder(
+    job: Job, need: Need, checkpoint: Checkpoint, present: Sequence[Need], opened: Opener
+) -> Target:
+    """The model is that of a folder with a config and a tokenizer; the flags only say how it is trained."""
+    start = next((other for other in present if other.role == "weights"), None)
+    tokenizers = [other for other in present if other.role == "vocab"]
+    if not job.of("vocab") and start and Source(start.found.path).is_dir():
+        tokenizers = [start]
+    target = Target(_name(job), "flags", vocabularies=_vocabularies(tokenizers, checkpoint))
+    if need.role == "weights":
+        return target
+    flags = {path[-1]: value for path, value in leaves(settings_of(job))}
+    run = {name: value for name, value in flags.items() if kind_of(name_of([name])) == "training"}
+    if "adapter_config" in checkpoint.companions:
+        shape = {saved: flags[name] for name, saved in ADAPTER_FLAGS.items() if name in flags}
+        return Target(_name(job), "flags", settings={**run, **shape} if need.role == "resume" else {})
+    model = opened(start) if start else None
+    if model is None or "adapter_config" in model.companions:
+        return replace(target, settings=run)
+    return replace(
+        target,
+        path=model.path,
+        tensors=_shared_tensors(checkpoint, model, job),
+        partial=True,
+        settings={**_fixed_settings(model.settings), **run},
+    )
+
+
+def _shared_tensors(checkpoint: Checkpoint, model: Checkpoint, job: Job) -> dict[str, Tensor] | None:
+    """The script picks the head and the dtype, and may add tokens, so only the rest must match."""
+    free = ("labels",) if job.resizes is False else ("labels", *WORD_ROLES)
+    tables = {name for e in framework_of(checkpoint).embeddings() if e.role in free for name in e.axes}
+    shared = {
+        name: tensor._replace(dtype="")
+        for name, tensor in model.tensors.items()
+        if (saved := checkpoint.tensors.get(name)) and name not in tables and "int" not in saved.dtype
+    }
+    return shared or None
+
+
+def _fixed_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: _fixed_settings(value) if isinstance(value, Mapping) else value
+        for name, value in settings.items()
+        if kind_of(name_of([name])) not in ("vocabulary", "labels", "training")
+    }
+
+
+def _vocabularies(needs: Sequence[Need], checkpoint: Checkpoint) -> tuple[Vocabulary, ...]:
+    paths = dict.fromkeys(shown(need.found.path) for need in needs)
+    targets = (vocabulary.load(Request(Source(path), checkpoint, DiffOptions())) for path in paths)
+    return tuple(each for target in targets if target for each in target.vocabularies)
+
+
+def _name(job: Job) -> str:
+    spot = job.command.words[0].spot
+    return spot.path or next(
+        (shown(need.path) for need in job.of("config") if not spot.content), "the command"
+    )

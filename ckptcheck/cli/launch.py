@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -26,16 +26,14 @@ class _Launch(click.Command):
 @key_option
 @old_vocab_option
 @allow_option
-@click.option("--python", type=PATH, help="Build the model in this interpreter. That imports the framework.")
+@click.option(
+    "--world-size",
+    metavar="N",
+    type=click.IntRange(1),
+    help="The number of ranks, if the launcher does not say.",
+)
 @reporting
-def command(
-    words: tuple[str, ...],
-    cwd: str | None,
-    old_vocab: str | None,
-    allow: tuple[str, ...],
-    key: str | None,
-    python: str | None,
-) -> Report:
+def command(words: tuple[str, ...], **given: Any) -> Report:
     """Will this training command find and fit what it restores? It is read, never executed.
 
     \b
@@ -45,11 +43,10 @@ def command(
       ckptcheck launch -- fairseq-train data-bin --restore-file old.pt
     """
     from ckptcheck.checks.launch import LaunchOptions, launch
-    from ckptcheck.records.target import DiffOptions
 
     if not words:
         raise click.UsageError("name a script or a config, or give a command after --")
-    options = LaunchOptions(cwd, DiffOptions(key=key, old_vocab=old_vocab, allow=allow, python=python))
+    options = LaunchOptions(**given)
     if click.get_current_context().meta[_AFTER_DASHES] == len(words):
         return launch(None, words, options)
     return launch(words[0], words[1:], options)

@@ -7,7 +7,7 @@ that ends in it, so `restore_file` also stands for `checkpoint.restore_file`.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 # weights: the model starts from them. resume: optimizer state comes too. part: a model inside the model.
@@ -46,6 +46,15 @@ class Trainer:
     habit: str = ""
     # Whether its data is ids, and not text.
     encoded_data: bool = False
+    # What decides the model: the flags and config, or the folder that it starts from.
+    model_from: Literal["flags", "folder"] = "flags"
+    short_flags: Mapping[str, str] = field(default_factory=dict)
+    # Whether a resume is known to go wrong without optimizer state.
+    needs_state: bool = False
+    # Whether the script has a training loop of its own, which may set the rate or the schedule again.
+    is_own_loop: bool = False
+    # Ends the advice to start from the weights alone.
+    weights_alone: str = ""
 
 
 def _each(names: str, flag: Flag) -> dict[str, Flag]:
@@ -62,6 +71,7 @@ KEYWORDS = frozenset(
     {"resume", "scratch", "auto", "last", "latest", "best", "hpc", "must", "allow", "never", "random"}
     | {"true", "false", "yes", "no", "none", "null", "nil"}
 )
+STARTS_AFRESH = frozenset({"scratch", "random", "never", "nil"})
 OFF = frozenset({"", "false", "none", "null", "no", "0"})
 CHECKPOINT_SUFFIXES = (".pt", ".pth", ".ckpt", ".bin", ".safetensors", ".pth.tar", ".gguf", ".nemo", ".npz")
 # What `init` takes for weights, and for the sign of a folder of encoded data.
@@ -124,11 +134,18 @@ COMMON_FLAGS = {
 }
 # Programs that only read a checkpoint, so `--checkpoint` cannot be where they save.
 READERS = r"eval|test|infer|predict|generate|sample|decode|translate|export|demo|serve"
+# With one of these, `--resume` only names the weights.
+EVALUATES = ("eval", "evaluate", "eval_only", "test_only")
+# Saved progress that a trainer goes on from even without its optimizer.
+PROGRESS_RECORDS = frozenset({"optimizer_history"})
+# Flags that decide an adapter's form, and their names in its config.
+ADAPTER_FLAGS = {"lora_r": "r", "lora_rank": "r", "lora_alpha": "lora_alpha"}
 
 FAIRSEQ_LAST = "checkpoint_last.pt"
 FAIRSEQ_RESETS = ("reset_optimizer", "reset_lr_scheduler", "reset_meters", "reset_dataloader")
 # Two runs that differ in one of these cannot share a checkpoint.
-FAIRSEQ_MODEL_FLAGS = ("arch|a", "pretrained")
+FAIRSEQ_FUSES = "pretrained"
+FAIRSEQ_MODEL_FLAGS = ("arch|a", FAIRSEQ_FUSES)
 # Starting points that a checkpoint in the save folder takes the place of.
 FAIRSEQ_PASSED_OVER = ("finetune_from_model", "continue_once")
 FAIRSEQ_DATA = Flag("data", joined_by=":,", always_path=True)
@@ -155,6 +172,8 @@ _FAIRSEQ_TRAIN = Trainer(
     ("checkpoint_best.pt", FAIRSEQ_LAST),
     "fairseq",
     encoded_data=True,
+    short_flags={"a": "arch", "s": "source_lang", "t": "target_lang"},
+    weights_alone=", with --finetune-from-model and a new --save-dir",
 )
 _FAIRSEQ_READ = Trainer(
     "fairseq",
@@ -178,6 +197,8 @@ STEP_FOLDER = r"checkpoint-(\d+)"
 FINDS_LAST_CHECKPOINT = "get_last_checkpoint"
 RESIZES_EMBEDDING = "resize_token_embeddings"
 LOADS_MODEL = "from_pretrained"
+LOADS_WEIGHTS = "load_state_dict"
+LOADS_LENIENTLY = r"strict\s*=\s*False|resize_|interpolate_pos|\.shape\s*[=!]="
 
 _TRAINER = Trainer(
     "the Trainer",
@@ -189,34 +210,37 @@ _TRAINER = Trainer(
     saves=("output_dir",),
     saved_names=_STEP_NAMES,
     habit="trainer",
+    model_from="folder",
+    needs_state=True,
+    weights_alone=": name the checkpoint as the model, with a new output_dir",
 )
-_LLAMA_FACTORY = Trainer(
-    "LLaMA-Factory",
-    r"llamafactory-cli|lmf|llamafactory\.\w+",
-    (("model_name_or_path", "finetuning_type"), ("model_name_or_path", "template")),
-    {
+_LLAMA_FACTORY = replace(
+    _TRAINER,
+    name="LLaMA-Factory",
+    programs=r"llamafactory-cli|lmf|llamafactory\.\w+",
+    signs=(("model_name_or_path", "finetuning_type"), ("model_name_or_path", "template")),
+    flags={
         **_HUB_FLAGS,
         "adapter_name_or_path": Flag("adapter", hub=True, joined_by=",", always_path=True),
         **_each("ref_model reward_model", Flag("file", hub=True, always_path=True)),
-        "dataset_dir": Flag("file", "may"),
     },
-    ("output_dir", "export_dir"),
-    saved_names=_STEP_NAMES,
-    habit="trainer-resuming",
+    saves=("output_dir", "export_dir"),
+    habit="llama-factory",
 )
-_AXOLOTL = Trainer(
-    "axolotl",
-    r"axolotl(\.cli\.\w+)?",
-    (("base_model", "datasets"), ("base_model", "sequence_len")),
-    {
+# Values of its `dataset_dir` that name no folder.
+LLAMA_FACTORY_REMOTE = ("ONLINE", "REMOTE:")
+_AXOLOTL = replace(
+    _TRAINER,
+    name="axolotl",
+    programs=r"axolotl(\.cli\.\w+)?",
+    signs=(("base_model", "datasets"), ("base_model", "sequence_len")),
+    flags={
         "base_model": _HUB_MODEL,
         "base_model_config": Flag("file", hub=True, always_path=True),
         "tokenizer_config": Flag("vocab", hub=True, always_path=True),
         "lora_model_dir": Flag("adapter", hub=True, always_path=True),
     },
-    ("output_dir",),
-    saved_names=_STEP_NAMES,
-    habit="trainer",
+    habit="axolotl",
 )
 _TORCHTUNE = Trainer(
     "torchtune",
@@ -228,7 +252,10 @@ _TORCHTUNE = Trainer(
     },
     ("checkpointer.output_dir", "output_dir"),
     habit="torchtune",
+    model_from="folder",
 )
+TORCHTUNE_STATE = "recipe_state.pt"
+TORCHTUNE_FOLDERS = (r"epoch_(\d+)", r"step_(\d+)")
 _LIGHTNING = Trainer(
     "Lightning",
     signs=(
@@ -240,6 +267,7 @@ _LIGHTNING = Trainer(
     flags={"ckpt_path": Flag("resume")},
     saves=("dirpath", "default_root_dir", "output_dir"),
     habit="lightning",
+    needs_state=True,
 )
 LIGHTNING_WEIGHTS_ONLY = ("validate", "test", "predict")
 
@@ -261,6 +289,7 @@ _RUN_FOLDER = Trainer(
     flags={"input_json": Flag("vocab", always_path=True), "input_label_h5": Flag("data")},
     saves=("checkpoint_path",),
     habit="run-folder",
+    is_own_loop=True,
     encoded_data=True,
 )
 
@@ -274,7 +303,7 @@ TRAINERS = (
     _LIGHTNING,
     _RUN_FOLDER,
 )
-ANY_PROGRAM = Trainer("the script", saves=OUTPUTS)
+ANY_PROGRAM = Trainer("the script", saves=OUTPUTS, is_own_loop=True)
 
 # Where the Hub's cache is: the first of these that is set, and the folder below it.
 HUB_CACHES = (

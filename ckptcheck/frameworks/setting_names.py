@@ -49,7 +49,8 @@ _TRAINING = _words(
     "cache fp16 bf16 fp32 amp precision dtype world distributed noise jitter aug augment crop optim "
     "optimizer adam sched scheduler criterion wandb version id ids implementation impl flash fused compile "
     "bucket buffer return every interval patience verbose debug offload parallel tp prob stochastic keep "
-    "print report workspace xformers kernels backend reward penalty regularization reg inference wrap"
+    "print report workspace xformers kernels backend reward penalty regularization reg inference wrap "
+    "reset"
 )
 _TRAINING_NAME = re.compile(
     r"^output_(attentions|hidden_states|router_logits|scores|past)$|^mask_(time|feature|channel|length)"

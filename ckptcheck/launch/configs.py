@@ -38,8 +38,10 @@ def add_config(path: str, options: Options, prefix: str = "", seen: set[str] | N
     whole = Spot(source.path, content, 0, len(content))
     for place, (keys, value) in enumerate(_leaves(document, ())):
         if place < MAX_KEYS:
-            word = Word("" if value is None else str(value), whole)
-            options.add(Option(prefix + ".".join(keys), word, isinstance(value, bool), keys), wins=False)
+            items = tuple(map(str, value)) if isinstance(value, list) else ()
+            word = Word(",".join(items) if value is None or isinstance(value, list) else str(value), whole)
+            option = Option(prefix + ".".join(keys), word, isinstance(value, bool), keys, items)
+            options.add(option, wins=False)
     for name, group in _inherited(document, options):
         parent = resolve(os.path.dirname(path), name)
         if os.path.isfile(parent):
@@ -73,9 +75,9 @@ def _leaves(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...]
         for key, inner in value.items():
             yield from _leaves(inner, (*keys, str(key)))
     elif isinstance(value, list):
-        yield keys, ",".join(str(item) for item in value if not isinstance(item, dict | list))
+        yield keys, [item for item in value if not isinstance(item, dict | list)]
     else:
-        yield keys, value
+        yield keys, None if value == {} else value
 
 
 def _inherited(document: Mapping[str, Any], options: Options) -> Iterator[tuple[str, str]]:

@@ -39,7 +39,8 @@ def training(job: Job) -> None:
         job.faults.append(
             (Finding("resume-state", "error", message, fixes=(fix,), effect=effect), clash.word)
         )
-    role: Role = "weights" if job.options.get("reset_optimizer") else "resume"
+    starts_afresh = job.options.get("reset_optimizer") and job.options.get("reset_dataloader")
+    role: Role = "weights" if starts_afresh else "resume"
     suffix = job.options.text("checkpoint_suffix") or ""
     last = os.path.join(job.save or "", FAIRSEQ_LAST.replace(".pt", suffix + ".pt"))
     if restore:

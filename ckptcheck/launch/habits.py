@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 
 from ckptcheck.frameworks import restore_flags as table
-from ckptcheck.frameworks.restore_flags import Flag
+from ckptcheck.frameworks.restore_flags import Flag, Role
 from ckptcheck.launch import fairseq_habits
 from ckptcheck.launch.disk import shown
 from ckptcheck.launch.job import Job, names_in
@@ -19,16 +19,14 @@ from ckptcheck.records.wording import command, path_word
 _MAX_SHARDS = 2000
 
 
-def latest_step(folder: str | None) -> str | None:
-    steps = {
-        int(match[1]): match[0]
-        for name in names_in(folder)
-        if (match := re.fullmatch(table.STEP_FOLDER, name))
-    }
+def latest_step(folder: str | None, pattern: str = table.STEP_FOLDER) -> str | None:
+    steps = {int(match[1]): match[0] for name in names_in(folder) if (match := re.fullmatch(pattern, name))}
     return os.path.join(folder, steps[max(steps)]) if folder and steps else None
 
 
 def _trainer(job: Job, resumes_unasked: bool = False) -> None:
+    if table.LOADS_MODEL in job.source_text:
+        job.resizes = table.RESIZES_EMBEDDING in job.source_text
     asked = job.take("resume_from_checkpoint")
     resumes_unasked = resumes_unasked or table.FINDS_LAST_CHECKPOINT in job.source_text
     resumes_unasked = resumes_unasked and not job.options.get("overwrite_output_dir")
@@ -50,6 +48,21 @@ def _trainer(job: Job, resumes_unasked: bool = False) -> None:
             job.needs.append(job.need(where, Flag("resume"), latest)._replace(implicit=not asked))
         else:
             job.is_first_run = is_known(job.save or "")
+    else:
+        job.is_first_run = job.save is not None and not job.options.unread
+
+
+def _llama_factory(job: Job) -> None:
+    _trainer(job, resumes_unasked=bool(job.options.get("do_train")))
+    job.resizes = bool(job.options.get("resize_vocab", "add_tokens", "add_special_tokens"))
+    data = job.take("dataset_dir")
+    if data and not data.text.startswith(table.LLAMA_FACTORY_REMOTE):
+        job.read(data, Flag("file", "may"))
+
+
+def _axolotl(job: Job) -> None:
+    _trainer(job)
+    job.resizes = True
 
 
 def _passes_on(job: Job, keyword: str) -> bool:
@@ -75,22 +88,30 @@ def _torchtune(job: Job) -> None:
     if not folder:
         return
     home = job.need(folder, Flag("file"))
-    # Where a resumed run reads its files has changed from one release to the next.
-    homes = [home.path, *([job.save] if resumes and job.save else [])]
-    if home.found.state != "present" and not homes[1:]:
+    if home.found.state != "present" and not (resumes and job.save):
         job.needs.append(home)
         return
-    files = job.options.get("checkpointer.checkpoint_files") or job.options.get(
-        "checkpoint_files.filename_format"
-    )
-    names = _torchtune_files(job, files) if files else []
-    for name, option in [(name, files) for name in names] + (
-        [(recipe.text, recipe)] if resumes and recipe else []
-    ):
-        places = [os.path.normpath(os.path.join(place, name)) for place in homes]
-        if option:
-            role = Flag("weights" if len(names) == 1 and option is files else "file")
-            job.needs.append(job.need(option, role, next(filter(job.exists, places), places[0])))
+    homes = [home.path]
+    if resumes and job.save:
+        # Where a resumed run reads its files has changed from one release to the next.
+        latest = [path for name in table.TORCHTUNE_FOLDERS if (path := latest_step(job.save, name))]
+        homes += [*latest, job.save, os.path.join(job.save, "recipe_state")]
+
+    def need(option: Option, name: str, role: Role, folders: list[str]) -> None:
+        places = [os.path.normpath(os.path.join(place, name)) for place in folders]
+        job.needs.append(job.need(option, Flag(role), next(filter(job.exists, places), places[0])))
+
+    if files := job.options.get("checkpointer.checkpoint_files", "checkpoint_files.filename_format"):
+        names = _torchtune_files(job, files)
+        for name in names:
+            need(files, name, "file" if names[1:] else "weights", homes)
+    if resumes:
+        need(
+            recipe or resumes,
+            recipe.text if recipe else table.TORCHTUNE_STATE,
+            "file",
+            [*homes[1:], home.path],
+        )
 
 
 def _torchtune_files(job: Job, files: Option) -> list[str]:
@@ -143,7 +164,8 @@ HABITS: dict[str, Callable[[Job], None]] = {
     "fairseq": fairseq_habits.training,
     "fairseq-data": fairseq_habits.data,
     "trainer": _trainer,
-    "trainer-resuming": lambda job: _trainer(job, resumes_unasked=bool(job.options.get("do_train"))),
+    "llama-factory": _llama_factory,
+    "axolotl": _axolotl,
     "lightning": _lightning,
     "torchtune": _torchtune,
     "run-folder": _run_folder,

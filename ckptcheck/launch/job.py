@@ -28,6 +28,7 @@ from ckptcheck.records.findings import Finding, Fix, Severity
 from ckptcheck.records.source import Source
 
 _MAX_PROGRAM_BYTES = 1 << 18
+_YES = ("true", "yes")
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 _FILE_SUFFIXES = (
     *CHECKPOINT_SUFFIXES,
@@ -76,8 +77,12 @@ class Job:
     needs: list[Need] = field(default_factory=list)
     # Mistakes in the flags themselves, each with the word to mark.
     faults: list[tuple[Finding, Word]] = field(default_factory=list)
+    # Restore flags whose value is a keyword.
+    keywords: list[Option] = field(default_factory=list)
     # Whether it has been seen to have nothing of its own to resume.
     is_first_run: bool = False
+    # Whether it fits the embedding to its tokenizer after loading; None where that is not known.
+    resizes: bool | None = None
     # The names of the options that have been dealt with.
     taken: set[str] = field(default_factory=set)
 
@@ -138,7 +143,12 @@ class Job:
         text, need = option.text, self.need(option, flag)
         if "://" in text:
             return need._replace(remote=text)
-        if not flag.always_path and (text.lower() in KEYWORDS or re.search(r"[*?{]", text)):
+        if not flag.always_path and text.lower() in KEYWORDS:
+            self.keywords += (
+                [option] if flag.role in ("weights", "resume") and text.lower() not in _YES else []
+            )
+            return None
+        if not flag.always_path and re.search(r"[*?{]", text):
             return None
         if need.found.state in ("present", "coming", "unknown") or os.path.isdir(need.path):
             return need

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from ckptcheck.frameworks.restore_flags import OFF
 from ckptcheck.launch.words import Word, is_known, known_start
 
 _OVERRIDE = re.compile(r"\+{0,2}([A-Za-z_][\w./@-]*)=(.*)", re.DOTALL)
+_NUMBER = re.compile(r"-?[\d.]+(e-?\d+)?")
 _FLAG = re.compile(r"--?[A-Za-z]")
 
 
@@ -21,6 +23,8 @@ class Option(NamedTuple):
     is_switch: bool = False
     # The keys that lead to it in a config file, whose whole text is then the word's spot.
     keys: tuple[str, ...] = ()
+    # Each value, where it has a list of them.
+    items: tuple[str, ...] = ()
 
     @property
     def text(self) -> str:
@@ -36,7 +40,7 @@ class Option(NamedTuple):
             if match := re.compile(wanted).search(spot.content, spot.start):
                 end = spot.content.find(b"\n", match.end(1))
                 spot = spot._replace(start=match.start(1), end=end if end >= 0 else len(spot.content))
-        return Option(self.flag, self.word._replace(spot=spot.narrowed(self.text)), self.is_switch)
+        return self._replace(word=self.word._replace(spot=spot.narrowed(self.text)), keys=())
 
 
 def plain(flag: str) -> str:
@@ -58,7 +62,8 @@ class Options:
                 if has_value:
                     self.add(Option(flag, word.part(value)))
                 elif rest and not _FLAG.match(rest[-1].text):
-                    self.add(Option(flag, rest[-1]))
+                    numbers = tuple(takewhile(_NUMBER.fullmatch, (other.text for other in reversed(rest))))
+                    self.add(Option(flag, rest[-1], items=numbers if numbers[1:] else ()))
                     # `--opts a=b` and `--switch a=b` both give an override.
                     self._add_override(rest.pop())
                 else:
@@ -73,6 +78,17 @@ class Options:
         if wins or name not in self.given:
             self.given[name] = option
             self._by_ending.setdefault(name.rpartition(".")[2], {})[name] = None
+
+    def add_pairs(self, arguments: Sequence[Word]) -> None:
+        """Overrides of a config's keys in the form `KEY VALUE`, as after `--opts`."""
+        for name, value in pairwise(arguments):
+            known = (
+                None
+                if _FLAG.match(name.text) or _FLAG.match(value.text)
+                else self.given.get(plain(name.text))
+            )
+            if known and known.keys and value in self.positional:
+                self.add(Option(name.text, value))
 
     def every(self, name: str) -> Iterator[Option]:
         """The option of this name, and then those whose dotted name ends in it."""

@@ -38,7 +38,7 @@ class Plan:
         if name != INLINE_CODE:
             self._read(job)
         _record_writes(job)
-        if job.needs or job.faults or job.save or job.trainer is not table.ANY_PROGRAM:
+        if job.needs or job.faults or job.keywords or job.save or job.trainer is not table.ANY_PROGRAM:
             self.jobs.append(job)
         paths = [need.found.state for need in job.needs if not need.remote and not need.implicit]
         if command.words[0].text.endswith(".py"):
@@ -67,6 +67,8 @@ class Plan:
                 except (CannotCheck, OSError) as obstacle:
                     job.needs.pop()
                     self.skip(f"the config that {option.word.spot.label} names", str(obstacle))
+        if job.needs:
+            job.options.add_pairs(job.command.words[1:])
         fill_references(job.options, job.command.environment)
         job.trainer = trainer = _trainer(job)
         saves = next((o for name in trainer.saves if (o := job.options.get(name)) and not o.is_switch), None)

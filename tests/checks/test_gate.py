@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 import pytest
 
-from ckptcheck.checks.gate_config import KEYS
+from ckptcheck.checks.gate_commands import COMMANDS, keys_of
 from ckptcheck.cli import main
 from tests.launch.files import weights, write
 from tests.support import ask
@@ -112,13 +112,14 @@ def test_a_faulty_config_is_refused_with_its_cause(text, reason):
     assert answer.status == 2 and reason in answer["reason"]
 
 
-@pytest.mark.parametrize("name", KEYS)
+@pytest.mark.parametrize("name", COMMANDS)
 def test_an_entry_takes_every_option_of_its_command(name):
     command = main.get_command(click.Context(main), name)
     flags = {
         max(p.opts, key=len)[2:].replace("-", "_") for p in command.params if isinstance(p, click.Option)
     }
-    assert flags - {"format", "report", "fail_on", "ignore"} <= set(KEYS[name])
+    options = set(keys_of(name)) - set(COMMANDS[name].arguments) - {"flags"}
+    assert flags - {"format", "report", "fail_on", "ignore"} <= options
 
 
 def test_init_writes_a_config_that_check_can_run():
