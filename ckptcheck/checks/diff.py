@@ -32,15 +32,16 @@ class Differences(NamedTuple):
     pairings: list[Pairing]
 
 
-def diff(checkpoint: str, target: str, options: DiffOptions) -> Report:
+def diff(checkpoint: str | Checkpoint, target: str | Target, options: DiffOptions) -> Report:
     def check(log: Log) -> None:
         if options.world_size is not None and not options.resume:
             raise CannotCheck("--world-size counts the ranks that will resume; pass --resume with it")
         old = open_checkpoint(checkpoint, options.key, log)
         before = len(log.checked)
-        log.add(*compare(old, load_target(target, old, options), options, log).framework.bystanders())
+        model = load_target(target, old, options) if isinstance(target, str) else target
+        log.add(*compare(old, model, options, log).framework.bystanders())
         if len(log.checked) == before and not log.has_errors:
-            raise CannotCheck(f"nothing in {target} could be set against {checkpoint}")
+            raise CannotCheck(f"nothing in {model.path} could be set against {old.path}")
 
     return answer(check)
 

@@ -11,7 +11,7 @@ from ckptcheck.reports.checkpoint_tables import checkpoint_fields, checkpoint_ta
 from ckptcheck.reports.report import Report
 
 
-def inspect(path: str, key: str | None = None, values: bool = False) -> Report:
+def inspect(path: str | Checkpoint, key: str | None = None, values: bool = False) -> Report:
     return answer(lambda log: describe(open_checkpoint(path, key, log), log))
 
 

@@ -9,11 +9,12 @@ from ckptcheck.records.findings import Log
 from ckptcheck.records.wording import listing
 
 
-def open_checkpoint(path: str, key: str | None, log: Log) -> Checkpoint:
-    checkpoint = read_checkpoint(existing(path), key)
+def open_checkpoint(path: str | Checkpoint, key: str | None, log: Log) -> Checkpoint:
+    """The Python API passes one that it has already described."""
+    checkpoint = read_checkpoint(existing(path), key) if isinstance(path, str) else path
     log.take(checkpoint.remarks)
     where = f", with its weights at '{checkpoint.key}'" if checkpoint.key else ""
-    log.check(f"{path} is whole{where}")
+    log.check(f"{path if isinstance(path, str) else path.path} is whole{where}")
     if checkpoint.other_keys and key is None:
         log.skip(f"the weights at {listing(checkpoint.other_keys)}", "pass --key")
     return checkpoint

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from ckptcheck.records.checkpoint import Checkpoint
+
 
 class Chunk(Protocol):
     """A part of one shard that can be read on its own, in any thread."""
@@ -80,7 +82,7 @@ class Scan:
 class VocabOptions:
     """How vocabularies and data are to be set against each other."""
 
-    checkpoint: str | None = None
+    checkpoint: str | Checkpoint | None = None
     key: str | None = None
     old_vocab: str | None = None
     # A field's name to its limit: a number, a vocabulary file or a tensor's name.

@@ -7,14 +7,17 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from ckptcheck.records.findings import Finding, Log, Skipped, Table
+from ckptcheck.reports import render
+from ckptcheck.reports.visible import visible
 
 Verdict = Literal["pass", "fail", "unknown"]
 
 _ORDER = {"error": 0, "warning": 1, "note": 2}
 _EXIT_STATUS = {"pass": 0, "fail": 1, "unknown": 2}
+_NOTEBOOK_COLOURS = {"pass": "#2da44e", "fail": "#cf222e", "unknown": "#bf8700"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Report:
     """Findings, with what was checked and what was not."""
 
@@ -24,8 +27,8 @@ class Report:
     # Why the question could not be asked, where it could not.
     reason: str | None = None
     fail_on: Literal["error", "warning"] = "error"
-    tables: tuple[Table, ...] = field(default=(), repr=False)
-    extra: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    tables: tuple[Table, ...] = ()
+    extra: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def errors(self) -> tuple[Finding, ...]:
@@ -44,6 +47,46 @@ class Report:
     @property
     def exit_status(self) -> int:
         return _EXIT_STATUS[self.verdict]
+
+    def raise_for_errors(self) -> None:
+        """Raise `CheckFailed` unless the verdict is a pass. What could not be checked has not passed."""
+        __tracebackhide__ = True
+        if not self:
+            raise CheckFailed(str(self), self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON report, as plain values."""
+        import json
+
+        document: dict[str, Any] = json.loads(render(self, "json"))
+        return document
+
+    def __bool__(self) -> bool:
+        return self.verdict == "pass"
+
+    def __str__(self) -> str:
+        return render(self, "text").rstrip("\n")
+
+    def __repr__(self) -> str:
+        alarms = [f"{finding.rule}: {finding.message}" for finding in self.errors + self.warnings]
+        causes = "; ".join([self.reason] if self.reason else alarms) or "no errors"
+        return f"<Report {self.verdict}: {visible(causes)}>"
+
+    def _repr_html_(self) -> str:
+        from html import escape
+
+        edge = f"border-left: 4px solid {_NOTEBOOK_COLOURS[self.verdict]}; padding-left: 1em"
+        # The class keeps a notebook from reading dollar signs in the text as mathematics.
+        return f'<pre class="tex2jax_ignore mathjax_ignore" style="{edge}">{escape(str(self))}</pre>'
+
+
+class CheckFailed(Exception):
+    """A check did not pass. The message is the whole report, and `report` is the report itself."""
+
+    # torch and pickle both build an exception again from its message alone.
+    def __init__(self, message: str, report: Report | None = None) -> None:
+        super().__init__(message)
+        self.report = Report(reason=message) if report is None else report
 
 
 def conclude(log: Log, reason: str | None = None) -> Report:

@@ -73,7 +73,7 @@ def _checked(
         def argument(place: tuple[int, str], default: Any = None) -> Any:
             return args[place[0]] if place[0] < len(args) else kwargs.get(place[1], default)
 
-        if not is_compiling():
+        if not is_compiling() and not torch.jit.is_tracing():
             ids, limit = argument(lookup.ids), _limit(lookup.use, argument(lookup.table))
             if limit is not None and _has_ids(ids):
                 seen()
@@ -97,7 +97,7 @@ def _limit(use: str, table: Any) -> int | None:
 def _has_ids(ids: Any) -> bool:
     if not isinstance(ids, torch.Tensor) or ids.dtype not in (torch.int64, torch.int32):
         return False
-    if ids.is_meta or getattr(ids, "is_nested", False) or torch.jit.is_tracing():
+    if ids.is_meta or getattr(ids, "is_nested", False):
         return False
     # A CUDA graph that is being captured may not wait for a value.
     return bool(ids.numel()) and not (ids.is_cuda and torch.cuda.is_current_stream_capturing())

@@ -42,8 +42,10 @@ def asking_code() -> CodeType | None:
     return next((code for code in codes if owner(code.co_filename) != "plumbing"), None)
 
 
-def here() -> dict[str, Any]:
-    return site(traceback.walk_stack(sys._getframe(1)))
+def here(past: str = "") -> dict[str, Any]:
+    """The site of this call. Frames of the file `past` do not count."""
+    frames = traceback.walk_stack(sys._getframe(1))
+    return site((frame, line) for frame, line in frames if frame.f_code.co_filename != past)
 
 
 def site(frames: Iterable[tuple[FrameType, int]]) -> dict[str, Any]:
