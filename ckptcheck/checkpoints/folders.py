@@ -18,7 +18,7 @@ from ckptcheck.records.source import Source
 from ckptcheck.records.wording import listing
 
 # Tried in this order. A folder that none of them knows is searched for loose files.
-LAYOUTS = ("hub_folder",)
+LAYOUTS = ("hub_folder", "distributed")
 
 _NOT_WEIGHTS = re.compile(
     r"(^|[-_.])(optim(izer)?s?|(lr_)?scheduler|scaler|sampler|rng_state|random_states|training_args)([-_.\d]|$)"

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
 
 from ckptcheck.checkpoints.saved_settings import find_settings
 from ckptcheck.checkpoints.torch_tensors import TensorReader
@@ -47,10 +49,26 @@ def parse_leading(source: Source, number: int) -> list[Pickle]:
 def describe(
     source: Source, format_name: str, found: Pickle, storages: Mapping[str, Storage], key: str | None
 ) -> Checkpoint:
-    chosen, others = choose_weights(found.root, TensorReader(source, storages), key, source)
-    outer = {} if chosen.key is None and chosen.tensors else members(found.root) or {}
+    checkpoint, weights = _choose(source, format_name, found.root, TensorReader(source, storages), key)
+    return replace(
+        checkpoint,
+        pickled=Pickled(found.root, found.protocol, storages, weights),
+        remarks=tuple(_class_notes(source, found)) if format_name != "pickle" else (),
+    )
+
+
+def describe_tree(source: Source, format_name: str, root: Any, key: str | None) -> Checkpoint:
+    """For a saved object that a reader has put together, with a `Tensor` for each tensor."""
+    return _choose(source, format_name, root, TensorReader(source, {}), key)[0]
+
+
+def _choose(
+    source: Source, format_name: str, root: Any, reader: TensorReader, key: str | None
+) -> tuple[Checkpoint, Any]:
+    chosen, others = choose_weights(root, reader, key, source)
+    outer = {} if chosen.key is None and chosen.tensors else members(root) or {}
     saved = {str(name): value for name, value in outer.items() if value is not chosen.node}
-    return Checkpoint(
+    checkpoint = Checkpoint(
         source,
         format_name,
         chosen.tensors,
@@ -61,9 +79,8 @@ def describe(
         versions=chosen.versions,
         settings=find_settings(saved, chosen.neighbours),
         saved=saved,
-        pickled=Pickled(found.root, found.protocol, storages, chosen.node),
-        remarks=tuple(_class_notes(source, found)) if format_name != "pickle" else (),
     )
+    return checkpoint, chosen.node
 
 
 def _safe(source: Source, found: Pickle) -> Pickle:

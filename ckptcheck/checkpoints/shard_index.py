@@ -7,18 +7,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import PurePosixPath
 
 from ckptcheck.checkpoints import read_file, reader_for
 from ckptcheck.checkpoints.companions import read_table
+from ckptcheck.checkpoints.parts import named_parts, require_all, side_by_side
 from ckptcheck.checkpoints.safetensors_file import below
 from ckptcheck.records.checkpoint import Checkpoint
-from ckptcheck.records.errors import Fault, broken
+from ckptcheck.records.errors import broken
 from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.source import Source
-from ckptcheck.records.wording import count, evidence, listing
-
-REMOTE_THREADS = 8
+from ckptcheck.records.wording import count, evidence
 
 
 def read(source: Source, key: str | None) -> Checkpoint:
@@ -32,20 +30,9 @@ def read(source: Source, key: str | None) -> Checkpoint:
 
 
 def read_shards(index: Source, names: Sequence[str]) -> list[Checkpoint]:
-    for name in names:
-        if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts or "\0" in name:
-            raise broken(index, f"names the shard {name}, which is outside its folder")
-    files = [index.parent.child(name) for name in names]
-    if index.is_local:
-        shards = [_read_shard(file) for file in files]
-    else:
-        from concurrent.futures import ThreadPoolExecutor
-
-        with ThreadPoolExecutor(REMOTE_THREADS) as pool:
-            shards = list(pool.map(_read_shard, files))
-    if absent := [name for name, shard in zip(names, shards, strict=True) if shard is None]:
-        raise _absent(index, absent, len(names))
-    return [shard for shard in shards if shard is not None]
+    files = named_parts(index, names)
+    require_all(index, files)
+    return side_by_side(_read_shard, files, index)
 
 
 def join(source: Source, shards: Sequence[Checkpoint], key: str | None) -> Checkpoint:
@@ -62,21 +49,10 @@ def join(source: Source, shards: Sequence[Checkpoint], key: str | None) -> Check
     )
 
 
-def _read_shard(file: Source) -> Checkpoint | None:
-    if not file.is_file():
-        return None
+def _read_shard(file: Source) -> Checkpoint:
     if reader_for(file) == "shard_index":
         raise broken(file, "is listed as a shard, and is itself an index")
     return read_file(file)
-
-
-def _absent(index: Source, absent: Sequence[str], total: int) -> Fault:
-    advice = "Copy or download the missing files" if len(absent) < total else "Save the model again"
-    cause = "; it may be left from an earlier save" if len(absent) == total else ""
-    verb = "is" if len(absent) == 1 else "are"
-    return broken(
-        index, f"lists {count(total, 'shard')}, and {listing(absent)} {verb} not there{cause}", advice
-    )
 
 
 def _unheld(index: Source, places: Mapping[str, str], whole: Checkpoint) -> list[Finding]:

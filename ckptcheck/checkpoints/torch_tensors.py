@@ -38,7 +38,7 @@ STORAGE_DTYPES = {
     }.items()
 }
 _NUMPY_KINDS = {"f": "float", "i": "int", "u": "uint", "c": "complex"}
-_MALFORMED = (IndexError, KeyError, TypeError, ValueError, AttributeError, RecursionError, BadPickle)
+MALFORMED = (IndexError, KeyError, TypeError, ValueError, AttributeError, RecursionError, BadPickle)
 
 
 def storage_sizes(source: Source, found: Pickle) -> dict[str, tuple[int, int]]:
@@ -52,7 +52,7 @@ def storage_sizes(source: Source, found: Pickle) -> dict[str, tuple[int, int]]:
             if kind != "storage" or not isinstance(key, str) or type(elements) is not int or elements < 0:
                 raise ValueError
             sizes[key] = (elements * ITEM_BYTES[STORAGE_DTYPES[storage_class.name]], elements)
-        except _MALFORMED:
+        except MALFORMED:
             raise broken(source, "has a damaged pickle: it refers to a storage of no known kind") from None
     return sizes
 
@@ -70,20 +70,23 @@ class TensorReader:
     def tensor(self, node: Any) -> Tensor | None:
         """None where `node` is not a tensor."""
         if type(node) is not Call or type(node.function) is not Global:
-            return None
+            # A reader that assembles its own tree puts descriptions in it.
+            return node if type(node) is Tensor else None
         if node.function not in self._builders:
             ours = node.function.module.startswith(("torch", "numpy"))
             self._builders[node.function] = _BUILDERS.get(node.function.name) if ours else None
         build = self._builders[node.function]
         try:
             return build(self, node, node.args) if build else None
-        except _MALFORMED:
+        except MALFORMED:
             raise broken(self._source, f"has a damaged pickle: {node.name} cannot rebuild a tensor") from None
 
     def _dense(self, node: Call, args: Any, dtype: str | None = None, layout: str = "dense") -> Tensor:
         reference, offset, shape, strides = args[:4]
         if type(reference) is not Persistent:
-            return Tensor(_shape(shape), dtype or _embedded_dtype(reference), layout="embedded", origin=node)
+            return Tensor(
+                as_shape(shape), dtype or _embedded_dtype(reference), layout="embedded", origin=node
+            )
         storage = self._storages[reference.id[2]]
         dtype = dtype or STORAGE_DTYPES[reference.id[1].name]
         if len(reference.id) > 5 and reference.id[5] is not None:
@@ -115,7 +118,7 @@ class TensorReader:
 
     def _sparse(self, node: Call, args: Any) -> Tensor:
         values, shape = args[1][1:3] if "coo" in _layout_name(args[0]) else args[1][2:4]
-        return Tensor(_shape(shape), self._inner(values).dtype, layout="sparse", origin=node)
+        return Tensor(as_shape(shape), self._inner(values).dtype, layout="sparse", origin=node)
 
     def _nested(self, node: Call, args: Any) -> Tensor:
         parts = self._inner(args[1]).shape[:1]
@@ -124,11 +127,11 @@ class TensorReader:
 
 def _view(shape: Any, strides: Any) -> tuple[Shape, Shape, int]:
     """With the number of elements that it reaches over."""
-    sizes, steps = _shape(shape), _shape(strides)
+    sizes, steps = as_shape(shape), as_shape(strides)
     return sizes, steps, 1 + sum((size - 1) * step for size, step in zip(sizes, steps, strict=True))
 
 
-def _shape(node: Any) -> Shape:
+def as_shape(node: Any) -> Shape:
     sizes = sequence(node)
     if sizes is None or len(sizes) > MAX_RANK or not all(type(n) is int and 0 <= n < 1 << 63 for n in sizes):
         raise ValueError
@@ -153,12 +156,12 @@ def _array(node: Call, shape: Any, dtype: Any) -> Tensor | None:
     if code != "b1" and code[0] not in _NUMPY_KINDS:
         return None
     name = "bool" if code == "b1" else f"{_NUMPY_KINDS[code[0]]}{8 * int(code[1:])}"
-    return Tensor(_shape(shape), name, layout="array", origin=node)
+    return Tensor(as_shape(shape), name, layout="array", origin=node)
 
 
 def _without_data(layout: str, dtype_at: int) -> _Builder:
     return lambda _, node, args: Tensor(
-        _shape(args[dtype_at + 1]), args[dtype_at].name, None, 0, None, layout, node
+        as_shape(args[dtype_at + 1]), args[dtype_at].name, None, 0, None, layout, node
     )
 
 

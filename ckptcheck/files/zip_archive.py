@@ -84,11 +84,12 @@ class Member:
         return self._start
 
 
-def read_members(source: Source) -> dict[str, Member]:
-    length, offset = _find_directory(source)
+def read_members(source: Source, start: int = 0, extent: int | None = None) -> dict[str, Member]:
+    """`start` and `extent` give the range of an archive that lies inside a larger file."""
+    length, offset = _find_directory(source, start, source.size() if extent is None else extent)
     if length > MAX_DIRECTORY_BYTES:
         raise over_limit(source, "bytes of zip directory", MAX_DIRECTORY_BYTES)
-    directory = source.read(offset, length)
+    directory = source.read(start + offset, length)
     members = {}
     position = 0
     try:
@@ -105,7 +106,7 @@ def read_members(source: Source) -> dict[str, Member]:
                 raise _bad_directory(source)
             if name in members:
                 raise broken(source, f"lists {name} twice, so readers would disagree on what it holds")
-            members[name] = Member(source, name, method, crc, sizes)
+            members[name] = Member(source, name, method, crc, (sizes[0], sizes[1], start + sizes[2]))
             position = name_end + extra + comment
     except struct.error:
         raise _bad_directory(source) from None
@@ -116,10 +117,9 @@ def _bad_directory(source: Source) -> Fault:
     return broken(source, "is damaged: its zip directory does not match its contents")
 
 
-def _find_directory(source: Source) -> tuple[int, int]:
-    size = source.size()
+def _find_directory(source: Source, start: int, size: int) -> tuple[int, int]:
     for window in _TAIL_BYTES:
-        tail = source.read(max(size - window, 0), window)
+        tail = source.read(start + max(size - window, 0), min(window, size))
         end = tail.rfind(b"PK\x05\x06", 0, max(len(tail) - 18, 0))
         if end >= 20 or (end >= 0 and size <= window):
             break
@@ -131,7 +131,7 @@ def _find_directory(source: Source) -> tuple[int, int]:
         )
     length, offset = struct.unpack_from("<II", tail, end + 12)
     if end >= 20 and tail[end - 20 : end - 16] == b"PK\x06\x07":
-        record = source.read(struct.unpack_from("<Q", tail, end - 12)[0], 56)
+        record = source.read(start + struct.unpack_from("<Q", tail, end - 12)[0], 56)
         if len(record) < 56 or record[:4] != b"PK\x06\x06":
             raise _bad_directory(source)
         length, offset = struct.unpack_from("<QQ", record, 40)
