@@ -351,3 +351,27 @@ def test_any_text_gets_a_report(tokens):
 def test_the_folder_above_a_checkpoint_is_not_one(words, held, meant):
     weights(held)
     assert Path(launch(f"{TRAIN} {words}").only("missing-file")["data"]["suggestion"]) == Path(meant)
+
+
+def test_a_keyword_passes_and_says_what_it_leaves_open():
+    launch(f"{TRAIN} --init_from scratch").assert_clean()
+    assert launch(f"{TRAIN} --init_from resume").skips("what --init_from resume restores")
+
+
+def test_a_config_that_names_nothing_does_not_pass_for_existing():
+    write("train.yaml", "lr: 1\n")
+    assert ask("launch", "train.yaml").status == 2
+
+
+def test_a_folder_that_is_absent_is_one_finding_with_all_below_it():
+    write("tune.yaml", "tokenizer: {path: base/a/t.model}\ncheckpointer: {checkpoint_dir: base/}\n")
+    assert "t.model" in ask("launch", "tune.yaml").only("missing-file")["evidence"][0]
+
+
+def test_a_torchtune_resume_needs_its_recipe_state():
+    weights("base/a.safetensors")
+    files = "{checkpoint_dir: base, checkpoint_files: [a.safetensors], output_dir: out}"
+    write("tune.yaml", f"checkpointer: {files}\nresume_from_checkpoint: true\n")
+    assert "recipe_state.pt" in ask("launch", "tune.yaml").only("missing-file")["message"]
+    weights("out/epoch_0/recipe_state.pt")
+    ask("launch", "tune.yaml").assert_clean()
