@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 from unicodedata import east_asian_width
 
+from ckptcheck.records.findings import Fix
 from ckptcheck.records.wording import count
 from ckptcheck.reports.visible import visible
 
@@ -34,7 +36,12 @@ def render(report: Report, colour: bool = False) -> str:
         return f"\x1b[{_STYLES[style]}m{visible(text)}\x1b[0m" if colour else visible(text)
 
     blocks = [_table(table, paint) for table in report.tables]
-    blocks += [_finding(finding, paint) for finding in report.findings]
+    offered: set[Fix] = set()
+    for finding in report.findings:
+        # Two findings that one command mends need not spell it out twice.
+        is_repeat = any(fix.command for fix in finding.fixes) and offered.issuperset(finding.fixes)
+        offered.update(finding.fixes)
+        blocks.append(_finding(replace(finding, fixes=(Fix("As above"),)) if is_repeat else finding, paint))
     blocks.append(_closing(report, paint))
     return "\n\n".join("\n".join(block) for block in blocks) + "\n"
 

@@ -48,7 +48,7 @@ def shape_mismatches(
         finding = _finding(
             f"{subject} in the checkpoint and {now} in {target.path}", checkpoint, target, match, names
         )
-        advice = f"Build the model with {name or 'that size'} {was}, or --allow what is meant to be new"
+        advice = f"Set {name or 'that size'} back to {was}, or --allow what is meant to be new"
         data = {"checkpoint": was, "target": now, "dimension": name}
         yield replace(finding, data=data, fixes=(Fix(advice),))
     layouts: dict[str, dict[str, None]] = {}

@@ -1,0 +1,149 @@
+"""Healthy files of each format, written by the real libraries: `python -m tests.fuzzing.samples FOLDER`."""
+
+import argparse
+import json
+import os
+import pickle
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import save_file
+
+from tests.models import LanguageModel, save, words, write, write_dictionary
+from tests.support import ROOT, invoke
+
+MAKERS = []
+
+
+def maker(make):
+    """`make` fills the working folder, and yields a sample's file, command and options."""
+    MAKERS.append(make)
+    return make
+
+
+def model():
+    torch.manual_seed(0)
+    return LanguageModel(vocab=9, dim=2, inner=3, depth=1)
+
+
+def training_state():
+    network = model()
+    optimizer = torch.optim.Adam(network.parameters())
+    scheduler = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.1, total_steps=9)
+    network.lm_head.bias.sum().backward()
+    optimizer.step()
+    return {
+        "model": network.state_dict(),
+        "optimizer": optimizer.state_dict(),
+        "scheduler": scheduler.state_dict(),
+        "args": argparse.Namespace(num_heads=2, lr=0.1),
+        "vocab": {word: index for index, word in enumerate(words(9))},
+    }
+
+
+@maker
+def torch_files():
+    save("good.pt", model())
+    save("zip.pt", training_state())
+    save("legacy.pt", training_state(), _use_new_zipfile_serialization=False)
+    torch.save(model(), "module.pt")
+    save_file(model().state_dict(), "m.safetensors")
+    for file in ("zip.pt", "legacy.pt", "m.safetensors"):
+        yield file, f"inspect {file} --values", {"is_sized": True}
+    yield "zip.pt", "diff zip.pt good.pt --resume --values", {"member": "zip/data.pkl", "is_sized": True}
+    yield "module.pt", "inspect module.pt", {"member": "module/data.pkl", "is_sized": True}
+
+
+@maker
+def fairseq_files():
+    shutil.copytree(ROOT / "fixtures/old-bin", "old-bin")
+    shutil.copy(ROOT / "fixtures/old.pt", "old.pt")
+    for file, is_sized in (
+        ("valid.de-en.de.idx", True),
+        ("valid.de-en.de.bin", True),
+        ("dict.de.txt", False),
+    ):
+        yield f"old-bin/{file}", "vocab old-bin", {"is_sized": is_sized}
+    yield "old-bin/preprocess.log", "vocab old-bin", {}
+
+
+@maker
+def vocabularies():
+    ids = {word: index for index, word in enumerate(words(9))}
+    save("m.pt", model())
+    write("vocab.pkl", pickle.dumps((ids, dict(enumerate(ids))), 2))
+    write("map.json", json.dumps({"ix_to_word": dict(enumerate(ids))}))
+    write("tokens.txt", "\n".join(ids))
+    for file in ("vocab.pkl", "map.json", "tokens.txt"):
+        yield file, f"diff m.pt {file}", {}
+
+
+@maker
+def arrays():
+    np.save("ids.npy", np.arange(24, dtype="int16").reshape(4, 6))
+    yield "ids.npy", "vocab ids.npy --field ids.npy=30", {"is_sized": True}
+
+
+@maker
+def specs_and_configs():
+    save("m.pt", training_state())
+    save("new/m.pt", model())
+    write_dictionary("new/dict.txt", words(5))
+    invoke("spec", "new", "-o", "spec.yaml")
+    invoke("spec", "m.pt", "-o", "spec.json")
+    write(
+        "config.yaml", "dim: 2\nmodel: &m\n  num_heads: ${dim}\nother: *m\noptim: {lr: 0.1}\nmax_steps: 90\n"
+    )
+    yield "spec.yaml", "diff new/m.pt spec.yaml", {}
+    for file in ("spec.json", "config.yaml"):
+        yield file, f"diff m.pt {file} --resume", {}
+
+
+SCRIPT = """\
+#!/bin/bash
+#SBATCH --nodes=1
+base=${1:-m}; files=("$base.pt" other)
+train() { torchrun --nproc_per_node=$((1 + 1)) train.py --resume "$1" --save_dir "out/${2%.*}"; }
+cd "$(dirname "$0")"
+for seed in {1..2}; do
+  case $seed in
+    1) [[ -f ${files[0]} ]] && train "${files[0]}" $seed ;;
+    *) if [ "$base" = m ]; then python train.py --init_checkpoint ${base/x/y}.pt \\
+         --lr 1e-3 > log 2>&1; fi ;;
+  esac
+done
+"""
+
+
+@maker
+def scripts_and_gates():
+    save("m.pt", model())
+    write("train.py", "")
+    write("train.sh", SCRIPT)
+    gate = (
+        '[[diff]]\ncheckpoint = "m.pt"\ntarget = "m.pt"\nallow = ["a.*"]\n[[launch]]\nscript = "train.sh"\n'
+    )
+    write("ckptcheck.toml", gate)
+    yield "train.sh", "launch train.sh", {}
+    yield "ckptcheck.toml", "check", {}
+
+
+def write_samples(folder):
+    folder = Path(folder).resolve()
+    listed = []
+    for make in MAKERS:
+        (folder / make.__name__).mkdir(parents=True)
+        os.chdir(folder / make.__name__)
+        for number, (file, command, options) in enumerate(list(make())):
+            name = f"{make.__name__}-{number}-{Path(file).name}"
+            shutil.copytree(".", folder / name)
+            listed.append({"name": name, "file": file, "words": command.split(), **options})
+    (folder / "samples.json").write_text(json.dumps(listed))
+    return [entry["name"] for entry in listed]
+
+
+if __name__ == "__main__":
+    write_samples(sys.argv[1])
