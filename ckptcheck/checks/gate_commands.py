@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Callable, Mapping
+from functools import cache
 from importlib import import_module
 from inspect import signature
 from typing import Any, NamedTuple
@@ -106,6 +107,7 @@ def _member(command: str, name: str) -> Any:
     return getattr(import_module(f"ckptcheck.checks.{command}"), name)
 
 
+@cache
 def _options(command: str) -> dict[str, tuple[str, Kind]]:
     """Each key, with the option that it sets."""
     options = {}

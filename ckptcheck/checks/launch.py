@@ -67,6 +67,7 @@ def make_plan(script: str | None, words: Sequence[str], cwd: str | None, log: Lo
 def _check(plan: Plan, options: DiffOptions, log: Log) -> None:
     log.take(plan.skipped)
     presences, fitter = Presences(log), Fitter(options, log)
+    log.add(*(at(finding, word) for finding, word in plan.faults.values()))
     for need in plan.own_needs:
         presences.is_there(need, plan.folder)
     for place, job in enumerate(plan.jobs):

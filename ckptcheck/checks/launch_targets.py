@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -30,10 +31,11 @@ def target_of(
 ) -> Target:
     if job.trainer.model_from == "folder":
         return _from_folder(job, need, checkpoint, present, opened)
-    roles = ("vocab", "data") if job.trainer.encoded_data else ("vocab",)
-    named = next((found for role in roles if (found := [n for n in present if n.role == role])), [])
-    # The shards of one data set share their dictionaries.
-    vocabularies = _vocabularies(named[:1] if named and named[0].role == "data" else named, checkpoint)
+    named = [other for other in present if other.role == "vocab"]
+    if job.trainer.encoded_data and not named:
+        # Only a folder holds dictionaries, and the shards of one data set share them.
+        named = [other for other in present if other.role == "data" and os.path.isdir(other.found.path)][:1]
+    vocabularies = _vocabularies(named, checkpoint)
     # A model inside the model is built from its own settings.
     settings = settings_of(job) if job.trainer.model_from == "flags" and need.role != "part" else {}
     skip = Skipped(f"the settings that {_name(job)} leaves at their defaults", "launch builds no model")
@@ -47,7 +49,7 @@ def _from_folder(
     """The model is that of a folder with a config and a tokenizer; the flags only say how it is trained."""
     start = next((other for other in present if other.role == "weights"), None)
     tokenizers = [other for other in present if other.role == "vocab"]
-    if not job.of("vocab") and start and Source(start.found.path).is_dir():
+    if not job.of("vocab") and start and os.path.isdir(start.found.path):
         tokenizers = [start]
     target = Target(_name(job), "flags", vocabularies=_vocabularies(tokenizers, checkpoint))
     if need.role == "weights":

@@ -303,6 +303,10 @@ TRAINERS = (
     _LIGHTNING,
     _RUN_FOLDER,
 )
+RESTORE_NAMES = {
+    *(name for name, flag in COMMON_FLAGS.items() if flag.role in ("weights", "resume")),
+    *FAIRSEQ_PASSED_OVER,
+}
 ANY_PROGRAM = Trainer("the script", saves=OUTPUTS, is_own_loop=True)
 
 # Where the Hub's cache is: the first of these that is set, and the folder below it.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Sequence
+from itertools import zip_longest
 
 from ckptcheck.launch import conditions
 from ckptcheck.launch.arithmetic import calculate
@@ -75,8 +76,27 @@ def _leave(shell: Shell, words: Sequence[Word]) -> Truth:
 
 
 def _read(shell: Shell, words: Sequence[Word]) -> Truth:
-    shell.forget(word.text for word in _operands(words))
-    return None if shell.deciding else True
+    options = "".join(word.text for word in words[1:] if word.text.startswith("-"))
+    names = [word.text for word in _operands(words) if word.text.isidentifier()]
+    takes_all = "d" in options and any(not word.text for word in words)
+    is_plain = words[0].text == "read" and set(options) <= set("-rad" if takes_all else "-ra")
+    given = shell.input
+    if not (given and names and is_plain and not shell.deciding and (is_known(given.text) or takes_all)):
+        shell.forget(names)
+        return None if shell.deciding else True
+    separators = shell.scope.text("IFS")
+    separators = " \t\n" if separators is None else separators
+    blanks = "".join(character for character in separators if character.isspace())
+    text = (given.text if takes_all else given.text.partition("\n")[0]).strip(blanks)
+    between = f"[{re.escape(separators)}]{'+' if blanks == separators else ''}"
+    parts = re.split(between, text) if separators else [text]
+    if "a" in options:
+        shell.scope.set(names[0], {str(place): part for place, part in enumerate(parts)}, given.spot)
+        return True
+    parts = re.split(between, text, maxsplit=len(names) - 1) if separators and names[1:] else [text]
+    for name, part in zip_longest(names, parts, fillvalue=""):
+        shell.scope.set(name, part, given.spot)
+    return True
 
 
 def _getopts(shell: Shell, words: Sequence[Word]) -> Truth:

@@ -108,6 +108,9 @@ def _comparison(shell: Shell, left: str, sign: str, right: str, patterns: bool) 
         left = "" if _is_filled(shell, left) is False else left
         same = matches(left, right) if patterns else left == right if is_known(left + right) else None
         return negated(same) if sign == "!=" else same
+    # Without repeats, a pattern means the same to Python and is quick to match.
+    if sign == "=~" and is_known(left) and re.fullmatch(r"\^?([\w|/-]+|\([\w|/-]+\))\$?", right):
+        return re.search(right, left) is not None
     if sign in _ORDERS and all(re.fullmatch(r"-?[0-9]{1,18}", side.strip()) for side in (left, right)):
         return bool(_ORDERS[sign](int(left), int(right)))
     return None

@@ -28,7 +28,7 @@ def training(job: Job) -> None:
     restore, finetune, once = (
         job.take(name) for name in ("restore_file", "finetune_from_model", "continue_once")
     )
-    restore = None if restore and restore.text == FAIRSEQ_LAST else restore
+    usual, restore = (restore, None) if restore and restore.text == FAIRSEQ_LAST else (None, restore)
     resets = [option for name in FAIRSEQ_RESETS if (option := job.options.get(name))]
     if finetune and (clash := restore or next(iter(resets), None)):
         message = f"{finetune.flag} cannot be given together with {clash.flag}"
@@ -52,6 +52,9 @@ def training(job: Job) -> None:
         job.needs.append(job.need(once, Flag(role, "scratch", holds=FILE_ONLY)))
     elif finetune:
         job.read(finetune, Flag("weights", always_path=True, holds=FILE_ONLY))
+    elif usual and is_known(last) and job.exists(job.path(FAIRSEQ_LAST)):
+        fix = Fix(f"Write ./{FAIRSEQ_LAST}, since the bare name means the one in --save-dir")
+        job.needs.append(job.need(usual, Flag(role, "scratch"), last)._replace(fixes=(fix,)))
     else:
         job.is_first_run = is_known(last) and not job.options.unread
     _frozen_part(job)

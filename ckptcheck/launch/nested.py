@@ -77,11 +77,13 @@ def start_shell(shell: Shell, command: Command) -> None:
             words = words[2 if words[0].text.endswith("o") else 1 :]
     if words[1:] and re.fullmatch(r"-[a-z]*c", words[0].text):
         run(shell, _inline(words[1:2]), [word.text for word in words[2:]] or ["bash"], folder, environment)
-    elif not words:
+    elif not words and not shell.input:
         shell.observer.skip(
             f"what {name} reads at {command.words[0].spot.label}", "it comes from standard input"
         )
-    elif loaded := _load(shell, words[0], folder):
+    elif (
+        loaded := _load(shell, words[0], folder) if words else shell.input and (_inline([shell.input]), name)
+    ):
         arguments = [loaded[1], *(word.text for word in words[1:])]
         given = {option: word.text for option, word in options.items()}
         for task in slurm.tasks(loaded[0], given, folder, environment, shell.observer.skip):
@@ -97,7 +99,7 @@ def run(
     outer = shell.locals, shell.deciding
     shell.locals, shell.deciding = [], False
     try:
-        with shell.subshell(scope):
+        with shell.subshell(scope), shell.reading(None):
             shell.run_script(script)
     finally:
         shell.locals, shell.deciding = outer
@@ -111,6 +113,8 @@ def _inline(words: Sequence[Word]) -> Script:
 def _load(shell: Shell, word: Word, folder: str) -> tuple[Script, str] | None:
     path = resolve(folder, word.text)
     found = shell.disk.find(path)
+    if found.state == "coming" and path in shell.written:
+        return _inline([shell.written[path]]), path
     if found.state in ("present", "absent"):
         shell.observer.landmark(found.state == "present")
     why = {"absent": "it does not exist", "unknown": "only running could tell its path"}.get(

@@ -14,9 +14,10 @@ from ckptcheck.launch.disk import Change, Disk, Presence, is_within, resolve
 from ckptcheck.launch.habits import HABITS
 from ckptcheck.launch.job import Job, Need, names_in, program_name
 from ckptcheck.launch.options import Option, Options, plain
-from ckptcheck.launch.words import Command, Word, is_known
+from ckptcheck.launch.words import Command, Spot, Word, is_known
 from ckptcheck.records.errors import CannotCheck
-from ckptcheck.records.findings import Skipped
+from ckptcheck.records.findings import Finding, Fix, Skipped
+from ckptcheck.records.wording import listing
 
 
 @dataclass
@@ -25,6 +26,8 @@ class Plan:
     jobs: list[Job] = field(default_factory=list)
     # Paths that the script itself stops without, or goes astray without.
     own_needs: list[Need] = field(default_factory=list)
+    # Mistakes in the script's own text, by their place, each with the word to mark.
+    faults: dict[object, tuple[Finding, Word]] = field(default_factory=dict)
     skipped: dict[Skipped, None] = field(default_factory=dict)
     # How many of the paths that it names were found, and not found.
     found: int = 0
@@ -49,6 +52,19 @@ class Plan:
     def needs(self, word: Word, path: str, effect: str) -> None:
         self.lost += 1
         self.own_needs.append(Need("file", "", word, path, Presence("absent", path), effect))
+
+    def stray(self, spot: Spot) -> None:
+        flags = re.findall(r"(?<!\S)--[\w-]+", spot.content[spot.start : spot.end].decode("utf-8", "replace"))
+        restores = [flag for flag in flags if plain(flag) in table.RESTORE_NAMES]
+        if flags := restores or flags:
+            finding = Finding(
+                "broken-file",
+                "error" if restores else "warning",
+                f"the command above has ended, so {listing(flags)} would not reach it",
+                fixes=(Fix("End the line before with a backslash and nothing else, not even a comment"),),
+                effect="it would run without that, and only afterwards would bash say 'command not found'",
+            )
+            self.faults[spot.path, spot.start] = (finding, Word(flags[0], spot.narrowed(flags[0])))
 
     def landmark(self, exists: bool) -> None:
         self.found += exists

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,9 @@ if TYPE_CHECKING:
 
 MAX_SCRIPT_BYTES = 1 << 20
 
+# A comment between continued lines, `# like this`, which the grammar would read on past its end.
+_REMARK = re.compile(rb"(?<=\s)` ?#[^`\n]*`")
+
 
 class Script:
     """`inside` is set for text that another script hands to `eval` or `bash -c`."""
@@ -22,7 +26,7 @@ class Script:
         self.inside = inside
         # The grammar wants a last line that ends, and a shell forgives a backslash there.
         self.content = (text.rstrip().removesuffix("\\") + "\n").encode("utf-8", "replace")
-        self.root = _parser().parse(self.content).root_node
+        self.root = _parser().parse(_REMARK.sub(lambda m: b" " * len(m[0]), self.content)).root_node
 
     def between(self, start: int, end: int) -> str:
         return self.content[start:end].decode("utf-8", "replace")

@@ -31,6 +31,9 @@ class Observer(Protocol):
     def landmark(self, exists: bool) -> None:
         """A relative path was, or was not, where the script looked for it."""
 
+    def stray(self, spot: Spot) -> None:
+        """These flags were meant for the command above, and are a command of their own."""
+
     def skip(self, what: str, why: str) -> None: ...
 
 
@@ -55,6 +58,10 @@ class Shell:
         self.deciding = False
         # What has been printed inside $(...); None outside it.
         self.output: list[str] | None = None
+        # The present command's standard input, where the script spells it out.
+        self.input: Word | None = None
+        # Files that the script writes in full from such text.
+        self.written: dict[str, Word] = {}
         # The local variables of each function being run, with the values that they hide.
         self.locals: list[dict[str, Value | None]] = []
         # The file that the latest test did not find, which explains an `exit 1` after it.
@@ -178,6 +185,14 @@ class Shell:
             self.depends_on, self.scope, self.last_absent = outer, merged(ends or [start]), None
         if len(leaves) == len(branches):
             raise next((leave for leave in leaves if leave.kind != "exit" or leave.succeeded), leaves[0])
+
+    @contextmanager
+    def reading(self, text: Word | None) -> Iterator[None]:
+        outer, self.input = self.input, text
+        try:
+            yield
+        finally:
+            self.input = outer
 
     def forget(self, names: Iterable[str]) -> None:
         for name in names:

@@ -12,16 +12,23 @@ from ckptcheck.launch import expansion
 from ckptcheck.launch.builtins import BUILTINS
 from ckptcheck.launch.conditions import Truth
 from ckptcheck.launch.file_commands import FILE_COMMANDS
+from ckptcheck.launch.here_documents import given_by
 from ckptcheck.launch.launchers import unwrap
 from ckptcheck.launch.nested import is_shell_script, start_shell
 from ckptcheck.launch.shell import Shell
-from ckptcheck.launch.words import Command, Word, spelled
+from ckptcheck.launch.words import Command, Word, is_known, known_start, spelled
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
 
 def simple_command(shell: Shell, node: Node, extra: Sequence[Node] = ()) -> Truth:
+    texts = [given_by(shell, child) for child in node.children if child.type == "herestring_redirect"]
+    with shell.reading(texts[-1] if texts else shell.input):
+        return _with_prefixes(shell, node, extra)
+
+
+def _with_prefixes(shell: Shell, node: Node, extra: Sequence[Node]) -> Truth:
     parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument"), *extra]
     words = expansion.words(shell, parts)
     prefixes = [child for child in node.children if child.type == "variable_assignment"]
@@ -51,6 +58,10 @@ def execute(shell: Shell, words: Sequence[Word]) -> Truth:
         what = f"the command at {words[0].spot.label}"
         shell.observer.skip(what, f"{started.elsewhere} runs it with other files than those here")
         shell.disk.record_anywhere(words[0].spot)
+    elif len(started.words) == 1 and not known_start(only := started.words[0].text) and "/" not in only:
+        if not is_known(only) and shell.output is None:
+            why = f"only running could tell {spelled(only)}"
+            shell.observer.skip(f"the command at {words[0].spot.label}", why)
     elif started.words:
         scope = shell.scope
         environment = {**scope.environment(), **started.environment}

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from ckptcheck.launch import expansion
 from ckptcheck.launch.conditions import Truth, any_of, bracket_test, matches, negated
 from ckptcheck.launch.disk import Change, resolve
+from ckptcheck.launch.here_documents import given_by
 from ckptcheck.launch.pieces import pattern
 from ckptcheck.launch.shell import Leave, Shell
 from ckptcheck.launch.simple_commands import declaration, simple_command
@@ -20,10 +21,15 @@ if TYPE_CHECKING:
 
 MAX_ROUNDS = 256
 
+_STRAY_FLAG = re.compile(rb"--[A-Za-z]")
 _ASSIGNED = re.compile(r"([A-Za-z_]\w*)(?:\+?=|\+\+|--)")
 
 
 def statement(shell: Shell, node: Node) -> Truth:
+    if _STRAY_FLAG.match(shell.script.content, node.start_byte) and node.type != "program":
+        if not shell.script.root.has_error:
+            shell.observer.stray(shell.script.spot(node))
+        return None
     handler = _HANDLERS.get(node.type)
     return handler(shell, node) if handler else None
 
@@ -98,6 +104,9 @@ def _redirected(shell: Shell, node: Node) -> Truth:
     redirects = [child for child in node.named_children if child != body]
     heredocs = [redirect for redirect in redirects if redirect.type == "heredoc_redirect"]
     redirects += [child for heredoc in heredocs for child in heredoc.named_children]
+    texts = [given_by(shell, r) for r in redirects if r.type in ("heredoc_redirect", "herestring_redirect")]
+    text = texts[-1] if texts else None
+    copied = text if body and shell.script.text(body) == "cat" else None
     extra, output = [], shell.output
     for redirect in (redirect for redirect in redirects if redirect.type == "file_redirect"):
         target, *rest = [*shell.script.grouped(redirect.children_by_field_name("destination"))] or [[]]
@@ -108,13 +117,20 @@ def _redirected(shell: Shell, node: Node) -> Truth:
             path = resolve(shell.scope.folder, expansion.text(shell, *target))
             if is_known(path) and not sign.startswith(">&"):
                 shell.disk.record(path, Change("write", shell.script.spot(node)), not shell.depends_on)
+                shell.written.pop(path, None)
+                if copied and not sign.startswith(">>"):
+                    shell.written[path] = copied
     try:
-        succeeded = _continued(shell, body, extra) if body else True
+        if copied:
+            shell.write(copied.text)
+        with shell.reading(text):
+            succeeded = _continued(shell, body, extra) if body and not copied else True
     finally:
         shell.output = output
     for heredoc in heredocs:
         if not any(child.type == "||" for child in heredoc.children):
-            shell.run(child for child in heredoc.named_children if child.type in _HANDLERS)
+            with shell.reading(copied):
+                shell.run(child for child in heredoc.named_children if child.type in _HANDLERS)
     return succeeded
 
 

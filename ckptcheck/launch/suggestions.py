@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ckptcheck.files.locate import suggest
 from ckptcheck.frameworks.restore_flags import CHECKPOINT_SUFFIXES, STEP_FOLDER
+from ckptcheck.launch.disk import is_within
 from ckptcheck.launch.habits import latest_step
 from ckptcheck.launch.job import Job, Need, names_in
 from ckptcheck.launch.words import Spot, is_known
@@ -39,7 +40,8 @@ def meant(need: Need, folder: str, earlier: Sequence[Job]) -> Meant | None:
         return Meant(inside) if inside else None
     near = suggest(path)
     # A folder is no stand-in for a file, nor a log for a checkpoint.
-    if near and _kind(near) == _kind(path):
+    is_astray = near and os.path.dirname(path) == folder and not is_within(os.path.abspath(near), folder)
+    if near and _kind(near) == _kind(path) and not is_astray:
         return Meant(near)
     if need.role in ("data", "vocab", "config"):
         return None

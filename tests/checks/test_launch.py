@@ -375,3 +375,29 @@ def test_a_torchtune_resume_needs_its_recipe_state():
     assert "recipe_state.pt" in ask("launch", "tune.yaml").only("missing-file")["message"]
     weights("out/epoch_0/recipe_state.pt")
     ask("launch", "tune.yaml").assert_clean()
+
+
+@pytest.mark.parametrize("gap", [" \\ \n", " \\ # why\n", " \\\n\n", " \\\n# --lr 2 \\\n", "\n"])
+@pytest.mark.parametrize(("flag", "severity"), [("--resume=a.pt", "error"), ("--seed 1", "warning")])
+def test_flags_that_are_cut_off_from_their_command_are_reported(gap, flag, severity):
+    answer = launch(f"for n in 1 2; do {TRAIN} --init_from scratch{gap}  {flag} \\\n  --fp16 > log\ndone")
+    finding = answer.only("broken-file")
+    assert (finding["severity"], finding["line"]) == (severity, 1 + gap.count("\n"))
+
+
+def test_a_job_that_is_submitted_as_a_here_document_is_followed():
+    text = f"from=old\nsbatch <<EOF\n#SBATCH -J tune\n{TRAIN} --load $from/\\$SLURM_JOB_NAME.pt\nEOF"
+    assert Path(launch(text).only("missing-file")["data"]["file"]) == Path("old/tune.pt")
+
+
+def test_a_command_that_only_running_could_tell_is_skipped():
+    assert launch("line=$(python plan.py)\n$line").skips("the command at train.sh:2")
+
+
+def test_fairseq_does_not_look_for_its_default_name_in_the_working_folder():
+    weights("checkpoint_last.pt")
+    assert (
+        "./"
+        in launch("fairseq-train --restore-file checkpoint_last.pt").only("missing-file")["fixes"][0]["title"]
+    )
+    launch("fairseq-train --restore-file ./checkpoint_last.pt").assert_clean()

@@ -192,3 +192,9 @@ def test_llama_factory_resumes_unasked_unless_told_to_overwrite():
     assert "left there by another run" in ask("launch", "sft.yaml").only("shape-mismatch")["message"]
     write("sft.yaml", text + "overwrite_output_dir: true\ndataset_dir: REMOTE:org/data\n")
     ask("launch", "sft.yaml").assert_clean()
+
+
+def test_the_text_data_of_a_fork_is_not_taken_for_its_dictionary():
+    copy_fixtures()
+    write("train.tsv", "1\ta caption\n")
+    launch(f"python train.py train.tsv {FAIRSEQ} --task caption --finetune-from-model old.pt").assert_clean()

@@ -35,7 +35,7 @@ class Recorder:
     def needs(self, *_):
         pass
 
-    landmark = needs
+    landmark = stray = needs
 
 
 def followed(text, environment=None):
