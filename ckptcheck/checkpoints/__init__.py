@@ -6,6 +6,7 @@ from collections.abc import Callable
 from importlib import import_module
 
 from ckptcheck.checkpoints.impostors import refuse
+from ckptcheck.checkpoints.partial import refuse_partial, refuse_rank_file
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.source import Source
 
@@ -15,11 +16,17 @@ LEGACY_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 # The module that reads a format, and how its files start. The first match wins.
 READERS: dict[str, Callable[[bytes], bool]] = {
     "safetensors_file": lambda head: head[8:9] == b"{" and head[5:8] == b"\0\0\0",
+    "npz": lambda head: head.startswith(b"PK\x03\x04") and _first_member(head).endswith(b".npy"),
     "torch_zip": lambda head: head.startswith(b"PK\x03\x04"),
     "torch_legacy": lambda head: head.startswith(b"\x80") and LEGACY_MAGIC in head[:32],
     "plain_pickle": lambda head: head[:2] in (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"),
+    "gguf_file": lambda head: head.startswith(b"GGUF"),
     "shard_index": lambda head: head.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] == b"{" and b'"weight_map"' in head,
 }
+
+
+def _first_member(head: bytes) -> bytes:
+    return head[30 : 30 + int.from_bytes(head[26:28], "little")]
 
 
 def reader_for(source: Source) -> str | None:
@@ -41,7 +48,11 @@ def read_checkpoint(source: Source, key: str | None = None) -> Checkpoint:
     if source.is_dir():
         from ckptcheck.checkpoints.folders import read_folder
 
-        return read_folder(source, key)
-    from ckptcheck.checkpoints.companions import beside_file
+        checkpoint = read_folder(source, key)
+    else:
+        from ckptcheck.checkpoints.companions import beside_file
 
-    return beside_file(read_file(source, key))
+        refuse_rank_file(source)
+        checkpoint = beside_file(read_file(source, key))
+    refuse_partial(checkpoint)
+    return checkpoint

@@ -15,7 +15,7 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 from ckptcheck.checkpoints.impostors import refuse_failed_download
-from ckptcheck.checkpoints.parts import named_parts, require_all, side_by_side
+from ckptcheck.checkpoints.parts import by_name, named_parts, require_all, side_by_side
 from ckptcheck.checkpoints.pickled import describe_tree, parse_checked, parse_leading
 from ckptcheck.checkpoints.torch_tensors import MALFORMED, TensorReader, as_shape
 from ckptcheck.checkpoints.torch_zip import find_storages, inner_members
@@ -58,7 +58,7 @@ class _Entry(NamedTuple):
 def read(folder: Source, files: Mapping[str, Source], key: str | None) -> Checkpoint | None:
     if _INNER_FOLDER in files and files[_INNER_FOLDER].is_dir():
         folder = files[_INNER_FOLDER]
-        files = {child.name: child for child in folder.children()}
+        files = by_name(folder)
     indexes = [file for name, file in files.items() if _METADATA_NAME.fullmatch(name) and file.is_file()]
     if not indexes and any(name.endswith(".distcp") for name in files):
         advice = "Copy the folder again with its hidden files; if the save was cut off, use an earlier one"

@@ -9,8 +9,10 @@ from importlib import import_module
 
 from ckptcheck.checkpoints import read_file, reader_for
 from ckptcheck.checkpoints.companions import with_companions
+from ckptcheck.checkpoints.foreign import refuse_foreign_folder
 from ckptcheck.checkpoints.hub_folder import entry_files
 from ckptcheck.checkpoints.impostors import WEIGHT_SUFFIXES
+from ckptcheck.checkpoints.parts import SHARD_NAME, by_name
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.findings import Skipped
@@ -18,11 +20,12 @@ from ckptcheck.records.source import Source
 from ckptcheck.records.wording import listing
 
 # Tried in this order. A folder that none of them knows is searched for loose files.
-LAYOUTS = ("hub_folder", "distributed")
+LAYOUTS = ("pipeline", "hub_folder", "distributed", "zero")
 
 _NOT_WEIGHTS = re.compile(
     r"(^|[-_.])(optim(izer)?s?|(lr_)?scheduler|scaler|sampler|rng_state|random_states|training_args)([-_.\d]|$)"
 )
+_NAMES_WEIGHTS = re.compile("model|weight|param|ckpt|checkpoint|adapter")
 _USUAL_NAME = re.compile(r"model\.[a-z.]+")
 
 
@@ -33,10 +36,6 @@ def read_folder(folder: Source, key: str | None) -> Checkpoint:
         if found is not None:
             return found
     return _read_loose(folder, files, key)
-
-
-def by_name(folder: Source) -> dict[str, Source]:
-    return {child.name: child for child in folder.children()}
 
 
 def weight_files(folder: Source) -> list[Source]:
@@ -50,21 +49,38 @@ def loose_files(files: Mapping[str, Source]) -> list[Source]:
     return [
         file
         for name, file in files.items()
-        if not _NOT_WEIGHTS.search(name) and file.is_file() and _may_hold_weights(file)
+        if _is_named_like_weights(name) and file.is_file() and _may_hold_weights(file)
     ]
+
+
+def _is_named_like_weights(name: str) -> bool:
+    if (shard := SHARD_NAME.fullmatch(name)) and shard[4] == ".gguf":
+        return int(shard[2]) == 1
+    # Megatron keeps everything in `model_optim_rng.pt`.
+    return name.startswith("model_optim") or not _NOT_WEIGHTS.search(name)
 
 
 def _may_hold_weights(file: Source) -> bool:
     # Encoded data ends in .bin too.
     if file.name.endswith(WEIGHT_SUFFIXES) and not file.name.endswith(".bin"):
         return True
-    return reader_for(file) not in (None, "plain_pickle")
+    # Each look at a remote file is a request.
+    if not file.is_local and not file.name.endswith((".bin", ".npz")):
+        return False
+    reader = reader_for(file)
+    if reader == "npz":
+        return bool(_NAMES_WEIGHTS.search(file.name))
+    if reader == "torch_zip":
+        return b"data" in file.read(30, 300).partition(b"/")[2][:4]
+    return reader not in (None, "plain_pickle")
 
 
 def _read_loose(folder: Source, files: Mapping[str, Source], key: str | None) -> Checkpoint:
     candidates = loose_files(files)
     usual = [file for file in candidates if _USUAL_NAME.fullmatch(file.name)]
     chosen = usual if len(usual) == 1 else candidates
+    if not chosen:
+        refuse_foreign_folder(folder, files)
     if len(chosen) != 1:
         held = f"{listing(file.name for file in chosen)}; name one of them" if chosen else "no checkpoint"
         raise CannotCheck(f"{folder} holds {held}")

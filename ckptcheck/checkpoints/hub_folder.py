@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from ckptcheck.checkpoints import read_file
 from ckptcheck.checkpoints.companions import read_table, with_companions
+from ckptcheck.checkpoints.parts import SHARD_NAME, named_parts
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import Fault, broken
 from ckptcheck.records.findings import Finding, Skipped
@@ -36,7 +37,6 @@ _ORDERS = (
 _VARIANT = re.compile(
     r"(?:model|(?:diffusion_)?pytorch_model)\.(?:(\w+)\.(?:safetensors|bin)|(?:safetensors|bin)\.index\.(\w+)\.json)"
 )
-SHARD_NAME = re.compile(r"(.+)-(\d{5})-of-(\d{5,6})((?:\.\w+)?\.(?:safetensors|bin|gguf))")
 
 
 def read(folder: Source, files: Mapping[str, Source], key: str | None) -> Checkpoint | None:
@@ -81,9 +81,10 @@ def _named_in_config(folder: Source, files: Mapping[str, Source]) -> list[Source
         return []  # Reported when the companions are read.
     if not isinstance(name, str):
         return []
-    if not folder.child(name).is_file():
+    named = named_parts(files["config.json"], [name])
+    if not named[0].is_file():
         raise broken(folder, f"lacks {name}, which its config.json names as transformers_weights")
-    return [folder.child(name)]
+    return named
 
 
 def _passed_over(folder: Source, files: Mapping[str, Source], taken: Source) -> list[Finding | Skipped]:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from typing import NoReturn
 
+from ckptcheck.checkpoints.foreign import refuse_foreign_file
 from ckptcheck.records.errors import CannotCheck, broken
 from ckptcheck.records.source import Source
 from ckptcheck.records.wording import byte_size
 
-WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".bin", ".safetensors", ".pth.tar")
+WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".bin", ".safetensors", ".pth.tar", ".gguf")
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html[ >]|head>|\?xml.*<Error>)", re.I | re.S)
 
 
@@ -31,6 +32,7 @@ def refuse(source: Source) -> NoReturn:
     """Say what a file is that no reader recognises."""
     refuse_failed_download(source)
     head = source.read(0, 1024)
+    refuse_foreign_file(source, head)
     if not head.strip(b"\0"):
         raise broken(source, "starts with nothing but zero bytes, as an unfinished download or save does")
     if source.name.endswith(WEIGHT_SUFFIXES):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
@@ -12,8 +13,14 @@ from ckptcheck.records.wording import count, listing
 MAX_PARTS = 100_000
 REMOTE_THREADS = 8
 
+SHARD_NAME = re.compile(r"(.+)-(\d{5})-of-(\d{5,6})((?:\.\w+)?\.(?:safetensors|bin|gguf))")
+
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
+
+
+def by_name(folder: Source) -> dict[str, Source]:
+    return {child.name: child for child in folder.children()}
 
 
 def leaves_folder(name: str) -> bool:

@@ -9,8 +9,9 @@ import json
 import math
 from typing import Any
 
+from ckptcheck.checkpoints.weight_sets import below
 from ckptcheck.records.checkpoint import ITEM_BYTES, ByteRange, Checkpoint, Tensor
-from ckptcheck.records.errors import CannotCheck, broken, cut_short
+from ckptcheck.records.errors import broken, cut_short
 from ckptcheck.records.source import Source
 
 # The format's own limit.
@@ -61,15 +62,6 @@ def read(source: Source, key: str | None) -> Checkpoint:
         tensors = below(tensors, key, source)
     saved = {"metadata": metadata} if metadata else {}
     return Checkpoint(source, "safetensors", tensors, files=(source,), key=key, saved=saved)
-
-
-def below(tensors: dict[str, Tensor], key: str, source: Source) -> dict[str, Tensor]:
-    """In a flat format, `--key` picks the names under a prefix."""
-    prefix = f"{key}."
-    picked = {name[len(prefix) :]: tensor for name, tensor in tensors.items() if name.startswith(prefix)}
-    if not picked:
-        raise CannotCheck(f"{source} holds one set of weights, and no name in it starts with '{prefix}'")
-    return picked
 
 
 def _tensor(source: Source, start: int, name: str, entry: Any) -> Tensor:

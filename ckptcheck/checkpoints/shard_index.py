@@ -11,7 +11,7 @@ from dataclasses import replace
 from ckptcheck.checkpoints import read_file, reader_for
 from ckptcheck.checkpoints.companions import read_table
 from ckptcheck.checkpoints.parts import named_parts, require_all, side_by_side
-from ckptcheck.checkpoints.safetensors_file import below
+from ckptcheck.checkpoints.weight_sets import below
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import broken
 from ckptcheck.records.findings import Finding, Fix
@@ -25,7 +25,7 @@ def read(source: Source, key: str | None) -> Checkpoint:
         raise broken(source, "is damaged: its weight_map is not a table of tensors and their files")
     whole = join(source, read_shards(source, sorted(set(places.values()))), key=None)
     remarks = (*whole.remarks, *_unheld(source, places, whole))
-    tensors = whole.tensors if key is None else below(dict(whole.tensors), key, source)
+    tensors = whole.tensors if key is None else below(whole.tensors, key, source)
     return replace(whole, tensors=tensors, key=key, remarks=remarks, companions={"index": source})
 
 

@@ -108,6 +108,8 @@ class TensorReader:
 
     def _from_type(self, node: Call, args: Any) -> Tensor:
         tensor = self._inner(Call(args[0], args[2]))._replace(origin=node)
+        if args[1].name == "ShardedTensor":
+            return tensor._replace(layout="shard")
         holder = Call(None, ())
         holder.state = args[3]
         local = self.tensor(attributes(holder).get("_local_tensor"))
@@ -151,12 +153,16 @@ def _embedded_dtype(storage: Call) -> str:
     return STORAGE_DTYPES[found.root.id[1].name]
 
 
+def dtype_of_numpy_code(code: str) -> str | None:
+    """`f4` is `float32`. None for what is not a number."""
+    if code == "b1":
+        return "bool"
+    return f"{_NUMPY_KINDS[code[0]]}{8 * int(code[1:])}" if code[0] in _NUMPY_KINDS else None
+
+
 def _array(node: Call, shape: Any, dtype: Any) -> Tensor | None:
-    code = numpy_code(dtype) or "?"
-    if code != "b1" and code[0] not in _NUMPY_KINDS:
-        return None
-    name = "bool" if code == "b1" else f"{_NUMPY_KINDS[code[0]]}{8 * int(code[1:])}"
-    return Tensor(as_shape(shape), name, layout="array", origin=node)
+    name = dtype_of_numpy_code(numpy_code(dtype) or "?")
+    return Tensor(as_shape(shape), name, layout="array", origin=node) if name else None
 
 
 def _without_data(layout: str, dtype_at: int) -> _Builder:

@@ -5,27 +5,33 @@ One top folder of any name holds `data.pkl`, `version`, and `data/<key>` for eac
 
 from __future__ import annotations
 
+from ckptcheck.checkpoints.foreign import foreign_archive
 from ckptcheck.checkpoints.pickled import describe, parse_checked
-from ckptcheck.checkpoints.torch_tensors import storage_sizes
+from ckptcheck.checkpoints.torch_tensors import TensorReader, storage_sizes
 from ckptcheck.files.zip_archive import Member, read_members
 from ckptcheck.pickles.reader import MAX_PICKLE_BYTES, Pickle
 from ckptcheck.records.checkpoint import Checkpoint
-from ckptcheck.records.errors import CannotCheck, broken
+from ckptcheck.records.errors import broken
 from ckptcheck.records.source import Source
 
 
 def read(source: Source, key: str | None) -> Checkpoint:
     members = inner_members(source, read_members(source))
     found = parse_checked(source, members["data.pkl"].read_all(MAX_PICKLE_BYTES))
-    return describe(source, "torch-zip", found, find_storages(source, members, found), key)
+    storages = find_storages(source, members, found)
+    if "constants.pkl" in members:
+        from ckptcheck.checkpoints import torchscript
+
+        return torchscript.describe(TensorReader(source, storages), found.root, members, source, key)
+    return describe(source, "torch-zip", found, storages, key)
 
 
 def inner_members(source: Source, members: dict[str, Member]) -> dict[str, Member]:
     """By their names within the top folder."""
     top = next(iter(members), "").partition("/")[0] + "/"
     if top + "data.pkl" not in members:
-        raise CannotCheck(f"{source} is a zip archive that torch did not write; unpack it first")
-    stray = next((name for name in members if not name.startswith(top)), None)
+        raise foreign_archive(source, members)
+    stray = next((name for name in members if not name.startswith(top) or "/../" in name), None)
     if stray is not None:
         raise broken(source, f"has the member {stray} outside its top folder, which torch refuses")
     inner = {name[len(top) :]: member for name, member in members.items()}

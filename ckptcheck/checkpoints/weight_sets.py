@@ -56,6 +56,15 @@ def choose_weights(
     return chosen, {s.key: len(s.tensors) for s in sets if s.key and s is not chosen and _is_model(s)}
 
 
+def below(tensors: Mapping[str, Tensor], key: str, source: Source) -> dict[str, Tensor]:
+    """In a flat format, `--key` picks the names under a prefix."""
+    prefix = f"{key}."
+    picked = {name[len(prefix) :]: tensor for name, tensor in tensors.items() if name.startswith(prefix)}
+    if not picked:
+        raise CannotCheck(f"{source} holds one set of weights, and no name in it starts with '{prefix}'")
+    return picked
+
+
 def _is_model(found: WeightSet) -> bool:
     """A loss or a step count saved as a tensor is no second model."""
     return any(len(tensor.shape) > 1 or "." in name for name, tensor in found.tensors.items())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ckptcheck.checkpoints import read_checkpoint
+from ckptcheck.checkpoints.partial import signs_of_a_part
 from ckptcheck.files.locate import existing
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.findings import Log
@@ -12,7 +13,7 @@ from ckptcheck.records.wording import listing
 def open_checkpoint(path: str | Checkpoint, key: str | None, log: Log) -> Checkpoint:
     """The Python API passes one that it has already described."""
     checkpoint = read_checkpoint(existing(path), key) if isinstance(path, str) else path
-    log.take(checkpoint.remarks)
+    log.take((*checkpoint.remarks, *signs_of_a_part(checkpoint)))
     where = f", with its weights at '{checkpoint.key}'" if checkpoint.key else ""
     log.check(f"{path if isinstance(path, str) else path.path} is whole{where}")
     if checkpoint.other_keys and key is None:

@@ -1,5 +1,6 @@
 import os
 import pickle
+import shlex
 import shutil
 import subprocess
 import sys
@@ -91,6 +92,17 @@ def test_metadata_that_points_outside_its_folder_is_refused(merged):
     next(iter(metadata.storage_data.values())).relative_path = "../apart/__0_0.distcp"
     Path("saved/.metadata").write_bytes(pickle.dumps(metadata))
     assert "outside its folder" in ask("inspect", "saved").only("broken-file")["message"]
+
+
+def test_one_ranks_own_save_is_partial(merged):
+    assert set(ask("inspect", "rank0.pt").only("partial-checkpoint")["keys"]) >= {"lm_head.weight"}
+
+
+def test_a_lone_shard_comes_with_a_command_that_merges_it(merged):
+    os.remove("merged.pt")
+    merge = ask("inspect", "saved/__0_0.distcp").only("partial-checkpoint")["fixes"][1]["command"]
+    subprocess.run([sys.executable, *shlex.split(merge)[1:]], check=True, capture_output=True)
+    assert described(ask("inspect", "merged.pt")) == as_torch_sees(merged)
 
 
 def test_an_entry_that_would_run_code_is_found():
