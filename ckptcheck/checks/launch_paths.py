@@ -112,7 +112,7 @@ def _missing(need: Need, other: Meant | None, repeats: Sequence[str], folder: st
     found, name = need.found, shown(need.path)
     state = "does not exist"
     if found.state == "empty":
-        state = "would be an empty folder" if found.by else "is a folder, and not itself a checkpoint"
+        state = "would be an empty folder" if found.by else "is a folder with no weights of its own"
     elif found.path != need.path and found.by:
         state = f"{found.by.label} makes from {shown(found.path)}, and that does not exist"
     elif found.state == "absent" and found.by:

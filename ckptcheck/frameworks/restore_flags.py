@@ -71,6 +71,7 @@ KEYWORDS = frozenset(
     {"resume", "scratch", "auto", "last", "latest", "best", "hpc", "must", "allow", "never", "random"}
     | {"true", "false", "yes", "no", "none", "null", "nil"}
 )
+RESUMES_NEWEST = frozenset({"resume", "auto", "last", "latest", "must", "allow"})
 STARTS_AFRESH = frozenset({"scratch", "random", "never", "nil"})
 OFF = frozenset({"", "false", "none", "null", "no", "0"})
 CHECKPOINT_SUFFIXES = (".pt", ".pth", ".ckpt", ".bin", ".safetensors", ".pth.tar", ".gguf", ".nemo", ".npz")

@@ -45,7 +45,9 @@ def _trainer(job: Job, resumes_unasked: bool = False) -> None:
     elif asked or job.options.get("auto_resume_from_checkpoints") or resumes_unasked:
         latest, where = latest_step(job.save), asked or job.options.get(*job.trainer.saves)
         if latest and where and job.disk.find(latest).state == "present":
-            job.needs.append(job.need(where, Flag("resume"), latest)._replace(implicit=not asked))
+            need = job.need(where, Flag("resume", holds=table.WEIGHTS), latest)._replace(implicit=not asked)
+            fixes = (Fix(f"Move {shown(latest)} out of the folder; its save was cut short"),)
+            job.needs.append(need._replace(fixes=fixes) if need.found.state == "empty" else need)
         else:
             job.is_first_run = is_known(job.save or "")
     else:

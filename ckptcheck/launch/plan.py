@@ -98,6 +98,18 @@ class Plan:
                     if plain(option.flag) not in job.taken:
                         job.taken.add(plain(option.flag))
                         _read_flag(job, option, flag)
+        _newest_for_keyword(job)
+
+
+def _newest_for_keyword(job: Job) -> None:
+    """A job that was killed while it saved leaves a newest file that `--resume auto` cannot read."""
+    asked = next((option for option in job.keywords if option.text.lower() in table.RESUMES_NEWEST), None)
+    paths = [os.path.join(job.save or "", name) for name in names_in(job.save if asked else None)]
+    paths = [
+        p for p in paths if p.endswith(table.CHECKPOINT_SUFFIXES) and job.disk.find(p).state == "present"
+    ]
+    if asked and paths:
+        job.needs.append(job.need(asked, Flag("file"), max(paths, key=os.path.getmtime)))
 
 
 def _trainer(job: Job) -> Trainer:

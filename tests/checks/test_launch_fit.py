@@ -198,3 +198,26 @@ def test_the_text_data_of_a_fork_is_not_taken_for_its_dictionary():
     copy_fixtures()
     write("train.tsv", "1\ta caption\n")
     launch(f"python train.py train.tsv {FAIRSEQ} --task caption --finetune-from-model old.pt").assert_clean()
+
+
+def test_a_changed_setting_is_marked_at_its_own_line():
+    research_run()
+    assert launch("python train.py --resume a.pt \\\n --num-heads 4").only("setting-changed")["line"] == 2
+
+
+def test_a_keyword_resume_needs_the_newest_file_whole():
+    save("out/1.pt", LanguageModel())
+    os.utime("out/1.pt", (1, 1))
+    launch("python train.py --resume auto --out_dir out").assert_clean()
+    Path("out/2.pt").write_bytes(Path("out/1.pt").read_bytes()[:900])
+    assert "2.pt" in ask("launch", "train.sh").only("broken-file")["message"]
+
+
+@pytest.mark.usefixtures("trainer_files")
+def test_a_half_written_checkpoint_stops_an_unasked_resume():
+    write("train.py", "get_last_checkpoint(folder)")
+    write("out/checkpoint-3/config.json", "{}")
+    text = "python train.py --model_name_or_path base --output_dir out --max_steps 9"
+    assert "checkpoint-3" in launch(text).only("missing-file")["message"]
+    write("out/checkpoint-3/model.safetensors")
+    assert "without being asked" in launch(text).only("broken-file")["effect"]
