@@ -112,7 +112,10 @@ def _options(command: str) -> dict[str, tuple[str, Kind]]:
     """Each key, with the option that it sets."""
     options = {}
     for name, parameter in signature(_member(command, COMMANDS[command].options)).parameters.items():
-        key, kind = _KEYS.get(name, name), _KINDS.get(str(parameter.annotation).removesuffix(" | None"))
-        if key and kind:
+        if key := _KEYS.get(name, name):
+            # An option may also take what only Python can give it.
+            kind = next(
+                (_KINDS[each] for each in str(parameter.annotation).split(" | ") if each in _KINDS), TEXT
+            )
             options[key] = (name, kind._replace(given=_words) if name == "flags" else kind)
     return options

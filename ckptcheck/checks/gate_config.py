@@ -55,7 +55,7 @@ def read_entries(path: str) -> list[Entry]:
     source = existing(path)
     table = _table(source) or {}
     version = table.get("version", VERSION)
-    if version != VERSION or type(version) is not int:
+    if COUNT.holds(version) and version != VERSION:
         raise CannotCheck(f"{path} has version {version!r}, and this ckptcheck reads version {VERSION}")
     lists = {name: Kind(f"tables headed [[{name}]]", _is_tables) for name in COMMANDS}
     top = _valid(table, {"version": COUNT, **_JUDGING, **lists}, path)

@@ -10,7 +10,7 @@ from functools import partial
 
 from ckptcheck.checks.diff import compare
 from ckptcheck.checks.launch_doubts import resumes, weighed
-from ckptcheck.checks.launch_leftovers import as_leftover, left_by_earlier, other_fusion, overridden
+from ckptcheck.checks.launch_leftovers import as_leftover, left_by_earlier, other_fusion, overridden, unasked
 from ckptcheck.checks.launch_paths import at
 from ckptcheck.checks.launch_targets import target_of
 from ckptcheck.checks.opening import open_checkpoint
@@ -18,6 +18,7 @@ from ckptcheck.frameworks.restore_flags import ANY_PROGRAM, CHECKPOINT_SUFFIXES,
 from ckptcheck.launch.disk import shown
 from ckptcheck.launch.job import Job, Need
 from ckptcheck.launch.options import plain
+from ckptcheck.launch.words import Word
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.dataset import VocabOptions
 from ckptcheck.records.errors import CannotCheck, Fault
@@ -81,7 +82,7 @@ class Fitter:
             if need.implicit:
                 self._log.check(f"{path}, which {job.trainer.name} would resume without being asked")
                 findings = as_leftover(job, need, findings) or overridden(job, need, checkpoint) or findings
-        self._report(job, need, findings)
+        self._report(job, need, [unasked(job, need, f) for f in findings] if need.implicit else findings)
         return not any(finding.severity == "error" for finding in findings) and path not in self._reported
 
     def _compare(
@@ -101,10 +102,7 @@ class Fitter:
                 # What `diff` advises for these is another target, and launch takes none.
                 log.skipped = [skip for skip in log.skipped if not re.search(_DIFF_ADVICE, skip.why)]
                 why = "launch builds no model; use ckptcheck diff with its class, or ckptcheck run"
-                what = (
-                    "the model's own tensors" if target.tensors is None else "the head that the script builds"
-                )
-                log.skip(f"{what} against {checkpoint.path}", why)
+                log.skip(f"whether {checkpoint.path} has every tensor that the script's model has", why)
 
         findings = self._attempt(f"whether {checkpoint.path} fits the model", fit)
         fusion = other_fusion(job, checkpoint) if need.role != "part" else []
@@ -168,13 +166,21 @@ class Fitter:
             if not self._reported.isdisjoint(keys if finding.data or finding.keys else keys[:1]):
                 continue
             self._reported.update(keys)
-            if finding.path and finding.path not in finding.message:
+            word = _cause(job, need, finding)
+            if finding.path and finding.path not in finding.message and word.spot.path:
                 where = finding.path + (f":{finding.line}" if finding.line else "")
                 finding = replace(finding, evidence=((f"in {where}", ""), *finding.evidence))
             if unsure and finding.severity == "error":
                 effect = f"only running could tell if {unsure.label} leads here; {finding.effect or ''}"
                 finding = replace(finding, severity="warning", effect=effect.rstrip("; "))
-            self._log.add(at(replace(finding, data={"file": finding.path, **finding.data}), need.word))
+            self._log.add(at(replace(finding, data={"file": finding.path, **finding.data}), word))
+
+
+def _cause(job: Job, need: Need, finding: Finding) -> Word:
+    """The flag whose value has changed, or else the one that names the file."""
+    setting = finding.data.get("setting")
+    changed = job.options.get(plain(setting)) if isinstance(setting, str) and not need.implicit else None
+    return changed.word if changed else need.word
 
 
 def _scan(paths: Sequence[str], log: Log) -> None:

@@ -39,6 +39,15 @@ def as_leftover(job: Job, need: Need, findings: Sequence[Finding]) -> list[Findi
     return [merged, *(f for f in findings if f not in misfits and f.rule != "resume-state")]
 
 
+def unasked(job: Job, need: Need, finding: Finding) -> Finding:
+    """No flag names the file, so say why it matters, and how to do without it."""
+    if finding.severity != "error" or finding.rule not in ("broken-file", "resume-state"):
+        return finding
+    effect = f"{job.trainer.name} would resume {shown(need.path)} without being asked"
+    effect += f"; {finding.effect}" if finding.effect else ", and stop"
+    return replace(finding, effect=effect, fixes=(*finding.fixes, _new_folder(job)))
+
+
 def other_fusion(job: Job, checkpoint: Checkpoint) -> list[Finding]:
     """The one flag that adds a whole frozen model, and that no other setting shows."""
     saved, asked = setting(checkpoint.settings, FAIRSEQ_FUSES), job.options.get(FAIRSEQ_FUSES)

@@ -104,6 +104,7 @@ def test_an_entry_that_checks_nothing_keeps_the_gate_from_passing():
         ("[[diff]]\ncheckpoint = 'a'", "[[diff]] number 1 needs target"),
         ("[[launch]]\nscript = 'a'\ncommand = ['b']", "not both"),
         ("version = 2\n" + DIFF, "reads version 1"),
+        ("version = '1'\n" + DIFF, "version must be a whole number"),
         ("[[diff", "not valid TOML"),
     ],
 )
@@ -120,6 +121,12 @@ def test_an_entry_takes_every_option_of_its_command(name):
     }
     options = set(keys_of(name)) - set(COMMANDS[name].arguments) - {"flags"}
     assert flags - {"format", "report", "fail_on", "ignore"} <= options
+
+
+def test_the_options_of_an_entry_reach_its_command():
+    write("data/dict.txt", "a 1\nb 1\n")
+    assert check('[[vocab]]\npaths = "data"\ncheckpoint = "ckpt/a.pt"').rules == ["vocab-size"]
+    assert check(f"{DIFF}resume = true\nworld-size = 2").rules == ["resume-state"]
 
 
 def test_init_writes_a_config_that_check_can_run():

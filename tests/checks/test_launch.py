@@ -261,6 +261,11 @@ def test_hydra_defaults_are_followed():
     assert Path(launch(text).only("missing-file")["data"]["file"]) == Path("old/a.pt")
 
 
+def test_a_config_may_have_its_extension_in_capitals():
+    write("TRAIN.YAML", "resume: gone/a.pt")
+    ask("launch", "TRAIN.YAML").only("missing-file")
+
+
 def test_a_config_that_does_not_parse_is_named():
     write("train.yaml", "a: [")
     answer = ask("launch", "train.yaml")
