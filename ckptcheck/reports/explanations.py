@@ -12,6 +12,9 @@ from ckptcheck.records.findings import RULES
 
 _FOLDER = Path(__file__).parent.parent / "rules" / "explanations"
 
+_WORD = re.compile(r"(?<![\w./])[a-z_]{2,}(?![\w/]|\.\w)")
+_MIN_WORDS, _MIN_SHARE = 3, 0.7
+
 _PAGE_START = """# Rules
 
 Every finding names one of these rules. `ckptcheck explain RULE` prints the same text, and `--ignore RULE`
@@ -36,7 +39,14 @@ def as_text(rule: str) -> str:
 def mentioning(text: str) -> list[str]:
     """The rules whose explanation holds this text, such as a part of an error message."""
     wanted = " ".join(text.lower().split())
-    return [rule for rule in RULES if wanted in " ".join(as_markdown(rule).lower().split())]
+    found = [rule for rule in RULES if wanted in " ".join(as_markdown(rule).lower().split())]
+    return found or [rule for rule in RULES if _quotes_error(rule, set(_WORD.findall(wanted)))]
+
+
+def _quotes_error(rule: str, words: set[str]) -> bool:
+    """A pasted message has its own names and numbers, but most of the words of the quoted one."""
+    quoted = (set(_WORD.findall(line)) for line in re.findall(r"(?m)^    (.+)", as_markdown(rule).lower()))
+    return any(len(own & words) >= max(_MIN_WORDS, _MIN_SHARE * len(own)) for own in quoted)
 
 
 def page() -> str:

@@ -113,14 +113,20 @@ def test_a_faulty_config_is_refused_with_its_cause(text, reason):
     assert answer.status == 2 and reason in answer["reason"]
 
 
+def sample(option):
+    if option.multiple:
+        return {"a": 1} if "=" in option.metavar else ["a"]
+    return True if option.is_flag else 2 if isinstance(option.type, click.types.IntParamType) else "a"
+
+
 @pytest.mark.parametrize("name", COMMANDS)
 def test_an_entry_takes_every_option_of_its_command(name):
     command = main.get_command(click.Context(main), name)
-    flags = {
-        max(p.opts, key=len)[2:].replace("-", "_") for p in command.params if isinstance(p, click.Option)
-    }
-    options = set(keys_of(name)) - set(COMMANDS[name].arguments) - {"flags"}
-    assert flags - {"format", "report", "fail_on", "ignore"} <= options
+    kinds = keys_of(name)
+    for option in (p for p in command.params if isinstance(p, click.Option)):
+        key = max(option.opts, key=len)[2:].replace("-", "_")
+        if key not in ("format", "report", "fail_on", "ignore"):
+            assert kinds[key].holds(sample(option)), key
 
 
 def test_the_options_of_an_entry_reach_its_command():

@@ -34,3 +34,17 @@ def test_a_misspelt_rule_gets_a_suggestion():
     result = invoke("explain", "vocab-sise")
     assert result.exit_code == 2
     assert "the nearest is vocab-size" in result.output
+
+
+@pytest.mark.parametrize(
+    ("pasted", "rule"),
+    [
+        ("ValueError: Can't find a valid checkpoint at /scratch/out/checkpoint-9000", "missing-file"),
+        (
+            "[rank0]: PytorchStreamReader failed reading zip archive: failed finding central directory",
+            "broken-file",
+        ),
+    ],
+)
+def test_a_pasted_error_finds_its_rule_whatever_names_it_holds(pasted, rule):
+    assert [line.split()[0] for line in invoke("explain", pasted).stdout.splitlines()] == [rule]
