@@ -38,7 +38,14 @@ def diff(checkpoint: str | Checkpoint, target: str | Target, options: DiffOption
             raise CannotCheck("--world-size counts the ranks that will resume; pass --resume with it")
         old = open_checkpoint(checkpoint, options.key, log)
         before = len(log.checked)
-        model = load_target(target, old, options) if isinstance(target, str) else target
+        if not isinstance(target, str):
+            model = target
+        elif options.base or "adapter_config" in old.companions:
+            from ckptcheck.checks.adapters import with_base
+
+            old, model = with_base(old, target, options, log)
+        else:
+            model = load_target(target, old, options)
         log.add(*compare(old, model, options, log).framework.bystanders())
         if len(log.checked) == before and not log.has_errors:
             raise CannotCheck(f"nothing in {model.path} could be set against {old.path}")
@@ -62,11 +69,11 @@ def compare(checkpoint: Checkpoint, target: Target, options: DiffOptions, log: L
 
         pairings = check_vocabularies(framework, target, match, options.old_vocab, log)
         log.add(*rebuilt_vocabularies(target, pairings, match, log.findings[first:]))
-    if target.tensors is None:
+    if target.tensors is None and target.kind in ("vocabulary", "config", "spec"):
         log.skip(
             "the other tensors", f"{target.path} does not describe them; give a class, a spec or a checkpoint"
         )
-    else:
+    elif target.tensors is not None:
         _compare_tensors(framework, target, match, pairings, log)
     if target.settings:
         from ckptcheck.checks.settings import check_settings

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -10,13 +11,15 @@ from ckptcheck.cli.output import PATH, reporting
 if TYPE_CHECKING:
     from ckptcheck.reports.report import Report
 
+_ADAPTER = "adapter_config.json"
+
 
 @click.command("diff", short_help="Will a checkpoint load into a model, and mean the same there?")
 @click.argument("checkpoint", metavar="CKPT", type=PATH)
-@click.argument("target", type=PATH)
+@click.argument("target", type=PATH, required=False)
 @diff_options
 @reporting
-def command(checkpoint: str, target: str, **options: Any) -> Report:
+def command(checkpoint: str, target: str | None, **options: Any) -> Report:
     """Will CKPT load into TARGET, and mean the same there?
 
     \b
@@ -36,4 +39,11 @@ def command(checkpoint: str, target: str, **options: Any) -> Report:
     from ckptcheck.checks.diff import diff
     from ckptcheck.records.target import DiffOptions
 
+    if target is None:
+        # An adapter's own config names its base.
+        target = os.path.join(
+            checkpoint if os.path.isdir(checkpoint) else os.path.dirname(checkpoint), _ADAPTER
+        )
+        if not os.path.isfile(target):
+            raise click.UsageError("Missing argument 'TARGET'. Only an adapter names its own.")
     return diff(checkpoint, target, DiffOptions(**options))

@@ -2,30 +2,55 @@
 
 from __future__ import annotations
 
+import os
+import re
+from dataclasses import replace
 from importlib import import_module
 
 from ckptcheck.files.locate import existing
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck
+from ckptcheck.records.findings import Skipped
+from ckptcheck.records.source import Source
 from ckptcheck.records.target import DiffOptions, Target
 from ckptcheck.targets.request import Request
 
 # Tried in this order.
-LOADERS = ("fairseq", "folder", "weights", "spec", "training_config", "vocabulary")
+LOADERS = ("hub", "fairseq", "folder", "weights", "spec", "training_config", "vocabulary")
+
+_CODE = re.compile(r"(?!\w+://).+:[^\W\d][\w.]*")
 
 
 def load_target(text: str, checkpoint: Checkpoint | None, options: DiffOptions) -> Target:
     """`checkpoint` is what will be loaded into it, for loaders whose repairs depend on that."""
-    target = try_loaders(Request(existing(text), checkpoint, options))
+    is_code = _CODE.fullmatch(text) and not os.path.exists(text)
+    if text.endswith(".py") and os.path.isfile(text):
+        raise CannotCheck(f"name the class or function that builds the model, as {text}:NAME")
+    request = Request(Source(text) if is_code else existing(text), checkpoint, options, bool(is_code))
+    target = try_loaders(request)
     if target is None:
         kinds = "a checkpoint, a vocabulary, a model spec, a config or a folder of them"
         raise CannotCheck(f"{text} is not a target that ckptcheck reads: {kinds}")
-    return target
+    return replace(target, remarks=(*target.remarks, *_unheeded(target, options)))
 
 
 def try_loaders(request: Request) -> Target | None:
-    for name in LOADERS:
+    names: tuple[str, ...] = ("python_code",) if request.is_code else LOADERS
+    if request.checkpoint and "adapter_config" in request.checkpoint.companions:
+        names = ("adapter", *names)
+    for name in names:
         target: Target | None = import_module(f"{__name__}.{name}").load(request)
         if target is not None:
             return target
     return None
+
+
+def _unheeded(target: Target, options: DiffOptions) -> list[Skipped]:
+    """Options that this kind of target has no use for."""
+    takers = (
+        ("--class", options.model_class, ("transformers", "adapter")),
+        ("--arg", options.arguments, ("python", "transformers", "timm", "adapter", "config")),
+        ("the flags after --", options.flags, ("python", "fairseq", "flags", "config")),
+    )
+    why = f"{target.path} is not a target that is built with that"
+    return [Skipped(name, why) for name, given, kinds in takers if given and target.kind not in kinds]

@@ -59,6 +59,7 @@ def _with_config(request: Request, documents: list[Request]) -> Target | None:
     return replace(
         rest,
         path=config.path if rest.tensors is None else rest.path,
+        kind=config.kind if rest.tensors is None else rest.kind,
         settings=config.settings,
         vocabularies=rest.vocabularies or config.vocabularies,
         remarks=(*rest.remarks, *(() if rest.vocabularies else config.remarks)),

@@ -18,6 +18,8 @@ class Request:
     source: Source
     checkpoint: Checkpoint | None
     options: DiffOptions
+    # Whether `source` is no path but `file.py:Name` or `package.module:Name`.
+    is_code: bool = False
 
     @cached_property
     def document(self) -> dict[Any, Any] | None:

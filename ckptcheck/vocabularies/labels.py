@@ -14,6 +14,8 @@ _UNNAMED = re.compile(r"LABEL_\d+")
 def labels_of(settings: Mapping[str, Any], path: str) -> Vocabulary | None:
     """From a config's `id2label`. Names such as `LABEL_0` say nothing, and are marked as fillers."""
     table = settings.get("id2label")
+    if isinstance(names := settings.get("label_names"), list) and "pretrained_cfg" in settings:
+        table = dict(enumerate(names))  # timm's spelling
     if not isinstance(table, Mapping) or not table:
         return None
     if not all(str(index).isdecimal() and len(str(index)) < 19 for index in table):

@@ -1,0 +1,36 @@
+"""An adapter is half a model. Against a tokenizer or a config, it is judged together with its base."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ckptcheck.checks.diff import compare
+from ckptcheck.checks.opening import open_checkpoint
+from ckptcheck.frameworks import peft
+from ckptcheck.records.checkpoint import Checkpoint
+from ckptcheck.records.errors import CannotCheck
+from ckptcheck.records.findings import Log
+from ckptcheck.records.source import Source
+from ckptcheck.records.target import DiffOptions, Target
+from ckptcheck.targets import adapter, load_target
+from ckptcheck.targets.request import Request
+
+
+def with_base(checkpoint: Checkpoint, text: str, options: DiffOptions, log: Log) -> tuple[Checkpoint, Target]:
+    """The two sides to compare. Where the base is one of them, the adapter is first checked against it."""
+    if "adapter_config" not in checkpoint.companions:
+        raise CannotCheck(f"--base is for an adapter, and {checkpoint.path} has no adapter_config.json")
+    base = options.base
+    if base is None or adapter.adapter_config(Request(Source(text), checkpoint, options)):
+        target = load_target(text, checkpoint, options)
+        is_about_base = target.kind in ("vocabulary", "config")
+        base = adapter.named_base(checkpoint.settings, checkpoint.folder) if is_about_base else None
+        if base is None:
+            return checkpoint, target
+    model = open_checkpoint(base, None, log)
+    own = replace(options, arguments={}, flags=(), resume=False)
+    if fit := adapter.on_base(checkpoint, checkpoint.settings, base, own):
+        compare(checkpoint, fit, own, log)
+    whole = {peft.replaced_tensor(n): t for n, t in checkpoint.tensors.items() if not peft.adapted_module(n)}
+    model = replace(model, tensors={**peft.as_wrapped(model.tensors, checkpoint.tensors), **whole})
+    return model, load_target(text, model, options)

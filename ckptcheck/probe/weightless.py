@@ -1,0 +1,92 @@
+"""Build a model without memory for its weights, and without the GPU that its code asks for."""
+
+from __future__ import annotations
+
+import functools
+from contextlib import contextmanager, nullcontext
+from typing import Any, Callable, Iterator
+
+import torch
+
+_HAS_MODES = hasattr(torch.device, "__enter__")
+_FACTORIES = (
+    *("empty", "zeros", "ones", "full", "rand", "randn", "randint", "randperm", "arange", "linspace", "eye"),
+    *("tensor", "as_tensor", "empty_like", "zeros_like", "ones_like", "full_like", "rand_like", "randn_like"),
+)
+
+
+def build(make: Callable[[], Any]) -> Any:
+    """On the meta device; or with only the parameters there, for code that reads values; or on the CPU."""
+    for place in (*([_all_on_meta] if _HAS_MODES else []), _parameters_on_meta):
+        try:
+            with place():
+                return make()
+        except Exception as error:
+            if not isinstance(error, (RuntimeError, AssertionError)) and "meta" not in str(error).lower():
+                raise
+    return make()
+
+
+@contextmanager
+def _all_on_meta() -> Iterator[None]:
+    with torch.device("meta"), _ignoring_gpus():
+        yield
+
+
+@contextmanager
+def _parameters_on_meta() -> Iterator[None]:
+    register = torch.nn.Module.register_parameter
+
+    def on_meta(module: Any, name: str, parameter: Any) -> None:
+        if type(parameter) is torch.nn.Parameter and parameter.device.type != "meta":
+            # Remembered, so that a parameter given to two modules stays one.
+            if not hasattr(parameter, "on_meta"):
+                empty = torch.empty(parameter.shape, dtype=parameter.dtype, device="meta")
+                parameter.on_meta = torch.nn.Parameter(empty, parameter.requires_grad)
+            parameter = parameter.on_meta
+        register(module, name, parameter)
+
+    torch.nn.Module.register_parameter = on_meta
+    try:
+        yield
+    finally:
+        torch.nn.Module.register_parameter = register
+
+
+def without_devices() -> Any:
+    """Makes every move to a device do nothing. Returns the context in which new tensors ignore theirs too."""
+    move = torch.Tensor.to
+
+    def convert(tensor: Any, *arguments: Any, **options: Any) -> Any:
+        given = (getattr(each, "dtype", each) for each in (*arguments, *options.values()))
+        dtype = next((each for each in given if isinstance(each, torch.dtype)), None)
+        return tensor if dtype is None else move(tensor, dtype)
+
+    torch.Tensor.to = convert
+    # Each gets a function of its own: torch's compiler keeps tables of them.
+    for name in ("cuda", "cpu", "pin_memory"):
+        setattr(torch.Tensor, name, lambda tensor, *_, **__: tensor)
+    for name in ("set_device", "synchronize"):
+        setattr(torch.cuda, name, lambda *_, **__: None)
+    torch.cuda.current_device = lambda: 0
+    for name in ("FloatTensor", "HalfTensor", "LongTensor", "IntTensor", "ByteTensor", "BoolTensor"):
+        setattr(torch.cuda, name, getattr(torch, name))
+    if not _HAS_MODES:
+        for name in _FACTORIES:
+            setattr(torch, name, functools.partial(_call_here, getattr(torch, name)))
+        return nullcontext()
+    return _ignoring_gpus()
+
+
+def _ignoring_gpus() -> Any:
+    class Here(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+        def __torch_function__(self, function: Any, _: Any, arguments: Any = (), options: Any = None) -> Any:
+            return _call_here(function, *arguments, **(options or {}))
+
+    return Here()
+
+
+def _call_here(function: Any, /, *arguments: Any, **options: Any) -> Any:
+    if str(options.get("device")) not in ("None", "cpu", "meta"):
+        del options["device"]
+    return function(*arguments, **options)

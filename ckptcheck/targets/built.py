@@ -1,0 +1,82 @@
+"""A built model as a target, under the checkpoint's own names wherever its loader only renames."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ckptcheck.frameworks import framework_of
+from ckptcheck.records.checkpoint import Checkpoint, Tensor
+from ckptcheck.records.findings import Skipped
+from ckptcheck.records.target import Target
+from ckptcheck.records.vocabulary import Vocabulary
+from ckptcheck.records.wording import listing
+from ckptcheck.targets.interpreter import one_line
+
+# The stored tensors that fill a tensor of the model, and its shape and dtype if they were converted.
+Arrivals = Mapping[str, tuple[list[str], Any]]
+
+
+def built_target(base: Target, answer: Mapping[str, Any], checkpoint: Checkpoint | None) -> Target:
+    """`base` with the probe's answer filled in. Ties are kept for a loader that needs only one of each."""
+    stored = checkpoint.tensors if checkpoint else {}
+    arrivals: Arrivals = answer.get("arrivals", {})
+    names, copies, converted = _sorted_out(arrivals)
+    dropped = frozenset(answer.get("dropped", ()))
+    taken = {*names.values(), *dropped}
+    # A tensor that must wait for its own source cannot go by a name that means another in the checkpoint.
+    names |= {n: f"{n} (of the model)" for n in answer["tensors"] if n not in names and n in taken}
+
+    def named(group: Sequence[str]) -> tuple[str, ...]:
+        return tuple(names.get(name, name) for name in group)
+
+    consumed = {origin for name in converted for origin in arrivals[name][0]} - taken
+    made = {names.get(name, name): _tensor(arrivals[name][1]) for name in converted}
+    remarks = base.remarks
+    if "unrehearsed" in answer:
+        why = f"its load_state_dict stopped on tensors without values ({one_line(answer['unrehearsed'])})"
+        remarks = (*remarks, Skipped("what the model itself repairs as it loads", why))
+    return replace(
+        base,
+        tensors={names.get(name, name): _tensor(entry) for name, entry in answer["tensors"].items()},
+        optional=frozenset(named([*answer.get("optional", ()), *copies])),
+        ties=() if base.loader.stops_on_missing else tuple(map(named, answer["ties"])),
+        dropped=dropped,
+        arrivals={n: t for n, t in stored.items() if n not in consumed} | made if made else None,
+        stored_names={name: arrivals[name][0][0] for name in converted},
+        settings=answer.get("settings", {}),
+        parameters=None if answer["parameters"] is None else named(answer["parameters"]),
+        remarks=remarks,
+    )
+
+
+def with_vocabularies(target: Target, found: Sequence[Vocabulary], checkpoint: Checkpoint | None) -> Target:
+    """Rows cannot be followed through a loader that cuts or extends the embedding."""
+    if checkpoint and target.arrivals is not None and found:
+        tables = [name for embedding in framework_of(checkpoint).embeddings() for name in embedding.axes]
+        changed = [name for name in tables if target.arrivals.get(name) is not checkpoint.tensors[name]]
+        if changed:
+            skip = Skipped("token order", f"{target.loader.name} reshapes {listing(changed)} as it loads")
+            return replace(target, remarks=(*target.remarks, skip))
+    return replace(target, vocabularies=tuple(found))
+
+
+def _sorted_out(arrivals: Arrivals) -> tuple[dict[str, str], list[str], list[str]]:
+    """The stored name of each tensor that arrives as it is; further copies of those; and converted ones."""
+    names = {name: name for name, (origins, change) in arrivals.items() if origins == [name] and not change}
+    placed = set(names)
+    for name, (origins, change) in arrivals.items():
+        if not change and origins[0] not in placed:
+            names[name] = origins[0]
+            placed.add(origins[0])
+    copies: list[str] = []
+    converted: list[str] = []
+    for name, (origins, change) in arrivals.items():
+        if name not in names:
+            (copies if not change or placed.issuperset(origins) else converted).append(name)
+    return names, copies, converted
+
+
+def _tensor(entry: Sequence[Any] | None) -> Tensor:
+    return Tensor((), "", layout="lazy") if entry is None else Tensor(tuple(entry[0]), entry[1])
