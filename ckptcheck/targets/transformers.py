@@ -119,8 +119,8 @@ def _unbuilt(request: Request, file: Source, config: Mapping[str, Any], why: str
 
 def own_weights(request: Request) -> Checkpoint | None:
     from ckptcheck.checkpoints import read_checkpoint
-    from ckptcheck.checkpoints.folders import by_name
     from ckptcheck.checkpoints.hub_folder import entry_files
+    from ckptcheck.checkpoints.parts import by_name
 
     source = request.source
     return read_checkpoint(source) if source.is_dir() and entry_files(by_name(source)) else None
