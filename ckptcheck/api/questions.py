@@ -85,6 +85,7 @@ def vocab(
     old_vocab: FilePath | None = None,
     fields: Mapping[str, int | FilePath] | None = None,
     dtype: str | None = None,
+    scheduler: str | None = None,
     ignore: str | Iterable[str] = (),
     fail_on: FailOn = "error",
 ) -> Report:
@@ -99,7 +100,12 @@ def vocab(
     def ask() -> Report:
         weights = None if checkpoint is None else opened(checkpoint, key)
         options = VocabOptions(
-            checkpoint=weights, key=key, old_vocab=_text(old_vocab), fields=limits, dtype=dtype
+            checkpoint=weights,
+            key=key,
+            old_vocab=_text(old_vocab),
+            fields=limits,
+            dtype=dtype,
+            scheduler=scheduler,
         )
         return check([os.fspath(path) for path in paths], options)
 

@@ -35,6 +35,24 @@ def check_vocabularies(
     return pairings
 
 
+def own_vocabularies(framework: Framework, given: str | None) -> list[Pairing]:
+    """Each embedding with the vocabulary that it was trained with, as far as that is found."""
+    embeddings = framework.embeddings()
+    waiting = [embedding for embedding in embeddings if embedding.role not in ("positions", "types")]
+    found = []
+    for candidates in old_vocabularies(framework, given) if waiting else ():
+        usable = framework.at_run_time([v for v in candidates.vocabularies if not v.refused])
+        for pairing in pair(embeddings, usable):
+            if pairing.embedding in waiting and _could_be_old(
+                pairing.new, pairing.embedding, candidates, framework
+            ):
+                waiting.remove(pairing.embedding)
+                found.append(pairing)
+        if not waiting:
+            break
+    return found
+
+
 def _pair(framework: Framework, target: Target, match: Match, log: Log) -> list[Pairing]:
     embeddings = framework.embeddings()
     if target.bindings:

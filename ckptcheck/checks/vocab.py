@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 
-from ckptcheck import vocabularies as readers
 from ckptcheck.checks.answer import answer
-from ckptcheck.checks.embeddings import check_vocabularies
+from ckptcheck.checks.embeddings import check_vocabularies, own_vocabularies
 from ckptcheck.checks.fields import check_fields
 from ckptcheck.checks.opening import open_checkpoint
-from ckptcheck.datasets import find_fields
+from ckptcheck.checks.vocab_inputs import Inputs, read_inputs
 from ckptcheck.files.locate import existing
 from ckptcheck.frameworks import framework_of
-from ckptcheck.records.dataset import Field, VocabOptions
+from ckptcheck.records.dataset import VocabOptions
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.findings import Log, Table
-from ckptcheck.records.source import Source
 from ckptcheck.records.target import Target
-from ckptcheck.records.vocabulary import Pairing, Vocabulary
-from ckptcheck.records.wording import count
+from ckptcheck.records.vocabulary import Vocabulary
+from ckptcheck.records.wording import count, listing
 from ckptcheck.reports.report import Report
+from ckptcheck.rules.field_limits import Limits
 from ckptcheck.rules.matching import Match
+from ckptcheck.rules.side_by_side import counterparts, side_by_side
+from ckptcheck.vocabularies import read_vocabularies
 
 
 def vocab(paths: Sequence[str], options: VocabOptions) -> Report:
@@ -28,49 +30,46 @@ def vocab(paths: Sequence[str], options: VocabOptions) -> Report:
 
 
 def _check(paths: Sequence[str], options: VocabOptions, log: Log) -> None:
-    vocabularies, fields = _read([existing(path) for path in paths], log)
+    inputs = read_inputs(paths, options, log)
+    vocabularies, fields, _ = inputs
     if vocabularies:
         log.tables.append(_table(vocabularies))
         log.check(f"the form of {count(len(vocabularies), 'vocabulary', 'vocabularies')}")
     for vocabulary in vocabularies:
         log.take(vocabulary.remarks)
-    framework = None
-    pairings: list[Pairing] = []
-    if options.checkpoint is not None:
+    if options.checkpoint is None:
+        is_compared = _compare(inputs, options.old_vocab, log)
+        log.skip("embedding rows" if is_compared else "embedding rows and token order", "pass --checkpoint")
+        limits = Limits(vocabularies, (), None, ())
+    else:
         checkpoint = open_checkpoint(options.checkpoint, options.key, log)
         framework = framework_of(checkpoint)
         target = Target(paths[0], "vocabulary", vocabularies=tuple(vocabularies))
         pairings = check_vocabularies(
             framework, target, Match(checkpoint.tensors, {}), options.old_vocab, log
         )
+        is_open = any(field.vocabulary_path is None for field in fields)
+        own = own_vocabularies(framework, options.old_vocab) if is_open else []
+        limits = Limits(vocabularies, pairings, framework, framework.embeddings(), own)
+    paired = check_fields(fields, limits, options, log)
+    if (limits.framework or fields or not vocabularies) and not (limits.pairings or paired or log.has_errors):
+        raise CannotCheck(f"nothing in {listing(paths)} could be paired with an embedding or a vocabulary")
+
+
+def _compare(inputs: Inputs, old_vocab: str | None, log: Log) -> bool:
+    if old_vocab is None:
+        pairs = [pair for old, new in pairwise(inputs.apart) for pair in counterparts(old, new)]
     else:
-        log.skip("embedding rows and token order", "pass --checkpoint")
-    paired = check_fields(fields, vocabularies, pairings, framework, options, log)
-    if (framework or not vocabularies) and not pairings and not paired and not log.has_errors:
-        raise CannotCheck("nothing could be paired with an embedding or a vocabulary")
-
-
-def _read(sources: Sequence[Source], log: Log) -> tuple[list[Vocabulary], list[Field]]:
-    vocabularies: dict[tuple[str, str], Vocabulary] = {}
-    fields: list[Field] = []
-    for source in sources:
-        remarks = len(log.findings) + len(log.skipped)
-        data = find_fields(source, log)
-        is_data = bool(data) or len(log.findings) + len(log.skipped) > remarks
-        if source.is_dir():
-            found = readers.find_in_folder(source)
-        elif is_data:
-            own = (Source(field.vocabulary_path) for field in data if field.vocabulary_path)
-            found = [vocabulary for file in own for vocabulary in readers.read_file(file)]
-        else:
-            found = readers.read_file(source)
-        if not found and not is_data:
-            raise CannotCheck(
-                f"{source} holds no vocabulary or encoded data in a format that ckptcheck reads"
-            )
-        vocabularies |= {(vocabulary.path, vocabulary.name): vocabulary for vocabulary in found}
-        fields += data
-    return list(vocabularies.values()), fields
+        old, new = read_vocabularies(existing(old_vocab)), inputs.vocabularies
+        pairs = [(old[0], new[0])] if len(old) == len(new) == 1 else list(counterparts(old, new))
+        if not pairs:
+            log.skip(f"--old-vocab {old_vocab}", "no PATH holds a vocabulary of the same name")
+    for first, second in pairs:
+        table, findings = side_by_side(first, second, is_trained=old_vocab is not None)
+        log.tables.append(table)
+        log.add(*findings)
+        log.check(f"the tokens of {second.path} against {first.path}")
+    return bool(pairs)
 
 
 def _table(vocabularies: Sequence[Vocabulary]) -> Table:

@@ -76,6 +76,8 @@ def reporting(ask: Callable[..., Report]) -> Callable[..., None]:
 def write(text: str) -> None:
     """Print to stdout, in whatever encoding the console has. A closed pipe ends quietly."""
     encoding = sys.stdout.encoding or "utf-8"
+    if not "█".encode(encoding, "ignore"):
+        text = text.replace("█", "#")
     try:
         sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
         sys.stdout.flush()

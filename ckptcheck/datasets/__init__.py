@@ -1,16 +1,122 @@
-"""One reader for each format of encoded data. Each has `find(source, log) -> list[Field]`."""
+"""One reader for each format of encoded data. Each has `read(source, search) -> list[Field] | None`.
+
+None says that the file is in another format, or holds something else than data.
+"""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from importlib import import_module
 
+from ckptcheck.checkpoints import reader_for
+from ckptcheck.checkpoints.impostors import refuse_failed_download
+from ckptcheck.datasets import fairseq_folder
+from ckptcheck.datasets.search import Search
+from ckptcheck.frameworks.field_names import split_in
 from ckptcheck.records.dataset import Field
+from ckptcheck.records.errors import Fault, broken
 from ckptcheck.records.findings import Log
 from ckptcheck.records.source import Source
+from ckptcheck.records.wording import listing
 
-READERS = ("fairseq_folder", "npy")
+MAX_FOLDER_DEPTH = 4
+
+# The module that reads a format, how its files start, and the extensions that promise it.
+READERS: dict[str, tuple[Callable[[bytes], bool], tuple[str, ...]]] = {
+    "npy": (lambda head: head.startswith(b"\x93NUMPY"), (".npy",)),
+    "npz": (lambda head: head.startswith(b"PK") and b".npy" in head[:300], (".npz",)),
+    "hdf5": (lambda head: b"\x89HDF\r\n\x1a\n" in (head[:8], head[512:520]), (".h5", ".hdf5", ".hdf")),
+    "parquet": (lambda head: head.startswith(b"PAR1"), (".parquet", ".pq")),
+    "arrow": (lambda head: head.startswith((b"ARROW1", b"\xff\xff\xff\xff")), (".arrow", ".feather")),
+}
+# A file that the user names is recognised by content. In a folder, only these are opened.
+_LIKELY_NAME = re.compile(r"\.(npy|npz|h5|hdf5?|parquet|pq|arrow|feather|bin|pth?|(jsonl?|ndjson)(\.gz)?)$")
+_NOT_DATA = re.compile(
+    r"(^|[-_.])(model|weights|checkpoint|ckpt|optim|optimizer|scheduler|scaler|rng|args|config|tokenizer"
+    r"|vocab|state|states)([-_.\d].*)?\.(bin|pth?|h5|json)$"
+)
+_NUMBERED = re.compile(r"(.+-)(\d{5})(-of-(\d{5})\..+)")
 
 
-def find_fields(source: Source, log: Log) -> list[Field]:
-    """The fields in a file or folder. A damaged shard is logged, and the others are still returned."""
-    return [field for name in READERS for field in import_module(f"{__name__}.{name}").find(source, log)]
+def find_fields(
+    source: Source, log: Log, dtype: str | None = None, named: Collection[str] = ()
+) -> list[Field]:
+    """The fields in a file or folder. A damaged shard is logged, and the others are still returned.
+
+    Outside a data-bin, each file gives fields of its own. `named` are those that the user asked for.
+    """
+    search = Search(log, dtype, named)
+    if source.is_dir():
+        return list(_in_folder(source, search, "", MAX_FOLDER_DEPTH))
+    return fairseq_folder.of_file(source, log) or _in_file(source, search, split_in(source.parent.name))
+
+
+def _in_folder(folder: Source, search: Search, split: str, depth: int) -> Iterator[Field]:
+    children = [child for child in folder.children() if not child.name.startswith((".", "__"))]
+    names = {child.name for child in children}
+    split = split_in(folder.name) or split
+    if "dataset_dict.json" in names or {"state.json", "dataset_info.json"} <= names:
+        from ckptcheck.datasets.saved_folder import listed_files
+
+        for file, name in listed_files(folder, split, search.log):
+            yield from _in_file(file, search, name, is_split_sure=True)
+        return
+    yield from fairseq_folder.find(folder, children, search.log)
+    if "input0" in names:
+        return
+    _require_all_shards(folder, names, search.log)
+    for child in children:
+        is_indexed = child.name.endswith(".bin") and f"{child.name[:-4]}.idx" in names
+        if _LIKELY_NAME.search(child.name) and not child.is_dir():
+            if not is_indexed and not _NOT_DATA.search(child.name):
+                yield from _in_file(child, search._replace(is_guess=True), split)
+        elif child.is_dir() and depth:
+            yield from _in_folder(child, search, split, depth - 1)
+        elif child.is_dir():
+            search.log.skip(
+                child.path, f"it lies more than {MAX_FOLDER_DEPTH} folders down; name it as a PATH"
+            )
+
+
+def _in_file(source: Source, search: Search, split: str, is_split_sure: bool = False) -> list[Field]:
+    try:
+        fields = _read(source, search)
+    except Fault as fault:
+        search.log.add(fault.finding)
+        return []
+    except OSError as error:
+        search.log.add(broken(source, f"could not be read: {(error.strerror or str(error)).lower()}").finding)
+        return []
+    split = split if is_split_sure else split_in(source.name) or split
+    return [replace(f, shards=tuple(replace(s, split=s.split or split) for s in f.shards)) for f in fields]
+
+
+def _read(source: Source, search: Search) -> list[Field]:
+    if _LIKELY_NAME.search(source.name) and not source.name.endswith(".json"):
+        refuse_failed_download(source)
+    head = source.read(0, 1024)
+    readers = [name for name, (recognises, _) in READERS.items() if recognises(head)]
+    if source.name.endswith(".bin") and readers == ["arrow"]:
+        readers = []  # Two ids of 65535 start the same way.
+    if not readers and reader_for(source) and not head.lstrip().startswith(b"{"):
+        readers = ["tensors"]
+    # A file that is not what its extension promises is damaged, unless it is healthy JSON Lines.
+    readers += ["jsonl", *(name for name, (_, ends) in READERS.items() if source.name.endswith(ends))]
+    for name in (*readers, "headerless"):
+        fields: list[Field] | None = import_module(f"{__name__}.{name}").read(source, search)
+        if fields is not None:
+            return fields
+    return []
+
+
+def _require_all_shards(folder: Source, names: Collection[str], log: Log) -> None:
+    found: dict[tuple[str, str, int], set[int]] = {}
+    for name in sorted(names):
+        if (parts := _NUMBERED.fullmatch(name)) and _LIKELY_NAME.search(name) and not _NOT_DATA.search(name):
+            found.setdefault((parts[1], parts[3], int(parts[4])), set()).add(int(parts[2]))
+    for (front, back, total), numbers in found.items():
+        start = int(total in numbers)
+        if absent := [f"{front}{n:05}{back}" for n in range(start, start + total) if n not in numbers]:
+            log.skip(f"{listing(absent)} in {folder}", f"only {len(numbers)} of {total} shards are there")

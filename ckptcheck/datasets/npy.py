@@ -2,49 +2,58 @@
 
 from __future__ import annotations
 
+import io
 import math
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from ckptcheck.checkpoints.inline_tensors import column_strides
+from ckptcheck.datasets.arrays import tensor_chunks
+from ckptcheck.datasets.search import Search
+from ckptcheck.records.checkpoint import ByteRange, Shape, Tensor
 from ckptcheck.records.dataset import Field, Shard
-from ckptcheck.records.errors import Fault, broken
-from ckptcheck.records.findings import Log
+from ckptcheck.records.errors import broken, cut_short
 from ckptcheck.records.source import Source
 
-MAGIC = b"\x93NUMPY"
+MAX_HEADER_BYTES = 1 << 14
 
 
-def find(source: Source, log: Log) -> list[Field]:
-    files = (
-        [child for child in source.children() if child.name.endswith(".npy")] if source.is_dir() else [source]
-    )
-    fields = []
-    for file in files:
-        if file.is_file() and (file.name.endswith(".npy") or file.read(0, len(MAGIC)) == MAGIC):
-            try:
-                fields += _read(file, log)
-            except Fault as fault:
-                log.add(fault.finding)
-    return fields
+class Header(NamedTuple):
+    shape: Shape
+    by_column: bool
+    dtype: np.dtype[Any]
+    start: int
+
+    @property
+    def end(self) -> int:
+        return self.start + math.prod(self.shape) * self.dtype.itemsize
 
 
-def _read(source: Source, log: Log) -> list[Field]:
-    import numpy as np
-
-    from ckptcheck.datasets.binary import binary_chunks
-
-    layout = np.lib.format
+def read_header(head: bytes, path: object) -> Header:
+    layout, stream = np.lib.format, io.BytesIO(head)
     try:
-        with source.open() as stream:
-            is_first_version = layout.read_magic(stream) == (1, 0)
-            read_header = layout.read_array_header_1_0 if is_first_version else layout.read_array_header_2_0
-            shape, by_column, dtype = read_header(stream)
-            start = stream.tell()
+        is_first_version = layout.read_magic(stream) == (1, 0)
+        parse = layout.read_array_header_1_0 if is_first_version else layout.read_array_header_2_0
+        shape, by_column, dtype = parse(stream)
+        if min(shape, default=0) < 0:
+            raise ValueError
     except Exception:  # numpy lets its tokenizer's and parser's errors through.
-        raise broken(source, "has no valid .npy header") from None
-    if dtype.kind not in "iu" or min(shape, default=0) < 0:
-        log.skip(source.path, f"it holds {dtype.name} values, not ids")
+        raise broken(path, "has no valid .npy header") from None
+    return Header(shape, by_column, dtype, stream.tell())
+
+
+def read(source: Source, search: Search) -> list[Field]:
+    header = read_header(source.read(0, MAX_HEADER_BYTES), source)
+    shape, by_column, dtype, start = header
+    if dtype.kind not in "iu":
+        search.pass_over(source, "", dtype.name)
         return []
-    total = math.prod(shape)
-    chunks = binary_chunks(source, start, dtype.str, total)
-    has_rows = len(shape) > 1 and total > 0 and not by_column
-    lengths = (lambda: np.broadcast_to(total // shape[0], shape[0])) if has_rows else None
-    return [Field(source.name, (Shard(source.path, "", dtype.name, total, chunks, lengths),))]
+    if source.size() < header.end:
+        raise cut_short(source, header.end, source.size())
+    storage = ByteRange(source, start, header.end - start, dtype.str.startswith(">"))
+    chunks = tensor_chunks(
+        Tensor(shape, dtype.name, storage, 0, column_strides(shape) if by_column else None)
+    )
+    shard = Shard(source.path, "", dtype.name, chunks)
+    return [Field(source.name, (shard,), "sequences" if len(shape) > 1 else "flat")]

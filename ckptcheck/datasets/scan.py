@@ -1,81 +1,116 @@
-"""Check every id of a field against its limit, in threads, with memory flat in the size of the data."""
+"""Check every id of some fields, chunk by chunk, with memory flat in the size of the data."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter, deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 
-import numpy as np
-
+from ckptcheck.datasets.tally import Outcome, Task, scan_chunk
 from ckptcheck.files.progress import progress
-from ckptcheck.records.dataset import Chunk, Field, Place, Scan, Shard
+from ckptcheck.records.dataset import Bound, Chunk, Field, Question, Scan, Scanned
+from ckptcheck.records.findings import Log
+from ckptcheck.records.wording import command
 
-SHOWN_PLACES = 3
-# Counting each id costs ten times as much as the range check, so a long split is counted from a sample.
-MAX_COUNTED_IDS = 4_000_000
-MAX_COUNTED_ROWS = 4_000_000
-_CHUNKS_PER_TASK = 32
-_MAX_THREADS = 8
-
-
-def scan(field: Field, rows: int | None, count_all: bool = False) -> Scan:
-    """With no `rows`, only the range of the ids is found."""
-    result = Scan()
-    size = sum(shard.total * np.dtype(shard.dtype).itemsize for shard in field.shards)
-    threads = min(os.cpu_count() or 1, _MAX_THREADS)
-    with progress(field.name, size) as advance, ThreadPoolExecutor(threads) as pool:
-        for shard in field.shards:
-            every = 1 if count_all else -(-shard.total // MAX_COUNTED_IDS) or 1
-            if every > 1:
-                result.sampled.add(shard.split)
-            starts = range(0, len(shard.chunks), _CHUNKS_PER_TASK)
-            tasks = [pool.submit(_scan_run, shard, start, rows, every, advance) for start in starts]
-            try:
-                while tasks:
-                    _merge(result, tasks.pop(0).result())
-            finally:
-                for task in tasks:
-                    task.cancel()
-    return result
+# Counting each id costs ten times as much as the range check, so a longer split is counted from a sample.
+MAX_COUNTED_BYTES = 4 << 20
+MAX_THREADS = 8
 
 
-def _scan_run(shard: Shard, start: int, rows: int | None, every: int, advance: Callable[[int], None]) -> Scan:
-    result = Scan()
-    chunks: Sequence[Chunk] = shard.chunks[start : start + _CHUNKS_PER_TASK]
-    for number, chunk in enumerate(chunks, start):
-        ids = chunk.ids()
-        if not ids.size:
-            continue
-        smallest, largest = 0 if ids.dtype.kind == "u" else int(ids.min()), int(ids.max())
-        part = Scan(ids.size, smallest, largest)
-        advance(ids.size * np.dtype(shard.dtype).itemsize)
-        if rows is not None and (smallest < 0 or largest >= rows):
-            bad = (ids < 0) | (ids >= rows)
-            places = np.flatnonzero(bad)
-            part.bad = len(places)
-            wanted = places[: SHOWN_PLACES - len(result.places)]
-            part.places = [_place(shard, chunk.first + int(at), int(ids[at])) for at in wanted]
-            ids = ids[~bad]
-        if rows is not None and rows <= MAX_COUNTED_ROWS and number % every == 0:
-            part.frequencies[shard.split] = np.bincount(ids.astype(np.intp), minlength=rows)
-        _merge(result, part)
-    return result
+class _Stopped(Exception):
+    """Ends a long chunk whose outcome is no longer wanted."""
 
 
-def _place(shard: Shard, at: int, value: int) -> Place:
-    if shard.lengths is None:
-        return Place(shard.path, None, at, value)
-    ends = np.cumsum(shard.lengths(), dtype=np.int64)
-    row = int(np.searchsorted(ends, at, side="right"))
-    return Place(shard.path, row, at - (int(ends[row - 1]) if row else 0), value)
+def scan(
+    bound: Sequence[tuple[Field, Bound]], log: Log, scheduler: str | None = None, count_all: bool = False
+) -> list[Scanned]:
+    """A chunk that cannot be read is logged as an error. Threads and a cluster give the same result."""
+    splits = [{shard.split: Scan() for shard in field.shards} for field, _ in bound]
+    # The columns of a table are read in one pass. Each question has the scan that it adds to.
+    plans: dict[int, tuple[Task, list[Scan]]] = {}
+    for (field, limits), scans in zip(bound, splits, strict=True):
+        for chunk, question, split in _questions(field, limits, count_all):
+            task, sums = plans.get(id(chunk), (Task(chunk, ()), []))
+            plans[id(chunk)] = (Task(chunk, (*task.questions, question)), [*sums, scans[split]])
+    tasks = [task for task, _ in plans.values()]
+    rows_before: dict[str, int] = {}
+    damaged = set()
+    size = sum(task.chunk.size for task in tasks)
+    with progress("ids", size) as advance, closing(_run(tasks, scheduler, advance)) as outcomes:
+        for (task, sums), outcome in zip(plans.values(), outcomes, strict=True):
+            path = task.questions[0].path
+            start = rows_before.get(path, 0) if task.chunk.first is None else task.chunk.first
+            rows_before[path] = start + outcome.scans[0].rows
+            for total, part in zip(sums, outcome.scans, strict=True):
+                total.add(part, start)
+            if outcome.damage and path not in damaged:
+                damaged.add(path)
+                log.add(outcome.damage)
+            for column in outcome.late:
+                why = f"the first records lack it; pass {command('--field', f'{column}=LIMIT')}"
+                log.skip(f"{column} in {path}", why)
+    return [Scanned(field, limits, scans) for (field, limits), scans in zip(bound, splits, strict=True)]
 
 
-def _merge(into: Scan, part: Scan) -> None:
-    into.total += part.total
-    into.bad += part.bad
-    into.smallest = min((n for n in (into.smallest, part.smallest) if n is not None), default=None)
-    into.largest = max((n for n in (into.largest, part.largest) if n is not None), default=None)
-    into.places = (into.places + part.places)[:SHOWN_PLACES]
-    for split, counts in part.frequencies.items():
-        into.frequencies[split] = into.frequencies.get(split, 0) + counts
+def _questions(field: Field, bound: Bound, count_all: bool) -> Iterator[tuple[Chunk, Question, str]]:
+    sizes: Counter[str] = Counter()
+    for shard in field.shards:
+        sizes[shard.split] += sum(chunk.size for chunk in shard.chunks)
+    for shard in field.shards:
+        is_exact = count_all or field.layout == "scalars"
+        every = 1 if is_exact else _prime_from(-(-sizes[shard.split] // MAX_COUNTED_BYTES))
+        question = Question(shard.path, shard.column, bound.limit.rows, bound.ignored, bound.positions, every)
+        yield from ((chunk, question, shard.split) for chunk in shard.chunks)
+
+
+def _prime_from(least: int) -> int:
+    """A step that shares a factor with the length of padded rows would see only some of their columns."""
+    number = max(least, 7)
+    while any(number % factor == 0 for factor in range(2, int(number**0.5) + 1)):
+        number += 1
+    return number if least > 1 else 1
+
+
+def _run(
+    tasks: Sequence[Task], scheduler: str | None, advance: Callable[[int], None]
+) -> Generator[Outcome, None, None]:
+    if scheduler is None:
+        return _in_threads(tasks, advance)
+    from ckptcheck.datasets.cluster import on_cluster
+
+    return on_cluster(tasks, scheduler, advance)
+
+
+def _in_threads(tasks: Sequence[Task], advance: Callable[[int], None]) -> Generator[Outcome, None, None]:
+    is_over = False
+
+    def work(task: Task) -> Outcome:
+        left = task.chunk.size
+
+        def step(done: int) -> None:
+            nonlocal left
+            if is_over:
+                raise _Stopped
+            advance(min(done, left))
+            left -= min(done, left)
+
+        step(0)
+        outcome = scan_chunk(task, step)
+        advance(left)
+        return outcome
+
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    threads = min(cores or 1, MAX_THREADS)
+    running: deque[Future[Outcome]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            for task in tasks:
+                running.append(pool.submit(work, task))
+                if len(running) > 3 * threads:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
+        finally:
+            is_over = True

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ckptcheck.frameworks.embedding_names import guess_embeddings
+from ckptcheck.frameworks.embedding_names import WORD_ROLES, guess_embeddings
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.settings import leaves
@@ -74,7 +74,17 @@ class Framework:
 
     def position_limit(self, role: str) -> PositionLimit | None:
         """None where nothing limits the length of that side's sequences, or the limit is not known."""
-        return None
+        tables = [e for e in self.embeddings() if e.role == "positions"] if role in WORD_ROLES else []
+        # A `pos_embedding` may as well hold parts of speech.
+        names = [name for table in tables for name in table.axes if re.search("position|wpe", name)]
+        return (
+            PositionLimit(tables[0].rows, names[0], is_certain=False) if len(tables) == 1 and names else None
+        )
+
+    @property
+    def types_are_tokens(self) -> bool:
+        """Whether the model looks segment ids up in its word embedding."""
+        return False
 
     def special_ids(self) -> dict[str, int]:
         """The ids that the saved settings give to pad, bos, eos and so on."""

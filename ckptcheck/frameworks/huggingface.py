@@ -65,6 +65,10 @@ class HuggingFace(Framework):
     def family(self) -> str:
         return str(self._setting("model_type"))
 
+    @property
+    def types_are_tokens(self) -> bool:
+        return self.family in _TYPES_ARE_TOKENS
+
     def embeddings(self) -> list[Embedding]:
         found = self._word_embeddings()
         if not found and self._setting("vocab_size"):

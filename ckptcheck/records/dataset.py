@@ -1,51 +1,84 @@
-"""Encoded data as fields of ids, and what a scan of one field found."""
+"""Encoded data as fields of ids, what is asked of them, and what a scan found."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
+
+from ckptcheck.records.checkpoint import Checkpoint
+from ckptcheck.records.vocabulary import Embedding, PositionLimit, Vocabulary
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from ckptcheck.records.checkpoint import Checkpoint
+SHOWN_PLACES = 3
+KEPT_UNKNOWN_WORDS = 200
+
+
+class Block(NamedTuple):
+    """Rows of one column that follow each other."""
+
+    column: str
+    # Their ids end to end, in pieces of any length. A piece is valid until the next is taken.
+    ids: Iterable[NDArray[Any]]
+    # The number of ids in each row; None for an unbroken stream.
+    lengths: NDArray[Any] | None = None
+    # The length of each sequence, where a row holds several.
+    sequences: NDArray[Any] | None = None
+    # The row of each value that is null, or something else than a whole number.
+    nulls: Sequence[int] = ()
+    # For text: the words that the vocabulary lacks.
+    unknown: Counter[str] | None = None
 
 
 class Chunk(Protocol):
-    """A part of one shard that can be read on its own, in any thread."""
+    """A part of one file that can be read on its own, in any thread. It pickles, so any machine will do."""
 
     @property
-    def first(self) -> int:
-        """The place of its first id among all the ids of the shard."""
+    def size(self) -> int:
+        """The bytes that it covers."""
 
-    def ids(self) -> NDArray[Any]:
-        """Its ids, flat."""
+    @property
+    def first(self) -> int | None:
+        """Its first row, or place in a stream. None where only reading the chunks before it tells."""
+
+    def blocks(self, columns: Sequence[str], advance: Callable[[int], None]) -> Iterator[Block]:
+        """A long chunk calls `advance` with the bytes that it has finished since the last call."""
 
 
 @dataclass(frozen=True)
 class Shard:
-    """The part of a field that one file holds."""
+    """The part of a field that one file holds. The columns of a table share their chunks."""
 
     path: str
     split: str
     dtype: str
-    total: int
     chunks: Sequence[Chunk]
-    # The length of each sequence; None for one unbroken stream.
-    lengths: Callable[[], NDArray[Any]] | None = None
+    # The column or dataset within the file; "" where the file is one array.
+    column: str = ""
 
 
 @dataclass(frozen=True)
 class Field:
-    """Ids that index one vocabulary, over all splits."""
+    """Ids that index one vocabulary."""
 
     name: str
     shards: tuple[Shard, ...]
+    # What a row holds. `flat` is one axis of ids, and `packed` is text that training cuts into windows.
+    layout: Literal["sequences", "scalars", "flat", "packed"] = "sequences"
     # The vocabulary file that the format itself ties to this field.
     vocabulary_path: str | None = None
     # The size that the vocabulary had when the data was encoded, where a log records it.
     encoded_size: int | None = None
+    # The class names that were saved with it, and an id that its loader takes out.
+    classes: Vocabulary | None = None
+    stripped: int | None = None
+    # Whether the dtype is a default, because the file has no header.
+    is_dtype_assumed: bool = False
+    # Set for raw text, whose words have no ids until a vocabulary gives them.
+    encode: Callable[[Shard, Vocabulary], Shard] | None = None
 
 
 class Limit(NamedTuple):
@@ -55,27 +88,116 @@ class Limit(NamedTuple):
     origin: str
 
 
+class Bound(NamedTuple):
+    """All that a field is set against."""
+
+    limit: Limit
+    vocabulary: Vocabulary | None = None
+    embedding: Embedding | None = None
+    positions: PositionLimit | None = None
+    # The id that the loss skips, where the field is a loss's target.
+    ignored: int | None = None
+    is_classes: bool = False
+
+
+class Question(NamedTuple):
+    """What a scan is to find out about one column of one chunk."""
+
+    path: str
+    column: str
+    rows: int
+    ignored: int | None
+    positions: PositionLimit | None
+    # Every id is checked. For frequencies, one in this many is counted.
+    every: int
+
+
 class Place(NamedTuple):
-    """Where a bad id is."""
+    """Where something is in the data, with the ids on either side."""
 
     path: str
     row: int | None
-    position: int
-    value: int
+    position: int = 0
+    value: int = 0
+    before: tuple[int, ...] = ()
+    after: tuple[int, ...] = ()
+
+
+@dataclass
+class Tally:
+    """How often something occurs, and the first few places."""
+
+    count: int = 0
+    places: list[Place] = field(default_factory=list)
+
+    @property
+    def room(self) -> int:
+        return SHOWN_PLACES - len(self.places)
+
+    def add(self, other: Tally, start: int) -> None:
+        self.count += other.count
+        self.places += [
+            p._replace(position=p.position + start) if p.row is None else p._replace(row=p.row + start)
+            for p in other.places[: self.room]
+        ]
 
 
 @dataclass
 class Scan:
-    """The sums over all ids of one field."""
+    """The sums over the ids of a chunk, a split or a field."""
 
     total: int = 0
-    smallest: int | None = None
+    rows: int = 0
     largest: int | None = None
-    bad: int = 0
-    places: list[Place] = field(default_factory=list)
-    # How often each valid id occurs in each split; counted from a sample in the splits named by `sampled`.
-    sampled: set[str] = field(default_factory=set)
-    frequencies: dict[str, NDArray[Any]] = field(default_factory=dict)
+    bad: Tally = field(default_factory=Tally)
+    # Of the bad ids: how many are negative, and the smallest.
+    negative: int = 0
+    least_bad: int | None = None
+    nulls: Tally = field(default_factory=Tally)
+    longest: int = 0
+    too_long: Tally = field(default_factory=Tally)
+    ignored: int = 0
+    all_ignored: Tally = field(default_factory=Tally)
+    # How often each valid id occurs, and whether that was counted from a sample.
+    counts: NDArray[Any] | None = None
+    is_sampled: bool = False
+    # For text: the number of words that the vocabulary lacks, and the commonest.
+    unknown: int = 0
+    unknown_words: Counter[str] = field(default_factory=Counter)
+
+    def add(self, other: Scan, start: int = 0) -> None:
+        """`start` is the row, or the place in a stream, from which the other's places count."""
+        self.total += other.total
+        self.rows += other.rows
+        self.negative += other.negative
+        self.ignored += other.ignored
+        self.unknown += other.unknown
+        self.longest = max(self.longest, other.longest)
+        self.largest = max((n for n in (self.largest, other.largest) if n is not None), default=None)
+        self.least_bad = min((n for n in (self.least_bad, other.least_bad) if n is not None), default=None)
+        self.is_sampled |= other.is_sampled
+        for name in ("bad", "nulls", "too_long", "all_ignored"):
+            getattr(self, name).add(getattr(other, name), start)
+        if other.counts is not None:
+            self.counts = other.counts if self.counts is None else self.counts + other.counts
+        if other.unknown_words:
+            commonest = (self.unknown_words + other.unknown_words).most_common(KEPT_UNKNOWN_WORDS)
+            self.unknown_words = Counter(dict(commonest))
+
+
+class Scanned(NamedTuple):
+    """A field, what it was set against, and what was found in each split."""
+
+    field: Field
+    bound: Bound
+    splits: Mapping[str, Scan]
+
+    @property
+    def whole(self) -> Scan:
+        total = Scan()
+        for scan in self.splits.values():
+            total.add(scan)
+        return total
 
 
 @dataclass(frozen=True)
@@ -88,3 +210,6 @@ class VocabOptions:
     # A field's name to its limit: a number, a vocabulary file or a tensor's name.
     fields: Mapping[str, str] = field(default_factory=dict)
     dtype: str | None = None
+    histogram: bool = False
+    # The address of a Dask scheduler whose workers do the reading.
+    scheduler: str | None = None

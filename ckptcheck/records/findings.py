@@ -31,6 +31,7 @@ RULES = (
     "id-out-of-range",
     "data-vocab",
     "too-long",
+    "ignored-labels",
     "device-mismatch",
     "run-failed",
     "values-moved",
@@ -70,6 +71,8 @@ class Finding:
     evidence: tuple[tuple[str, str], ...] = ()
     effect: str | None = None
     excerpt: Excerpt | None = None
+    # Rows of a small chart, which only the terminal shows.
+    picture: tuple[tuple[str, ...], ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True)

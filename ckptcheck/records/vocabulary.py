@@ -86,3 +86,5 @@ class PositionLimit(NamedTuple):
     dropped_in: tuple[str, ...] = ()
     # The id of padding, where that takes up no position.
     uncounted: int | None = None
+    # Whether the framework's conventions say so, rather than a tensor's name.
+    is_certain: bool = True

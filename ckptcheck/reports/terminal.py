@@ -57,7 +57,7 @@ def summary(report: Report) -> str:
 
 def details(finding: Finding) -> list[str]:
     """The lines below a finding's headline, for the formats that quote them."""
-    return [line[2:] for line in _finding(finding, _plain)][1:]
+    return [line[2:] for line in _finding(replace(finding, picture=()), _plain)][1:]
 
 
 def closing(report: Report) -> list[str]:
@@ -93,6 +93,8 @@ def _finding(finding: Finding, paint: Paint) -> Iterator[str]:
         yield "    " + " " * _width(visible(text[:start])) + paint(marks, finding.severity)
     for line in _aligned(finding.evidence):
         yield "    " + line
+    if finding.picture:
+        yield from ["", *("    " + line for line in _aligned(finding.picture)), ""]
     if finding.effect:
         yield "  " + visible(finding.effect)
     for fix in finding.fixes:

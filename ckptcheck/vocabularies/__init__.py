@@ -15,10 +15,15 @@ READERS = ("pickled_maps", "tokenizer", "json_maps", "fairseq_dictionary", "toke
 
 # A file that the user names is recognised by content. In a folder, only these are opened.
 _LIKELY_NAME = re.compile(
-    r"^dict(\..+)?\.txt$|^(?!.*\.(py|sh|md|log|npy|idx|bin|bak|orig|ya?ml)$)"
+    r"^dict(\..+)?\.txt$|^meta\.pkl$|\.tiktoken$|^(labels?|classes)\.txt$|"
+    r"^(?!.*\.(py|sh|md|log|np[yz]|idx|bin|bak|orig|ya?ml|h5|hdf5|jsonl|parquet|arrow)$)"
     r".*(vocab|word_?map|(word|token|tag|char|label)s?(2|_to_)i|stoi|itos|dictionary)",
     re.I,
 )
+
+
+def is_likely(name: str) -> bool:
+    return bool(_LIKELY_NAME.search(name))
 
 
 def read_file(source: Source) -> list[Vocabulary]:
@@ -36,7 +41,7 @@ def find_in_folder(folder: Source) -> list[Vocabulary]:
 
     # A tokenizer is one vocabulary, however many files make it up.
     whole = tokenizer.in_folder(folder)
-    files = [child for child in folder.children() if _LIKELY_NAME.search(child.name) and child.is_file()]
+    files = [child for child in folder.children() if is_likely(child.name) and child.is_file()]
     if whole:
         return whole + [v for file in files if file.name not in tokenizer.MAIN_FILES for v in read_file(file)]
     # fairseq's sentence tasks keep their text in `input0`.

@@ -1,0 +1,49 @@
+"""Arrays and tensors of any layout as fields."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ckptcheck.checkpoints.numbers import Box, Numbers, block_elements, boxes, is_contiguous
+from ckptcheck.datasets.binary import array_block, binary_chunks, row_ranges
+from ckptcheck.records.checkpoint import ITEM_BYTES, Shape, Tensor
+from ckptcheck.records.dataset import Block, Chunk
+
+
+class StridedChunk(NamedTuple):
+    """Rows of a tensor that is transposed, compressed or held in a pickle."""
+
+    tensor: Tensor
+    first: int
+    shape: Shape
+
+    @property
+    def size(self) -> int:
+        return self.tensor._replace(shape=self.shape).elements * ITEM_BYTES[self.tensor.dtype]
+
+    def blocks(self, columns: Sequence[str], advance: Callable[[int], None]) -> Iterator[Block]:
+        yield array_block(columns[0], self.shape, self._pieces())
+
+    def _pieces(self) -> Iterator[NDArray[Any]]:
+        with Numbers(self.tensor) as numbers:
+            for corner, shape in boxes(self.shape, block_elements(self.tensor)):
+                yield numbers.read(Box((corner[0] + self.first, *corner[1:]), shape)).reshape(-1)
+
+
+def tensor_chunks(tensor: Tensor) -> Sequence[Chunk]:
+    """`tensor` is dense, and holds whole numbers."""
+    if not tensor.shape:
+        tensor = tensor._replace(shape=(1,), strides=None)
+    storage, width = tensor.storage, ITEM_BYTES[tensor.dtype]
+    start = storage.start() if storage else None
+    if storage is None or start is None:
+        # A compressed stream can only be read from its start.
+        return [StridedChunk(tensor, 0, tensor.shape)] if tensor.elements else []
+    if is_contiguous(tensor):
+        dtype = np.dtype(tensor.dtype).newbyteorder(">" if storage.big_endian else "<").str
+        return binary_chunks(storage.source, start + tensor.offset * width, dtype, tensor.shape)
+    return [StridedChunk(tensor, first, shape) for first, shape in row_ranges(tensor.shape, width)]

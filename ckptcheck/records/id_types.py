@@ -1,0 +1,4 @@
+"""The types in which a file with no header can hold ids."""
+
+ID_DTYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64")
+DEFAULT_DTYPE = "uint16"
