@@ -85,14 +85,16 @@ def _confirmed(command: Sequence[str], limits: Limits, log: Log) -> Trace:
     """Run the command. A crash that the shortened loaders may have caused must recur with longer ones."""
     deadline = time.monotonic() + limits.seconds
     first = execute(command, limits)
+    if "preparation" in first.cuts and (first.id_faults or first.bad_losses):
+        # Sizes and statistics may have been taken from the pass that was cut.
+        again = _again(command, limits._replace(evaluation_batches=0), deadline)
+        return first if again.stopped == "time" and again.steps <= first.steps else again
     if not _may_come_from_cutting(first):
         return first
     assert first.crash is not None
     failure = run_crash.summary(first.crash)
     for epoch_steps in (limits.epoch_steps + 1, 0):
-        print("ckptcheck: running again with longer data loaders, to confirm the failure", file=sys.stderr)
-        seconds = max(deadline - time.monotonic(), limits.seconds / 4)
-        again = execute(command, Limits(limits.steps + 2, seconds, epoch_steps, 0))
+        again = _again(command, Limits(limits.steps + 2, limits.seconds, epoch_steps, 0), deadline)
         if not _may_come_from_cutting(again):
             break
         assert again.crash is not None
@@ -103,6 +105,11 @@ def _confirmed(command: Sequence[str], limits: Limits, log: Log) -> Trace:
             "the end of an epoch", f"with its data loaders cut short, the command stopped with {failure}"
         )
     return again
+
+
+def _again(command: Sequence[str], limits: Limits, deadline: float) -> Trace:
+    print("ckptcheck: running again with longer data loaders, to confirm the failure", file=sys.stderr)
+    return execute(command, limits._replace(seconds=max(deadline - time.monotonic(), limits.seconds / 4)))
 
 
 def _may_come_from_cutting(trace: Trace) -> bool:

@@ -23,7 +23,7 @@ class Site(NamedTuple):
 class DeviceFault(NamedTuple):
     site: Site
     operation: str
-    # mixed, destination, index, lengths, numpy or fork
+    # mixed, destination, index, lengths, numpy, pin or fork
     cause: str
     cpu: Tensor | None
     cuda: Tensor | None
@@ -102,13 +102,13 @@ class Trace:
     containment: Containment
     # The command's exit status, negative for a signal; None where it was stopped.
     status: int | None = None
-    # steps, fault, unable, time or signal
+    # steps, fault, upload, unable, time or signal
     stopped: str | None = None
     unable: str | None = None
     steps: int = 0
     # What the run got as far as: python, torch, cuda, forward, lookup, loss, validation.
     reached: set[str] = field(default_factory=set)
-    # The kinds of loader that were cut short: training, evaluation.
+    # The kinds of loader that were cut short: training, evaluation, and preparation before any step.
     cuts: set[str] = field(default_factory=set)
     device_faults: list[DeviceFault] = field(default_factory=list)
     id_faults: list[IdFault] = field(default_factory=list)

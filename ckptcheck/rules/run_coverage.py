@@ -13,6 +13,10 @@ def unwatched(trace: Trace, seconds: float) -> str | None:
         return "the dry run was ended from outside"
     if trace.steps or ("forward" in trace.reached and trace.stopped != "time"):
         return None
+    if trace.stopped == "upload":
+        return (
+            "the command writes to the Hugging Face Hub before it trains, so it was stopped; leave that out"
+        )
     if trace.stopped == "time" and "python" in trace.reached:
         return f"no optimizer step was taken in {seconds:g} seconds; raise --timeout, or use a smaller batch"
     if "python" not in trace.reached:
@@ -58,5 +62,7 @@ def _describe_end(trace: Trace, seconds: float, log: Log) -> None:
         log.skip(f"all that the command does after step {trace.steps}", "raise --steps")
     elif trace.stopped == "time":
         log.skip(f"all that the command does after {seconds:g} seconds", "raise --timeout")
+    elif trace.stopped == "upload":
+        log.skip("all that the command does from its upload on", "a dry run is kept from writing to the Hub")
     elif trace.failed or trace.stopped == "fault":
         log.skip("all that the command does after the failure", "run it again once that is mended")

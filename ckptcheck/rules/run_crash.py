@@ -27,6 +27,10 @@ _LIMITS = (
     (r"But your machine only has|(?i:invalid device (ordinal|id))", "it asks for several GPUs, and has one"),
     (r"DefaultCPUAllocator: (can't allocate|not enough)|\bMemoryError", "this machine ran out of memory"),
 )
+# The parts of torch that speak to the driver, or spread work over devices.
+_GPU_CODE = re.compile(
+    r"/torch/(cuda/|distributed/fsdp/|nn/parallel/(comm|replicate|_functions|parallel_apply)\.py)"
+)
 _REFUSED_WRITE = "it writes to a place that cannot be redirected here, so the write was refused"
 _REFUSALS = {
     "overlay": r"Read-only file system|Invalid cross-device link|Value too large for defined data type",
@@ -41,6 +45,8 @@ def limit_met(trace: Trace) -> str | None:
     crash = trace.crash
     if crash and crash.ours:
         return _cannot_follow(crash, "its pretence of a GPU failed", summary(crash))
+    if crash and crash.frames and _GPU_CODE.search(crash.frames[-1].path or ""):
+        return _cannot_follow(crash, _REAL_GPU, summary(crash))
     lines = [_line(cause) for cause in crash.causes] if crash else trace.last_output[-2:]
     refusal = [(_REFUSALS[trace.containment], _REFUSED_WRITE)] if trace.containment in _REFUSALS else []
     for pattern, why in (*_LIMITS, *refusal):

@@ -37,8 +37,13 @@ _DEVICE_CAUSES = {
         "on a GPU this raises TypeError: can't convert cuda:0 device type tensor to numpy",
         "Call .item() on a single number, or .detach().cpu() on any other tensor, where it is computed",
     ),
+    "pin": (
+        "a tensor on cuda:0 is to be pinned, as a data loader with pin_memory=True does",
+        "on a GPU this raises RuntimeError: only dense CPU tensors can be pinned",
+        "Pass pin_memory=False, or keep the data set on the CPU",
+    ),
     "fork": (
-        "a forked process, such as a data loader's worker, puts a tensor on cuda:0",
+        "a forked process, such as a data loader's worker, uses a tensor on cuda:0",
         "on a GPU this raises RuntimeError: Cannot re-initialize CUDA in forked subprocess",
         "Keep the data set on the CPU, and move each batch in the training loop",
     ),

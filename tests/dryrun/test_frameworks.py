@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.dryrun.running import SCRIPTS, dry_run, line_of, write_script
 
 FEW = ("--steps", "4")
@@ -11,6 +13,15 @@ FEW = ("--steps", "4")
 
 def reached_validation(answer):
     return any("4 optimizer steps and validation" in what for what in answer["checked"])
+
+
+@pytest.mark.parametrize("old", [False, True], ids=["new torch", "torch 1.12"])
+def test_a_plain_loop_with_amp_and_data_parallel(request, old):
+    python = request.getfixturevalue("fairseq_python") if old else sys.executable
+    answer = dry_run(python, SCRIPTS / "plain_run.py", options=FEW)
+    answer.assert_clean()
+    assert reached_validation(answer) and answer.skips("after step 4")
+    assert os.listdir() == []
 
 
 def test_lightning_gets_to_validation_and_leaves_no_logs():

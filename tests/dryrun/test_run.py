@@ -42,6 +42,17 @@ def test_a_crash_at_the_end_of_an_epoch_that_recurs_is_the_users():
     assert "KeyError: 'accuracy'" in finding["message"]
 
 
+@pytest.mark.parametrize(("spare", "rules"), [(1, []), (0, ["id-out-of-range"])])
+def test_a_size_taken_from_a_pass_that_was_cut_is_not_the_users_fault(spare, rules):
+    answer = run_script(f"""
+        with torch.no_grad():
+            labels = [label for label in DataLoader(range(10)) if model(torch.ones(3).cuda()).numel()]
+        step()
+        nn.Embedding(int(max(labels)) + {spare}, 2)(torch.tensor([9]))
+    """)
+    assert answer.rules == rules
+
+
 def test_a_loop_that_counts_its_own_batches_runs_uncut():
     answer = run_script("""
         data = DataLoader(torch.ones(100_000, 3))
@@ -110,6 +121,7 @@ def test_a_loop_without_an_optimizer_is_counted_by_its_backward_passes():
     [
         ("import flash_attn", "not installed here"),
         ("import torch; torch.cuda.CUDAGraph().capture_begin()", "needs a real GPU"),
+        ("import torch; torch.cuda.profiler.start()", "needs a real GPU"),
         ("print('nothing to train')", "without importing torch"),
     ],
 )

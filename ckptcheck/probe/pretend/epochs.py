@@ -7,6 +7,7 @@ from typing import Any, Callable
 
 import torch
 
+from . import marks, refusals
 from .patching import Function, around
 from .session import emit_once, plan
 from .training import progress
@@ -31,7 +32,8 @@ class Pass:
     def has_evaluated_enough(self) -> bool:
         most = plan["evaluation_batches"]
         evaluates = progress.forwards > self._forwards and progress.backwards == self._backwards
-        return _cut("evaluation", bool(most and evaluates and self.batches >= most))
+        kind = "evaluation" if progress.steps else "preparation"
+        return _cut(kind, bool(most and evaluates and self.batches >= most))
 
 
 def _cut(kind: str, enough: bool) -> bool:
@@ -47,8 +49,10 @@ def install() -> None:
     @around(loading.DataLoader, "__iter__")
     def begin(original: Function, loader: Any) -> Any:
         iterator = original(loader)
-        if isinstance(iterator, loading._BaseDataLoaderIter) and not any(test(loader) for test in left_whole):
-            iterator._ckptcheck_pass = Pass()
+        if isinstance(iterator, loading._BaseDataLoaderIter):
+            iterator._ckptcheck_pins = loader.pin_memory
+            if not any(test(loader) for test in left_whole):
+                iterator._ckptcheck_pass = Pass()
         return iterator
 
     @around(loading._BaseDataLoaderIter, "__next__")
@@ -58,4 +62,8 @@ def install() -> None:
             if current.has_trained_enough() or current.has_evaluated_enough():
                 raise StopIteration
             current.batches += 1
-        return original(iterator)
+        batch = original(iterator)
+        if getattr(iterator, "_ckptcheck_pins", False):
+            with marks.unwatched():
+                refusals.require_pinnable(batch)
+        return batch

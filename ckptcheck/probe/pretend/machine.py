@@ -16,11 +16,13 @@ from .patching import Function, around
 NAME = "ckptcheck pretended GPU"
 MEMORY = 80 * 2**30
 CAPABILITY = (8, 0)
+CUDNN_VERSION, NCCL_VERSION = 8900, (2, 18, 1)
 
 _DO_NOTHING = """init _lazy_init set_device set_device_index set_device_idx synchronize empty_cache
     ipc_collect set_stream manual_seed manual_seed_all seed seed_all set_rng_state set_rng_state_all
     reset_peak_memory_stats reset_max_memory_allocated reset_max_memory_cached
-    reset_accumulated_memory_stats set_per_process_memory_fraction"""
+    reset_accumulated_memory_stats set_per_process_memory_fraction set_sync_debug_mode
+    _record_memory_history _dump_snapshot"""
 _ZERO = """current_device current_device_index current_device_idx memory_allocated max_memory_allocated
     memory_reserved max_memory_reserved memory_cached max_memory_cached utilization initial_seed"""
 _TOLD_OF_THE_GPU = ("torch.distributed.run", "torch.distributed.launch")
@@ -76,6 +78,8 @@ def install() -> None:
     _keep_places_in_files()
     # cuDNN wants the weights in one block of GPU memory.
     around(torch.nn.RNNBase, "flatten_parameters")(lambda original, module: None)
+    # A script may allow only the attention kernels of a GPU.
+    around(torch._C, "_set_sdp_use_math")(lambda original, enabled: original(True))
     for name in ("range_push", "range_pop", "mark"):
         setattr(torch.cuda.nvtx, name, _answering(None))
     for text in ("CUDA is not available", "no accelerator is found", "CUDA_VISIBLE_DEVICES"):
@@ -124,6 +128,13 @@ def _answer_questions() -> None:
             if hasattr(module, name):
                 setattr(module, name, _own_copy(answer, name))
     torch.version.cuda = torch.version.cuda or "12.0"
+    torch.cuda.nccl.version = _answering(NCCL_VERSION)
+    for module, name, answer, truth in (
+        (torch.backends.cuda, "is_built", True, torch.backends.cuda.is_built()),
+        (torch.backends.cudnn, "is_available", True, False),
+        (torch.backends.cudnn, "version", CUDNN_VERSION, None),
+    ):
+        setattr(module, name, _unless_torch_asks(answer, truth))
 
 
 def _own_copy(answer: Function, name: str) -> Function:
@@ -147,14 +158,17 @@ def _stand_in_for_types() -> None:
 
     real = torch.Generator
 
+    on_gpu = type("Generator", (real,), {"device": moves.GPU})
+
     class AnyGenerator(type(real)):  # type: ignore[misc]
         def __call__(cls, device: Any = "cpu") -> Any:
-            return real("cpu")
+            return (on_gpu if moves.destination(device) == CUDA else real)("cpu")
 
         def __instancecheck__(cls, value: Any) -> bool:
             return isinstance(value, real)
 
     torch.Generator = AnyGenerator("Generator", (real,), {"__module__": real.__module__})
+    torch.cuda.default_generators = (on_gpu("cpu"),)
 
 
 def _keep_places_in_files() -> None:
@@ -170,5 +184,15 @@ def _keep_places_in_files() -> None:
         return storage
 
     torch.serialization.register_package(0, tag, restore)
+    around(torch.jit, "load")(_load_script)
     # For `map_location=lambda storage, location: storage.cuda()`.
     marks.Storage.cuda = lambda storage, *args, **kwargs: restore(storage.clone(), "cuda")
+
+
+def _load_script(original: Function, f: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
+    """TorchScript's files are read in C++, which knows that there is no GPU."""
+    module = original(f, "cpu", *args, **kwargs)
+    with marks.unwatched():
+        for tensor in (*module.parameters(), *module.buffers()):
+            marks.mark(tensor, moves.destination(map_location) or marks.UNKNOWN)
+    return module

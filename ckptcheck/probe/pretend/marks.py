@@ -16,6 +16,8 @@ _FIRST_SWEEP = 20_000
 unwatched = getattr(torch.overrides, "_no_torch_function_mode", torch._C.DisableTorchFunction)
 
 _storage = getattr(torch._C._TensorBase, "untyped_storage", None) or torch._C._TensorBase._storage
+# vmap, grad and their kin wrap the tensor that has the storage.
+_transforms = getattr(torch._C, "_functorch", None)
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 Storage = type(_storage(torch.empty(0)))
 # By address. Each entry holds a weak reference, which keeps the address from being reused.
@@ -78,6 +80,8 @@ def storage_of(tensor: Any) -> Any:
         with torch._C.DisableTorchFunction():
             return _storage(tensor)
     except RuntimeError:
+        if _transforms is not None and _transforms.is_functorch_wrapped_tensor(tensor):
+            return storage_of(_transforms.get_unwrapped(tensor))
         return storage_of(tensor._values()) if tensor.is_sparse else None
 
 

@@ -25,6 +25,8 @@ _CROSSING = _names(
     ctc_loss pad_sequence sparse_coo_tensor module_load __deepcopy__ __setstate__
     __reduce_ex__ __set__ _make_subclass"""
 )
+# Their other arguments are lists of sizes, where a tensor of one element may stand for a number.
+_SIZED = _names("view reshape expand repeat tile unflatten broadcast_to roll resize_ pad interpolate")
 CONVERTERS = _names("tensor as_tensor asarray")
 # These take a 0-dim tensor as a plain number, wherever it is.
 FACTORIES = CONVERTERS | _names(
@@ -46,7 +48,7 @@ _CUDA_MAY_INDEX_CPU = torch.__version__.startswith("1.12")
 
 
 class Mismatch(NamedTuple):
-    """`cause` is mixed, destination, index, lengths, numpy or fork."""
+    """`cause` is mixed, destination, index, lengths, numpy, pin or fork."""
 
     cause: str
     on_cpu: Any
@@ -66,7 +68,7 @@ def judge(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str | Mi
         return UNKNOWN if UNKNOWN in places else CPU
     if CPU not in places:
         return CUDA
-    if name in _CROSSING:
+    if name in _CROSSING or name in _SIZED:
         return places[0]
     if name in _INDEXING:
         return _indexing(name, args)
@@ -117,7 +119,8 @@ def _indexing(name: str, args: Sequence[Any]) -> str | Mismatch:
         return Mismatch("index", subject, remote[0])
     value = args[2] if name != "__getitem__" and len(args) > 2 else None
     # Assigning to a view is a copy, which may cross. Scattering may not.
-    if advanced and isinstance(value, torch.Tensor) and value.numel() > 1:
+    scatters = advanced or any(isinstance(part, list) and set(map(type, part)) == {int} for part in parts)
+    if scatters and isinstance(value, torch.Tensor) and value.numel() > 1:
         if (home, place(value)) == (CUDA, CPU):
             return Mismatch("mixed", value, subject)
         if (home, place(value)) == (CPU, CUDA):

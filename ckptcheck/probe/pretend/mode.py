@@ -15,7 +15,7 @@ from .patching import Function, after_import, around
 
 # These neither make a tensor nor depend on a device.
 _UNCONCERNED = frozenset(
-    """size dim numel stride item tolist backward is_contiguous is_floating_point is_complex requires_grad_
+    """size dim numel stride item backward is_contiguous is_floating_point is_complex requires_grad_
     data_ptr element_size storage untyped_storage _set_grad_enabled __len__ __hash__ __bool__ __int__
     __float__ __index__ __format__ __repr__""".split()  # noqa: SIM905
 )
@@ -72,6 +72,8 @@ def _operate(func: Function, name: str, args: Sequence[Any], kwargs: dict[str, A
     verdict = mixing.judge(name, args, kwargs)
     if isinstance(verdict, mixing.Mismatch):
         refusals.refuse(name, verdict)
+    if verdict == CUDA and refusals.is_forked:
+        refusals.use_cuda()
     result = func(*args, **kwargs) if verdict == CPU else precision.call(func, name, args, kwargs)
     if device is None:
         marks.mark_new(result, verdict)

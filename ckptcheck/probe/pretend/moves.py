@@ -106,6 +106,16 @@ def _cpu(func: Function, args: Sequence[Any], kwargs: Keywords) -> Any:
     return arrive(func(*args, **kwargs), args[0], CPU)
 
 
+def _tolist(func: Function, args: Sequence[Any], kwargs: Keywords) -> Any:
+    refusals.notice_copy_to_cpu()
+    return func(*args, **kwargs)
+
+
+def _pin(func: Function, args: Sequence[Any], kwargs: Keywords) -> Any:
+    refusals.require_pinnable(args[0])
+    return args[0]
+
+
 def _type(func: Function, args: Sequence[Any], kwargs: Keywords) -> Any:
     tensor = args[0]
     wanted = args[1] if len(args) > 1 else kwargs.get("dtype")
@@ -170,6 +180,7 @@ HANDLERS: dict[str, Callable[[Function, Sequence[Any], Keywords], Any]] = {
     "type_as": _to,
     "cuda": _cuda,
     "cpu": _cpu,
+    "tolist": _tolist,
     "type": _type,
     "numpy": _numpy,
     "__array__": _numpy,
@@ -180,6 +191,6 @@ HANDLERS: dict[str, Callable[[Function, Sequence[Any], Keywords], Any]] = {
     "_pack_padded_sequence": _pad_packed,
     "_pad_packed_sequence": _pad_packed,
     "get_device": lambda func, args, kwargs: 0 if seems_cuda(args[0]) else func(*args, **kwargs),
-    "pin_memory": lambda func, args, kwargs: args[0],
+    "pin_memory": _pin,
     "record_stream": lambda func, args, kwargs: None,
 }

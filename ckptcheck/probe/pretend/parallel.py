@@ -18,6 +18,7 @@ def install() -> None:
         _require_one(os.environ.get("WORLD_SIZE", "1"))
     around(torch.nn.DataParallel, "__init__")(_init_data_parallel)
     around(torch.nn.DataParallel, "forward")(_forward_data_parallel)
+    around(torch.nn.parallel, "data_parallel")(_data_parallel)
     if not torch.distributed.is_available():
         return
     around(torch.distributed, "init_process_group")(_init_process_group)
@@ -59,7 +60,15 @@ def _init_data_parallel(original: Function, self: Any, module: Any, *args: Any, 
 
 
 def _forward_data_parallel(original: Function, self: Any, *args: Any, **kwargs: Any) -> Any:
+    if type(self).scatter is not torch.nn.DataParallel.scatter:
+        # A subclass unpacks batches of its own kind there.
+        return original(self, *args, **kwargs)
     return self.module(*_on_gpu(args), **_on_gpu(kwargs))
+
+
+def _data_parallel(original: Function, module: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+    keywords = args[3] if len(args) > 3 else kwargs.get("module_kwargs")
+    return module(*_on_gpu(inputs if isinstance(inputs, tuple) else (inputs,)), **_on_gpu(keywords or {}))
 
 
 def _init_process_group(original: Function, backend: Any = None, *args: Any, **kwargs: Any) -> Any:

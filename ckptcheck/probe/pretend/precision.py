@@ -39,10 +39,17 @@ def install() -> None:
         _state.autocasts.append(getattr(self, "_ckptcheck_wanted", False))
         return original(self)
 
+    # Recurrent layers compare dtypes themselves, unless this says yes.
+    around(torch._C, "_is_any_autocast_enabled")(lambda original: _is_wanted() or original())
+
     @around(autocast, "__exit__")
     def leave(original: Function, self: Any, *details: Any) -> Any:
         del _state.autocasts[-1:]
         return original(self, *details)
+
+
+def _is_wanted() -> bool:
+    return _state.autocasts[-1:] == [True]
 
 
 def call(func: Callable[..., Any], name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -51,7 +58,7 @@ def call(func: Callable[..., Any], name: str, args: Sequence[Any], kwargs: Mappi
         return func(*args, **kwargs)
     except RuntimeError as error:
         narrow = [one.dtype for one in tensors_in((args, kwargs)) if one.dtype in _NARROW]
-        reconciled = _state.autocasts[-1:] == [True] and _DISAGREE.search(str(error))
+        reconciled = _is_wanted() and _DISAGREE.search(str(error))
         if not narrow or not (reconciled or _NO_KERNEL.search(str(error))):
             raise
     result = func(*_cast(args, _NARROW, torch.float32), **_cast(kwargs, _NARROW, torch.float32))

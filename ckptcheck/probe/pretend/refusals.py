@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import sys
+import traceback
 from typing import Any, NoReturn
 
-from . import faults, stack
+from . import faults, marks, stack
 from .mixing import Mismatch
 from .session import emit_once
 
@@ -16,13 +17,16 @@ _MESSAGES = {
     "lengths": "'lengths' argument should be a 1D CPU int64 tensor, but got 1D cuda:0 Long tensor",
     "numpy": "can't convert cuda:0 device type tensor to numpy. "
     "Use Tensor.cpu() to copy the tensor to host memory first.",
+    "pin": "cannot pin 'torch.cuda.FloatTensor' only dense CPU tensors can be pinned",
     "fork": "Cannot re-initialize CUDA in forked subprocess. "
     "To use CUDA with multiprocessing, you must use the 'spawn' start method",
 }
 
-# The process that first used the GPU, and the code that was last refused by numpy.
-_cuda_process: int | None = None
-_kept_from_numpy: tuple[Any, dict[str, Any]] | None = None
+_is_used = False
+# Whether this process is a fork of one that had used the GPU.
+is_forked = False
+# The code that was last refused by numpy, its site, and the exception that it was given.
+_kept_from_numpy: tuple[Any, dict[str, Any], TypeError] | None = None
 
 
 def refuse(operation: str, mismatch: Mismatch) -> NoReturn:
@@ -32,31 +36,53 @@ def refuse(operation: str, mismatch: Mismatch) -> NoReturn:
         "device", operation=operation, cause=cause, cpu=_described(on_cpu), cuda=_described(on_cuda)
     )
     if cause == "numpy":
-        _kept_from_numpy = (stack.asking_code(), stack.here())
-        raise TypeError(_MESSAGES[cause])
+        _kept_from_numpy = (stack.asking_code(), stack.here(), TypeError(_MESSAGES[cause]))
+        raise _kept_from_numpy[2]
     raise RuntimeError(_MESSAGES.get(cause, _MIXED))
 
 
 def notice_copy_to_cpu() -> None:
-    """`try: x.numpy()` with `except TypeError: x.cpu().numpy()` is a way of asking, not a fault."""
+    """Trying numpy first, and `.cpu()` or `.tolist()` when that fails, is a way of asking and no fault.
+
+    A script must do so as it handles the exception. A library that kept the exception to itself may wait.
+    """
     global _kept_from_numpy
     if _kept_from_numpy is not None:
-        (code, site), _kept_from_numpy = _kept_from_numpy, None
-        if isinstance(sys.exc_info()[1], TypeError) and stack.asking_code() is code:
+        (code, site, error), _kept_from_numpy = _kept_from_numpy, None
+        owners = {
+            stack.owner(frame.f_code.co_filename) for frame, _ in traceback.walk_tb(error.__traceback__)
+        }
+        asking = stack.asking_code()
+        in_library = "user" not in owners and asking is not None and stack.owner(asking.co_filename) != "user"
+        if (asking is code and isinstance(sys.exc_info()[1], TypeError)) or (
+            in_library and sys.exc_info()[1] is None
+        ):
             faults.forgive("device", site)
 
 
+def require_pinnable(batch: Any) -> None:
+    for tensor in marks.tensors_in(batch):
+        if marks.place(tensor) == marks.CUDA:
+            refuse("pin_memory", Mismatch("pin", None, tensor))
+
+
 def use_cuda() -> None:
-    global _cuda_process
-    if _cuda_process is None:
-        _cuda_process = os.getpid()
-        emit_once("cuda")
-    elif _cuda_process != os.getpid():
+    global _is_used
+    if is_forked:
         refuse("fork", Mismatch("fork", None, None))
+    if not _is_used:
+        _is_used = True
+        os.register_at_fork(after_in_child=_notice_fork)
+        emit_once("cuda")
+
+
+def _notice_fork() -> None:
+    global is_forked
+    is_forked = True
 
 
 def cuda_is_used() -> bool:
-    return _cuda_process is not None
+    return _is_used
 
 
 def _described(tensor: Any) -> dict[str, Any] | None:

@@ -8,7 +8,7 @@ import os
 import sys
 from typing import Any
 
-from . import faults, lookups
+from . import faults, lookups, outside
 from .patching import after_import
 from .session import emit, emit_once, give_up, plan
 
@@ -16,14 +16,24 @@ from .session import emit, emit_once, give_up, plan
 def start(own_folder: str) -> None:
     if plan:
         emit("python")
+        _hide_real_gpus()
         if plan["mirror"]:
             from . import redirect
 
             redirect.install(plan["mirror"])
         faults.install()
         lookups.install()
+        outside.install()
         after_import("torch", _pretend)
     _run_hidden_sitecustomize(own_folder)
+
+
+def _hide_real_gpus() -> None:
+    """Only from the driver. Scripts count the entries of this variable, or read it as a number."""
+    name = "CUDA_VISIBLE_DEVICES"
+    if os.environ.get(name) == "":
+        os.environ[name] = "0"
+    os.putenv(name, "")
 
 
 def _run_hidden_sitecustomize(own_folder: str) -> None:

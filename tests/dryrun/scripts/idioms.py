@@ -1,5 +1,6 @@
 """Idioms that CUDA allows (`ok_`) and refuses (`bad_`), run in one process. Each prints how it ended."""
 
+import contextlib
 import copy
 import io
 import os
@@ -255,6 +256,76 @@ def ok_asking_numpy_first():
         np.asarray(x)
     except TypeError:
         x.cpu().numpy()
+
+
+def ok_one_element_tensors_as_sizes():
+    size, x = torch.tensor([2]), gpu(4, 2)
+    made = [x.view(size, -1), x.repeat(size, 1), F.pad(x, (0, size))]
+    assert all(one.is_cuda for one in made) and not torch.ones(4).view(size.cuda(), -1).is_cuda
+
+
+def ok_questions_about_the_libraries():
+    assert torch.backends.cudnn.is_available() and torch.backends.cudnn.version() > 7000
+    assert torch.backends.cuda.is_built() and torch.cuda.nccl.version() > (2,)
+    assert int(os.environ["CUDA_VISIBLE_DEVICES"]) == 0
+    generator = torch.Generator("cuda")
+    assert torch.randperm(3, generator=generator, device=generator.device).is_cuda
+
+
+def ok_what_only_a_gpu_has_kernels_for():
+    if NEW:
+        with nn.attention.sdpa_kernel(nn.attention.SDPBackend.EFFICIENT_ATTENTION):
+            F.scaled_dot_product_attention(*gpu(3, 1, 2, 4, 8))
+        with torch.autocast("cuda", torch.bfloat16):
+            nn.LSTM(3, 3).cuda()(gpu(2, 1, 3).bfloat16())
+
+
+def ok_function_transforms():
+    if NEW:
+        assert torch.vmap(torch.func.grad(lambda x: x.square().sum()))(gpu(2, 3)).is_cuda
+
+
+def ok_data_parallel_in_other_forms():
+    class Unpacking(nn.DataParallel):
+        def scatter(self, inputs, keywords, devices):
+            return [(inputs[0]["x"].cuda(),)], [keywords]
+
+    assert nn.parallel.data_parallel(linear(), torch.ones(2, 3), range(1)).is_cuda
+    assert Unpacking(linear())({"x": torch.ones(2, 3)}).is_cuda
+
+
+def ok_loading_torchscript():
+    stream = io.BytesIO()
+    torch.jit.save(torch.jit.script(nn.Linear(3, 3)), stream)
+    stream.seek(0)
+    assert torch.jit.load(stream, map_location="cuda").weight.is_cuda
+
+
+def ok_a_library_that_asks_numpy_first():
+    source = "def plain(x):\n try: return np.array(x)\n except Exception: pass\n return x.tolist()"
+    names = {"np": np}
+    exec(compile(source, "/lib/site-packages/library.py", "exec"), names)
+    names["plain"](gpu(2))
+
+
+def bad_swallowed_by_the_script():
+    x = gpu(2)
+    with contextlib.suppress(TypeError):
+        np.asarray(x)
+    x.cpu()
+    raise TypeError
+
+
+def bad_pinning():
+    list(DataLoader(TensorDataset(gpu(2)), pin_memory=True))
+
+
+def bad_gpu_data_set_with_workers():
+    list(DataLoader(TensorDataset(gpu(2)), num_workers=1))
+
+
+def bad_values_scattered_by_a_list():
+    gpu(3)[[0, 1]] = torch.ones(2)
 
 
 def bad_numpy_method():
