@@ -28,7 +28,7 @@ def weighed(job: Job, need: Need, finding: Finding) -> Finding:
         finding = replace(finding, fixes=tuple(advice if f == WEIGHTS_ONLY else f for f in finding.fixes))
     if finding.severity == "note":
         return finding
-    if finding.rule == "vocab-size" and job.trainer.model_from == "folder" and need.role == "weights":
+    if finding.rule == "vocab-size" and job.trainer.model_from == "folder":
         if job.resizes:
             return _eased(finding, "note", f"{job.trainer.name} resizes the embedding after loading")
         if job.resizes is None:

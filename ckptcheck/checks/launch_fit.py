@@ -30,7 +30,7 @@ MAX_SCANNED_BYTES = 256 << 20
 MAX_COMPARISONS = 200
 
 _RESTORES = ("weights", "resume", "part", "adapter")
-_DIFF_ADVICE = r"describe them|is partial|the target|as the target"
+_DIFF_ADVICE = r"is partial|the target|as the target"
 
 
 class Fitter:

@@ -56,10 +56,10 @@ def _from_folder(
         return target
     flags = {path[-1]: value for path, value in leaves(settings_of(job))}
     run = {name: value for name, value in flags.items() if kind_of(name_of([name])) == "training"}
-    if "adapter_config" in checkpoint.companions:
-        shape = {saved: flags[name] for name, saved in ADAPTER_FLAGS.items() if name in flags}
-        return Target(_name(job), "flags", settings={**run, **shape} if need.role == "resume" else {})
     model = opened(start) if start else None
+    if "adapter_config" in checkpoint.companions:
+        form = {saved: flags[name] for name, saved in ADAPTER_FLAGS.items() if name in flags}
+        return _on_base(checkpoint, model, _name(job), {**run, **form} if need.role == "resume" else {})
     if model is None or "adapter_config" in model.companions:
         return replace(target, settings=run)
     return replace(
@@ -69,6 +69,17 @@ def _from_folder(
         partial=True,
         settings={**_fixed_settings(model.settings), **run},
     )
+
+
+def _on_base(adapter: Checkpoint, base: Checkpoint | None, name: str, settings: dict[str, Any]) -> Target:
+    from ckptcheck.targets.adapter import on_base
+
+    config = {**adapter.settings, **{key: settings[key] for key in ADAPTER_FLAGS.values() if key in settings}}
+    target = on_base(adapter, config, base.path, DiffOptions(build=False)) if base else None
+    # Where the base has other names in memory than in its files, only building it could tell.
+    if target is None or any("once it is loaded" in str(remark) for remark in target.remarks):
+        return Target(name, "flags", settings=settings)
+    return replace(target, path=f"{name} on {target.path}" if settings else target.path, settings=settings)
 
 
 def _shared_tensors(checkpoint: Checkpoint, model: Checkpoint, job: Job) -> dict[str, Tensor] | None:

@@ -133,6 +133,9 @@ COMMON_FLAGS = {
         Flag("data", "may", hub=True, joined_by=","),
     ),
 }
+# In the name of any other flag whose value looks like a checkpoint.
+LOADING_WORDS = r"(^|[_.])(pretrain(ed)?|init|load|resume|restore|teacher)([_.]|$)"
+SAVING_WORDS = r"save|out|dest|export|cache|name$"
 # Programs that only read a checkpoint, so `--checkpoint` cannot be where they save.
 READERS = r"eval|test|infer|predict|generate|sample|decode|translate|export|demo|serve"
 # With one of these, `--resume` only names the weights.

@@ -23,6 +23,8 @@ class Change(NamedTuple):
     spot: Spot
     source: str = ""
     names: str | None = None
+    # False for the folder above a path that only may be written.
+    is_sure: bool = True
 
 
 class Presence(NamedTuple):
@@ -88,7 +90,7 @@ class Disk:
             for parent in list(_upwards(path))[1:]:
                 if parent in self._changes or os.path.isdir(parent):
                     break
-                self._append(parent, Change("folder", change.spot))
+                self._append(parent, Change("folder", change.spot, is_sure=change.kind != "maybe"))
 
     def record_anywhere(self, spot: Spot, names: str | None = None) -> None:
         self._append(_ANYWHERE, Change("maybe", spot, names=names))
@@ -114,7 +116,8 @@ class Disk:
 
     def is_folder(self, path: str) -> bool:
         found = self.find(path)
-        made = any(change.kind == "folder" or change.names for _, change in self._changes.get(path, ()))
+        changes = [change for _, change in self._changes.get(path, ()) if change.is_sure]
+        made = any(change.kind == "folder" or change.names for change in changes)
         return os.path.isdir(found.path) if found.state == "present" else made and found.state != "absent"
 
     def _append(self, path: str, change: Change) -> None:

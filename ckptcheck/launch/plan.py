@@ -56,11 +56,11 @@ class Plan:
     def stray(self, spot: Spot) -> None:
         flags = re.findall(r"(?<!\S)--[\w-]+", spot.content[spot.start : spot.end].decode("utf-8", "replace"))
         restores = [flag for flag in flags if plain(flag) in table.RESTORE_NAMES]
-        if flags := restores or flags:
+        if flags:
             finding = Finding(
                 "broken-file",
                 "error" if restores else "warning",
-                f"the command above has ended, so {listing(flags)} would not reach it",
+                f"the command above has ended, so {listing(restores or flags)} would not reach it",
                 fixes=(Fix("End the line before with a backslash and nothing else, not even a comment"),),
                 effect="it would run without that, and only afterwards would bash say 'command not found'",
             )
@@ -98,7 +98,16 @@ class Plan:
                     if plain(option.flag) not in job.taken:
                         job.taken.add(plain(option.flag))
                         _read_flag(job, option, flag)
+        _other_weights(job)
         _newest_for_keyword(job)
+
+
+def _other_weights(job: Job) -> None:
+    """Flags that no table lists, such as `--pretrain_projector x.bin`. They may load any part of a model."""
+    for name, option in list(job.options.given.items()):
+        is_weights = option.text.endswith(table.CHECKPOINT_SUFFIXES) and name not in job.taken
+        if is_weights and re.search(table.LOADING_WORDS, name) and not re.search(table.SAVING_WORDS, name):
+            job.read(option.located() if option.keys else option, Flag("file", "may", hub=True))
 
 
 def _newest_for_keyword(job: Job) -> None:

@@ -72,9 +72,14 @@ def _saved_earlier(path: str, earlier: Sequence[Job]) -> Meant | None:
         for name in job.trainer.usual_names or ("", os.path.basename(path))
     ]
 
+    usual = {name for job in earlier for name in job.trainer.usual_names}
+
     def closeness(candidate: Meant) -> tuple[float, int]:
         start = os.path.commonpath([path, candidate.path])
         ours, theirs = path[len(start) :], candidate.path[len(start) :]
+        if os.path.basename(ours) == os.path.basename(theirs) not in usual:
+            # That name was only copied from the path, so it is no likeness.
+            ours, theirs = os.path.dirname(ours), os.path.dirname(theirs)
         return fuzz.ratio(ours, theirs), len(_words(ours) & _words(theirs))
 
     best = max((c for c in candidates if c.path != path), key=closeness, default=None)

@@ -406,3 +406,12 @@ def test_fairseq_does_not_look_for_its_default_name_in_the_working_folder():
         in launch("fairseq-train --restore-file checkpoint_last.pt").only("missing-file")["fixes"][0]["title"]
     )
     launch("fairseq-train --restore-file ./checkpoint_last.pt").assert_clean()
+
+
+def test_a_hub_name_stays_one_after_an_earlier_command_has_named_its_owner():
+    launch(f"python stats.py org/data\n{TRAIN} --model_name_or_path org/name --output_dir out").assert_clean()
+
+
+def test_a_flag_that_no_table_lists_is_known_by_its_words():
+    finding = launch(f"{TRAIN} --pretrain_projector s1/a.bin --save_init s2/a.bin").only("missing-file")
+    assert (finding["severity"], Path(finding["data"]["file"])) == ("warning", Path("s1/a.bin"))

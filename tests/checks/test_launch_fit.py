@@ -138,7 +138,8 @@ def test_a_shard_that_torchtune_lists_must_be_whole():
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
-    """A Trainer's checkpoint of a classifier that began from a masked language model, and a wider model."""
+    """A masked language model, a wider one, and Trainer checkpoints of a classifier and an adapter on it."""
+    import peft
     import tokenizers
     import transformers
 
@@ -158,6 +159,10 @@ def trained(tmp_path_factory):
     options = transformers.TrainingArguments(home / "out", max_steps=2, use_cpu=True, report_to=[])
     examples = [{"input_ids": [1, 2], "labels": 2}] * 4
     transformers.Trainer(model, options, train_dataset=examples).train()
+    model = transformers.BertForMaskedLM.from_pretrained(home / "base")
+    model = peft.get_peft_model(model, peft.LoraConfig(r=2, target_modules=["query"]))
+    options = transformers.TrainingArguments(home / "lora", max_steps=2, use_cpu=True, report_to=[])
+    transformers.Trainer(model, options, train_dataset=[{"input_ids": [1, 2], "labels": [1, 2]}] * 4).train()
     return home
 
 
@@ -221,3 +226,18 @@ def test_a_half_written_checkpoint_stops_an_unasked_resume():
     assert "checkpoint-3" in launch(text).only("missing-file")["message"]
     write("out/checkpoint-3/model.safetensors")
     assert "without being asked" in launch(text).only("broken-file")["effect"]
+
+
+@pytest.mark.usefixtures("trainer_files")
+@pytest.mark.parametrize(
+    ("lines", "rules"),
+    [
+        ("base\nadapter_name_or_path: lora/checkpoint-2", []),
+        ("wide\nadapter_name_or_path: lora/checkpoint-2", ["shape-mismatch"]),
+        ("base\nresume_from_checkpoint: lora/checkpoint-2\nlora_rank: 2", []),
+        ("base\nresume_from_checkpoint: lora/checkpoint-2\nlora_rank: 4", ["shape-mismatch"]),
+    ],
+)
+def test_an_adapter_is_set_against_its_base_and_its_rank(lines, rules):
+    write("sft.yaml", f"template: x\nmax_steps: 9\nmodel_name_or_path: {lines}")
+    assert ask("launch", "sft.yaml").rules == rules
