@@ -19,7 +19,13 @@ _MODEL_NAME = re.compile(r"(?P<front>|[^.]*[-_])model(?P<tag>|[-_][^.]*)\..+")
 _LIBRARY_FRONTS = ("pytorch_", "diffusion_pytorch_", "adapter_")
 _SHARD_TAG = re.compile(r"-\d{5}-of-\d{5,6}")
 _STATE_SUFFIXES = (".pt", ".pth", ".bin")
-_TRAINER_FILES = {"trainer_state": "trainer_state.json", "training_args": "training_args.bin"}
+_TRAINER_FILES = {
+    "trainer_state": "trainer_state.json",
+    "training_args": "training_args.bin",
+    "rng_state": "rng_state.pth",
+}
+_STATE_ROLES = ("optimizer", "scheduler", *_TRAINER_FILES)
+_STEP_FOLDER = re.compile(r"checkpoint-\d+")
 
 
 def beside_file(checkpoint: Checkpoint) -> Checkpoint:
@@ -67,12 +73,37 @@ def with_companions(checkpoint: Checkpoint, name: str, files: Mapping[str, Sourc
     return replace(checkpoint, remarks=(*checkpoint.remarks, *remarks))
 
 
+def check_state_files(checkpoint: Checkpoint) -> list[Source]:
+    """Reads the companions that only a resume needs, and gives them. Damage to one is a fault."""
+    from ckptcheck.checkpoints import read_file
+
+    held = checkpoint.companions
+    if (
+        "training_args" in held
+        and "trainer_state" not in held
+        and _STEP_FOLDER.fullmatch(checkpoint.source.name)
+    ):
+        raise broken(
+            checkpoint.source, "lacks trainer_state.json, which is written last and which a resume needs"
+        )
+    files = [held[role] for role in _STATE_ROLES if role in held]
+    for file in files:
+        if not file.is_file():
+            raise _dead_link(file)
+        _ = read_table(file) if file.name.endswith(".json") else read_file(file)
+    return files
+
+
+def _dead_link(source: Source) -> Fault:
+    return broken(source, "is a link to a file that is not there", "Download or copy the folder again")
+
+
 def read_table(source: Source) -> dict[str, Any]:
     """A JSON object that a loader needs, so that any damage to it is a fault."""
     from ckptcheck.files.text import read_json
 
     if not source.is_file():
-        raise broken(source, "is a link to a file that is not there", "Download or copy the folder again")
+        raise _dead_link(source)
     refuse_failed_download(source)
     try:
         table = read_json(source)

@@ -14,16 +14,22 @@ from ckptcheck.checkpoints.hub_folder import entry_files
 from ckptcheck.checkpoints.impostors import WEIGHT_SUFFIXES
 from ckptcheck.checkpoints.parts import SHARD_NAME, by_name
 from ckptcheck.records.checkpoint import Checkpoint
-from ckptcheck.records.errors import CannotCheck
+from ckptcheck.records.errors import NoCheckpoint
 from ckptcheck.records.findings import Skipped
 from ckptcheck.records.source import Source
-from ckptcheck.records.wording import listing
+from ckptcheck.records.wording import command, listing, path_word
 
 # Tried in this order. A folder that none of them knows is searched for loose files.
 LAYOUTS = ("pipeline", "hub_folder", "distributed", "zero")
 
+SAVE_FOLDER = re.compile(
+    r"(tmp[-_])?((checkpoint|ckpt|(global_?)?step|iter|epoch|snapshot)s?[-_=.]?\d.*|.*\.ckpt|\d+|last|latest)"
+)
 _NOT_WEIGHTS = re.compile(
     r"(^|[-_.])(optim(izer)?s?|(lr_)?scheduler|scaler|sampler|rng_state|random_states|training_args)([-_.\d]|$)"
+)
+_MARKS_A_WHOLE_FOLDER = re.compile(
+    r"model_index\.json|.*\.distcp|pytorch_model_fsdp_0|global_step\d+|.*_model_states\.pt"
 )
 _NAMES_WEIGHTS = re.compile("model|weight|param|ckpt|checkpoint|adapter")
 _USUAL_NAME = re.compile(r"model\.[a-z.]+")
@@ -39,9 +45,13 @@ def read_folder(folder: Source, key: str | None) -> Checkpoint:
 
 
 def weight_files(folder: Source) -> list[Source]:
-    """One file for each set of weights in the folder; an index stands for its shards."""
+    """One file for each set of weights in the folder; an index, or the folder itself, stands for shards."""
     files = by_name(folder)
-    return entry_files(files)[:1] or [file for file in loose_files(files) if reader_for(file)]
+    if entries := entry_files(files):
+        return entries[:1]
+    if any(map(_MARKS_A_WHOLE_FOLDER.fullmatch, files)):
+        return [folder]
+    return [file for file in loose_files(files) if reader_for(file)]
 
 
 def loose_files(files: Mapping[str, Source]) -> list[Source]:
@@ -82,8 +92,9 @@ def _read_loose(folder: Source, files: Mapping[str, Source], key: str | None) ->
     if not chosen:
         refuse_foreign_folder(folder, files)
     if len(chosen) != 1:
-        held = f"{listing(file.name for file in chosen)}; name one of them" if chosen else "no checkpoint"
-        raise CannotCheck(f"{folder} holds {held}")
+        names = [file.name for file in chosen] or [name for name in files if SAVE_FOLDER.fullmatch(name)]
+        advice = f"name one of them; {command('ckptcheck', 'inspect', path_word(folder))} finds the newest"
+        raise NoCheckpoint(f"{folder} holds {f'{listing(names)}; {advice}' if names else 'no checkpoint'}")
     checkpoint = replace(read_file(chosen[0], key), source=folder)
     if others := [file.name for file in candidates if file is not chosen[0]]:
         skip = Skipped(

@@ -13,13 +13,15 @@ from numpy.typing import NDArray
 
 from ckptcheck.checkpoints.inline_tensors import with_storage
 from ckptcheck.checkpoints.storage_reader import StorageReader
-from ckptcheck.records.checkpoint import ITEM_BYTES, Piece, Shape, Tensor
+from ckptcheck.records.checkpoint import ITEM_BYTES, Piece, Shape, Tensor, is_contiguous, strides_of
 
 # Small enough to stay in the processor's cache between one pass over it and the next.
 BLOCK_ELEMENTS = 1 << 18
 # Each block of a transposed tensor takes a read for every column, so these are larger.
 SCATTERED_BLOCK_ELEMENTS = 1 << 21
 MAX_SPAN_BYTES = 16 << 20
+# An expanded view can have far more values than its file has bytes.
+MAX_REPEATED_ELEMENTS = 1 << 30
 # Reading through a gap this wide costs as much as a further read.
 _GAP_BYTES = 16 << 10
 
@@ -49,6 +51,8 @@ def why_unreadable(tensor: Tensor) -> str | None:
         return tensor.layout
     if numpy_dtype(tensor.dtype) is None:
         return tensor.dtype
+    if tensor.storage and tensor.elements > MAX_REPEATED_ELEMENTS + tensor.storage.size:
+        return "a huge view of a few values"
     return "not stored" if tensor.layout == "dense" and tensor.storage is None else None
 
 
@@ -83,17 +87,6 @@ def boxes(shape: Shape, most: int) -> Iterator[Box]:
         for first in range(0, shape[axis], step):
             size = min(step, shape[axis] - first)
             yield Box((*outer, first, *[0] * len(rest)), (*[1] * axis, size, *rest))
-
-
-def strides_of(tensor: Tensor) -> Shape:
-    if tensor.strides is not None:
-        return tensor.strides
-    return tuple(math.prod(tensor.shape[axis + 1 :]) for axis in range(len(tensor.shape)))
-
-
-def is_contiguous(tensor: Tensor) -> bool:
-    usual = strides_of(tensor._replace(strides=None))
-    return all(n == 1 or a == b for n, a, b in zip(tensor.shape, strides_of(tensor), usual, strict=True))
 
 
 def storage_order(tensor: Tensor) -> list[int]:

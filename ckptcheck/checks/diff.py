@@ -36,7 +36,7 @@ def diff(checkpoint: str | Checkpoint, target: str | Target, options: DiffOption
     def check(log: Log) -> None:
         if options.world_size is not None and not options.resume:
             raise CannotCheck("--world-size counts the ranks that will resume; pass --resume with it")
-        old = open_checkpoint(checkpoint, options.key, log)
+        old = open_checkpoint(checkpoint, options.key, log, options.values)
         before = len(log.checked)
         if not isinstance(target, str):
             model = target
@@ -49,6 +49,8 @@ def diff(checkpoint: str | Checkpoint, target: str | Target, options: DiffOption
         log.add(*compare(old, model, options, log).framework.bystanders())
         if len(log.checked) == before and not log.has_errors:
             raise CannotCheck(f"nothing in {model.path} could be set against {old.path}")
+        if not options.values:
+            log.skip("NaN and infinity", "pass --values")
 
     return answer(check)
 
@@ -80,6 +82,10 @@ def compare(checkpoint: Checkpoint, target: Target, options: DiffOptions, log: L
 
         check_settings(framework, target, match, log, first)
     log.add(*keys.allowed_keys(checkpoint, match))
+    if options.values:
+        from ckptcheck.checks.values import check_values_against
+
+        check_values_against(framework, target, match, pairings, log)
     if options.resume:
         from ckptcheck.checks.resume import check_resume
 

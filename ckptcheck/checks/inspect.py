@@ -2,17 +2,38 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
+from ckptcheck.checkpoints import read_checkpoint
+from ckptcheck.checkpoints.companions import check_state_files
 from ckptcheck.checks.answer import answer
 from ckptcheck.checks.opening import open_checkpoint
+from ckptcheck.files.locate import existing
 from ckptcheck.frameworks import framework_of
 from ckptcheck.records.checkpoint import Checkpoint
+from ckptcheck.records.errors import Fault
 from ckptcheck.records.findings import Finding, Log
+from ckptcheck.records.wording import listing
 from ckptcheck.reports.checkpoint_tables import checkpoint_fields, checkpoint_tables
 from ckptcheck.reports.report import Report
 
 
 def inspect(path: str | Checkpoint, key: str | None = None, values: bool = False) -> Report:
-    return answer(lambda log: describe(open_checkpoint(path, key, log), log))
+    def check(log: Log) -> None:
+        found = _chosen(path, key, log) if isinstance(path, str) else path
+        if found is None:
+            return
+        checkpoint = open_checkpoint(found, key, log, values)
+        describe(checkpoint, log)
+        _check_state_files(checkpoint, log)
+        if values:
+            from ckptcheck.checks.values import check_values
+
+            check_values(framework_of(checkpoint), log)
+        elif checkpoint.tensors:
+            log.skip("NaN, infinity and checksums", "pass --values")
+
+    return answer(check)
 
 
 def describe(checkpoint: Checkpoint, log: Log) -> None:
@@ -20,3 +41,24 @@ def describe(checkpoint: Checkpoint, log: Log) -> None:
     log.extra["checkpoint"] = checkpoint_fields(checkpoint)
     if not checkpoint.tensors:
         log.add(Finding("nothing-loads", "warning", f"{checkpoint.path} holds no weights", checkpoint.path))
+
+
+def _chosen(path: str, key: str | None, log: Log) -> Checkpoint | None:
+    source = existing(path)
+    if not source.is_dir():
+        return read_checkpoint(source, key)
+    from ckptcheck.checks.run_folder import choose_in_folder
+
+    return choose_in_folder(source, key, log)
+
+
+def _check_state_files(checkpoint: Checkpoint, log: Log) -> None:
+    try:
+        files = check_state_files(checkpoint)
+    except Fault as fault:
+        # The weights of a file named directly can be loaded without their neighbours.
+        is_needed = checkpoint.source.is_dir() or fault.finding.rule != "broken-file"
+        log.add(fault.finding if is_needed else replace(fault.finding, severity="warning"))
+        return
+    if files:
+        log.check(f"the state for resuming is whole: {listing((file.name for file in files), 6)}")

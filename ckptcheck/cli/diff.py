@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ckptcheck.cli.options import diff_options
+from ckptcheck.cli.options import diff_options, values_option
 from ckptcheck.cli.output import PATH, reporting
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ _ADAPTER = "adapter_config.json"
 @click.argument("checkpoint", metavar="CKPT", type=PATH)
 @click.argument("target", type=PATH, required=False)
 @diff_options
+@values_option
 @reporting
 def command(checkpoint: str, target: str | None, **options: Any) -> Report:
     """Will CKPT load into TARGET, and mean the same there?

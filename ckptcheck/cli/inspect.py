@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ckptcheck.cli.options import key_option
+from ckptcheck.cli.options import key_option, values_option
 from ckptcheck.cli.output import PATH, reporting
 
 if TYPE_CHECKING:
@@ -14,9 +14,13 @@ if TYPE_CHECKING:
 @click.command("inspect", short_help="Show what a checkpoint holds, and whether it is whole.")
 @click.argument("checkpoint", metavar="CKPT", type=PATH)
 @key_option
+@values_option
 @reporting
-def command(checkpoint: str, key: str | None) -> Report:
-    """Show what is in CKPT, and whether it is whole. Nothing in the file is executed."""
+def command(checkpoint: str, key: str | None, values: bool) -> Report:
+    """Show what is in CKPT, and whether it is whole. Nothing in the file is executed.
+
+    CKPT is a file, a model folder, a distributed save, or a run's folder of many checkpoints.
+    """
     from ckptcheck.checks.inspect import inspect
 
-    return inspect(checkpoint, key)
+    return inspect(checkpoint, key, values)

@@ -14,6 +14,9 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 key_option = click.option(
     "--key", metavar="PATH", help="Which weights to take where the file holds several sets, such as ema."
 )
+values_option = click.option(
+    "--values", is_flag=True, help="Read the numbers too: NaN, infinity, checksums and what has changed."
+)
 old_vocab_option = click.option(
     "--old-vocab",
     type=PATH,

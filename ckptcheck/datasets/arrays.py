@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ckptcheck.checkpoints.numbers import Box, Numbers, block_elements, boxes, is_contiguous
+from ckptcheck.checkpoints.numbers import Box, Numbers, block_elements, boxes
 from ckptcheck.datasets.binary import array_block, binary_chunks, row_ranges
-from ckptcheck.records.checkpoint import ITEM_BYTES, Shape, Tensor
+from ckptcheck.records.checkpoint import ITEM_BYTES, Shape, Tensor, is_contiguous
 from ckptcheck.records.dataset import Block, Chunk
 
 

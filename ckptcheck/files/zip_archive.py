@@ -26,14 +26,14 @@ _ENTRY = struct.Struct("<4s6xH4xIIIHHH8xI")
 class Member:
     """One file in the archive. It serves as a tensor's storage."""
 
-    __slots__ = ("_header", "_start", "big_endian", "crc", "method", "name", "packed", "size", "source")
+    __slots__ = ("_start", "big_endian", "crc", "header_offset", "method", "name", "packed", "size", "source")
 
     def __init__(self, source: Source, name: str, method: int, crc: int, sizes: tuple[int, ...]) -> None:
         self.source = source
         self.name = name
         self.method = method
         self.crc = crc
-        self.size, self.packed, self._header = sizes
+        self.size, self.packed, self.header_offset = sizes
         self.big_endian = False
         self._start: int | None = None
 
@@ -77,10 +77,10 @@ class Member:
     def _data_offset(self) -> int:
         # Only the local header knows the padding that aligns the data.
         if self._start is None:
-            header = self.source.read(self._header, 30)
+            header = self.source.read(self.header_offset, 30)
             if len(header) < 30 or header[:4] != b"PK\x03\x04":
                 raise broken(self.source, f"is damaged: {self.name} is not where the zip directory says")
-            self._start = self._header + 30 + sum(struct.unpack("<HH", header[26:]))
+            self._start = self.header_offset + 30 + sum(struct.unpack("<HH", header[26:]))
         return self._start
 
 

@@ -81,6 +81,17 @@ class Tensor(NamedTuple):
         return (id(self.storage), self.offset, self.shape, self.strides)
 
 
+def strides_of(tensor: Tensor) -> Shape:
+    if tensor.strides is not None:
+        return tensor.strides
+    return tuple(math.prod(tensor.shape[axis + 1 :]) for axis in range(len(tensor.shape)))
+
+
+def is_contiguous(tensor: Tensor) -> bool:
+    usual = strides_of(tensor._replace(strides=None))
+    return all(n == 1 or a == b for n, a, b in zip(tensor.shape, strides_of(tensor), usual, strict=True))
+
+
 class Piece(NamedTuple):
     """One rank's part of a tensor whose layout is "pieces". Its `origin` holds a tuple of these."""
 

@@ -21,6 +21,10 @@ class CannotCheck(Exception):
         self.finding = finding
 
 
+class NoCheckpoint(CannotCheck):
+    """A folder holds no weights, or several sets and no rule to choose by."""
+
+
 def broken(path: object, damage: str, advice: str | None = None) -> Fault:
     """A `broken-file` fault. `damage` continues a sentence that starts with the path."""
     fixes = (Fix(advice),) if advice else ()
