@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
 from ckptcheck.checks.diff import compare
+from ckptcheck.checks.launch_data import check_data, length_settings
 from ckptcheck.checks.launch_doubts import resumes, weighed
 from ckptcheck.checks.launch_leftovers import as_leftover, left_by_earlier, other_fusion, overridden, unasked
 from ckptcheck.checks.launch_paths import at
@@ -20,17 +20,14 @@ from ckptcheck.launch.job import Job, Need
 from ckptcheck.launch.options import plain
 from ckptcheck.launch.words import Word
 from ckptcheck.records.checkpoint import Checkpoint
-from ckptcheck.records.dataset import VocabOptions
 from ckptcheck.records.errors import CannotCheck, Fault
 from ckptcheck.records.findings import Finding, Log
 from ckptcheck.records.target import DiffOptions
-from ckptcheck.records.wording import byte_size, command, path_word
 
-MAX_SCANNED_BYTES = 256 << 20
 MAX_COMPARISONS = 200
 
 _RESTORES = ("weights", "resume", "part", "adapter")
-_DIFF_ADVICE = r"is partial|the target|as the target"
+_DIFF_ADVICE = r"is partial|the target"
 
 
 class Fitter:
@@ -127,18 +124,10 @@ class Fitter:
     def _data(self, job: Job, need: Need) -> None:
         path = shown(need.found.path)
         self._log.check(f"{path} exists")
-        if not job.trainer.encoded_data or ("data", path) in self._done or not _is_encoded(need.found.path):
-            return
-        self._done.add(("data", path))
-        if (size := _size(need.found.path)) > MAX_SCANNED_BYTES:
-            scan = command("ckptcheck", "vocab", path_word(path))
-            self._log.skip(f"the ids in {path}", f"it holds {byte_size(size)}; run {scan}")
-            return
-        paths = [
-            *(shown(other.found.path) for other in job.of("vocab") if other.found.state == "present"),
-            path,
-        ]
-        self._report(job, need, self._attempt(f"the ids in {path}", partial(_scan, paths)))
+        key = ("data", path, str(length_settings(job)))
+        if job.trainer.encoded_data and key not in self._done:
+            self._done.add(key)
+            self._report(job, need, self._attempt(f"the ids in {path}", partial(check_data, job, path)))
 
     def _attempt(self, what: str, check: Callable[[Log], object]) -> list[Finding]:
         """Run one check. Whatever stops it leaves the rest of the script to be checked."""
@@ -181,27 +170,3 @@ def _cause(job: Job, need: Need, finding: Finding) -> Word:
     setting = finding.data.get("setting")
     changed = job.options.get(plain(setting)) if isinstance(setting, str) and not need.implicit else None
     return changed.word if changed else need.word
-
-
-def _scan(paths: Sequence[str], log: Log) -> None:
-    from ckptcheck.checks.vocab import vocab
-
-    report = vocab(paths, VocabOptions())
-    if report.reason:
-        raise CannotCheck(report.reason)
-    log.add(*report.findings)
-    log.checked += report.checked
-    log.take(skip for skip in report.skipped if "--checkpoint" not in skip.why)
-
-
-def _is_encoded(path: str) -> bool:
-    if not os.path.isdir(path):
-        return path.endswith((".h5", ".hdf5", ".npy"))
-    return any(name.endswith(".idx") or name.startswith("dict.") for name in os.listdir(path))
-
-
-def _size(path: str) -> int:
-    if not os.path.isdir(path):
-        return os.path.getsize(path)
-    with os.scandir(path) as entries:
-        return sum(entry.stat().st_size for entry in entries if entry.is_file())

@@ -152,6 +152,12 @@ FAIRSEQ_FUSES = "pretrained"
 FAIRSEQ_MODEL_FLAGS = ("arch|a", FAIRSEQ_FUSES)
 # Starting points that a checkpoint in the save folder takes the place of.
 FAIRSEQ_PASSED_OVER = ("finetune_from_model", "continue_once")
+# The settings that say how long a sentence may be, with their defaults, and flags that may lift it.
+FAIRSEQ_LENGTHS = {
+    **dict.fromkeys(("max_source_positions", "max_target_positions"), 1024),
+    **dict.fromkeys(("skip_invalid_size_inputs_valid_test", "source_lang", "target_lang")),
+}
+FAIRSEQ_LIFTS_LIMITS = ("truncate_source", "disable_validation", "valid_subset", "user_dir")
 FAIRSEQ_DATA = Flag("data", joined_by=":,", always_path=True)
 FAIRSEQ_HYDRA = r"fairseq-hydra-train|(fairseq_cli\.)?hydra_train"
 

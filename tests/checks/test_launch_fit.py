@@ -241,3 +241,14 @@ def test_a_half_written_checkpoint_stops_an_unasked_resume():
 def test_an_adapter_is_set_against_its_base_and_its_rank(lines, rules):
     write("sft.yaml", f"template: x\nmax_steps: 9\nmodel_name_or_path: {lines}")
     assert ask("launch", "sft.yaml").rules == rules
+
+
+@pytest.mark.parametrize(
+    ("flags", "rules"), [("", ["too-long"]), ("--skip-invalid-size-inputs-valid-test", [])]
+)
+def test_a_sentence_past_the_flags_limit_stops_validation(fairseq_python, flags, rules):
+    copy_fixtures()
+    train = f"{fairseq_python} -m fairseq_cli.train old-bin {FAIRSEQ} --max-epoch 1 --max-source-positions 9"
+    assert launch(f"{train} {flags}").rules == rules
+    real = subprocess.run(["bash", "train.sh"], capture_output=True, text=True, check=False)
+    assert (real.returncode != 0, "is invalid" in real.stderr) == (bool(rules), bool(rules))
