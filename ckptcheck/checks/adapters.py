@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
+from ckptcheck.checks.added_tokens import check_added_tokens
 from ckptcheck.checks.diff import compare
 from ckptcheck.checks.opening import open_checkpoint
 from ckptcheck.frameworks import peft
@@ -12,6 +14,7 @@ from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.findings import Log
 from ckptcheck.records.source import Source
 from ckptcheck.records.target import DiffOptions, Target
+from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.targets import adapter, load_target
 from ckptcheck.targets.request import Request
 
@@ -31,6 +34,24 @@ def with_base(checkpoint: Checkpoint, text: str, options: DiffOptions, log: Log)
     own = replace(options, arguments={}, flags=(), resume=False)
     if fit := adapter.on_base(checkpoint, checkpoint.settings, base, own):
         compare(checkpoint, fit, own, log)
+    both = on_top(checkpoint, model)
+    target = load_target(text, both, options)
+    check_added_tokens(checkpoint, model, target.vocabularies, log)
+    return both, target
+
+
+def for_vocabularies(checkpoint: Checkpoint, vocabularies: Sequence[Vocabulary], log: Log) -> Checkpoint:
+    """The model whose embeddings an adapter uses: its base where that is found, and what it saved whole."""
+    path = adapter.named_base(checkpoint.settings, checkpoint.folder)
+    base = None if path is None else open_checkpoint(path, None, log)
+    check_added_tokens(checkpoint, base, vocabularies, log)
+    if base is None:
+        log.skip(
+            f"the base of {checkpoint.path}", "it is not on this machine; pass its folder as --checkpoint"
+        )
+    return on_top(checkpoint, base or replace(checkpoint, tensors={}))
+
+
+def on_top(checkpoint: Checkpoint, base: Checkpoint) -> Checkpoint:
     whole = {peft.replaced_tensor(n): t for n, t in checkpoint.tensors.items() if not peft.adapted_module(n)}
-    model = replace(model, tensors={**peft.as_wrapped(model.tensors, checkpoint.tensors), **whole})
-    return model, load_target(text, model, options)
+    return replace(base, tensors={**peft.as_wrapped(base.tensors, checkpoint.tensors), **whole})

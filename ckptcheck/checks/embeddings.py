@@ -5,14 +5,17 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 
+from ckptcheck.checkpoints.companions import read_table
 from ckptcheck.frameworks.embedding_names import WORD_ROLES
 from ckptcheck.frameworks.general import Framework
+from ckptcheck.records.errors import Fault
 from ckptcheck.records.findings import Finding, Log
 from ckptcheck.records.target import Target
 from ckptcheck.records.vocabulary import Embedding, Pairing, Vocabulary
 from ckptcheck.records.wording import count, listing
 from ckptcheck.rules.matching import Match
 from ckptcheck.rules.pairing import merge_shared, pair, same_tokens
+from ckptcheck.rules.special_tokens import special_ids
 from ckptcheck.rules.vocabulary_fit import vocabulary_fit
 from ckptcheck.vocabularies.origin import Candidates, old_vocabularies
 
@@ -28,7 +31,11 @@ def check_vocabularies(
     pairings = [pairing for pairing in _pair(framework, target, match, log) if not pairing.new.refused]
     pairings = _with_old(pairings, framework, old_vocab, log)
     for pairing in merge_shared(pairings):
-        log.add(*vocabulary_fit(pairing, pairings, framework, match))
+        findings = list(vocabulary_fit(pairing, pairings, framework, match))
+        log.add(*findings)
+        # A target with settings of its own replaces the saved ids.
+        if not target.settings and all(finding.severity == "note" for finding in findings):
+            log.add(*special_ids(pairing, framework, _stop_ids(framework)))
     for what, done in (("embedding rows", pairings), ("token order", [p for p in pairings if p.old])):
         if done:
             log.check(f"{what} against {listing(dict.fromkeys(pairing.new.path for pairing in done), 4)}")
@@ -43,14 +50,30 @@ def own_vocabularies(framework: Framework, given: str | None) -> list[Pairing]:
     for candidates in old_vocabularies(framework, given) if waiting else ():
         usable = framework.at_run_time([v for v in candidates.vocabularies if not v.refused])
         for pairing in pair(embeddings, usable):
-            if pairing.embedding in waiting and _could_be_old(
-                pairing.new, pairing.embedding, candidates, framework
+            embedding, vocabulary, _ = pairing
+            # A tokenizer that was saved with the model is its own, even where it has outgrown the rows.
+            is_part = (
+                candidates.place == "beside"
+                and vocabulary.allows_padding
+                and "config" in framework.checkpoint.companions
+            )
+            if embedding in waiting and (
+                is_part or _could_be_old(vocabulary, embedding, candidates, framework)
             ):
-                waiting.remove(pairing.embedding)
+                waiting.remove(embedding)
                 found.append(pairing)
         if not waiting:
             break
     return found
+
+
+def _stop_ids(framework: Framework) -> list[object]:
+    source = framework.checkpoint.companions.get("generation_config")
+    try:
+        stated = read_table(source).get("eos_token_id") if source else None
+    except Fault:
+        return []  # The loader does without a damaged one too.
+    return stated if isinstance(stated, list) else [stated]
 
 
 def _pair(framework: Framework, target: Target, match: Match, log: Log) -> list[Pairing]:

@@ -22,6 +22,7 @@ from ckptcheck.reports.report import Report
 from ckptcheck.rules.field_limits import Limits
 from ckptcheck.rules.matching import Match
 from ckptcheck.rules.side_by_side import counterparts, side_by_side
+from ckptcheck.rules.special_tokens import pad_is_end
 from ckptcheck.vocabularies import read_vocabularies
 
 
@@ -36,13 +37,17 @@ def _check(paths: Sequence[str], options: VocabOptions, log: Log) -> None:
         log.tables.append(_table(vocabularies))
         log.check(f"the form of {count(len(vocabularies), 'vocabulary', 'vocabularies')}")
     for vocabulary in vocabularies:
-        log.take(vocabulary.remarks)
+        log.take([*vocabulary.remarks, *pad_is_end(vocabulary)])
     if options.checkpoint is None:
         is_compared = _compare(inputs, options.old_vocab, log)
         log.skip("embedding rows" if is_compared else "embedding rows and token order", "pass --checkpoint")
         limits = Limits(vocabularies, (), None, ())
     else:
         checkpoint = open_checkpoint(options.checkpoint, options.key, log)
+        if "adapter_config" in checkpoint.companions:
+            from ckptcheck.checks.adapters import for_vocabularies
+
+            checkpoint = for_vocabularies(checkpoint, vocabularies, log)
         framework = framework_of(checkpoint)
         target = Target(paths[0], "vocabulary", vocabularies=tuple(vocabularies))
         pairings = check_vocabularies(

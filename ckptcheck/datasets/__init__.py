@@ -14,7 +14,7 @@ from ckptcheck.checkpoints import reader_for
 from ckptcheck.checkpoints.impostors import refuse_failed_download
 from ckptcheck.datasets import fairseq_folder
 from ckptcheck.datasets.search import Search
-from ckptcheck.frameworks.field_names import split_in
+from ckptcheck.frameworks.field_names import split_in, split_of_folder
 from ckptcheck.records.dataset import Field
 from ckptcheck.records.errors import Fault, broken
 from ckptcheck.records.findings import Log
@@ -50,13 +50,15 @@ def find_fields(
     search = Search(log, dtype, named)
     if source.is_dir():
         return list(_in_folder(source, search, "", MAX_FOLDER_DEPTH))
-    return fairseq_folder.of_file(source, log) or _in_file(source, search, split_in(source.parent.name))
+    return fairseq_folder.of_file(source, log) or _in_file(
+        source, search, split_of_folder(source.parent.name)
+    )
 
 
 def _in_folder(folder: Source, search: Search, split: str, depth: int) -> Iterator[Field]:
     children = [child for child in folder.children() if not child.name.startswith((".", "__"))]
     names = {child.name for child in children}
-    split = split_in(folder.name) or split
+    split = split_of_folder(folder.name) or split
     if "dataset_dict.json" in names or {"state.json", "dataset_info.json"} <= names:
         from ckptcheck.datasets.saved_folder import listed_files
 
@@ -98,13 +100,19 @@ def _read(source: Source, search: Search) -> list[Field]:
         refuse_failed_download(source)
     head = source.read(0, 1024)
     readers = [name for name, (recognises, _) in READERS.items() if recognises(head)]
-    if source.name.endswith(".bin") and readers == ["arrow"]:
-        readers = []  # Two ids of 65535 start the same way.
-    if not readers and reader_for(source) and not head.lstrip().startswith(b"{"):
+    saver = reader_for(source)
+    if not readers and saver in ("torch_zip", "torch_legacy"):
         readers = ["tensors"]
-    # A file that is not what its extension promises is damaged, unless it is healthy JSON Lines.
-    readers += ["jsonl", *(name for name, (_, ends) in READERS.items() if source.name.endswith(ends))]
-    for name in (*readers, "headerless"):
+    elif source.name.endswith(".bin"):
+        # Bare ids can start with any bytes, so only a long mark counts.
+        readers = [name for name in readers if name != "arrow"] + ["headerless"]
+    elif not readers and saver in ("plain_pickle", "safetensors_file"):
+        readers = ["tensors"]
+    else:
+        # A file that is not what its extension promises is damaged.
+        promised = [name for name, (_, endings) in READERS.items() if source.name.endswith(endings)]
+        readers += ["jsonl", *promised, "headerless"]
+    for name in readers:
         fields: list[Field] | None = import_module(f"{__name__}.{name}").read(source, search)
         if fields is not None:
             return fields

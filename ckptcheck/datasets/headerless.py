@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import struct
 
-from ckptcheck.checkpoints import reader_for
 from ckptcheck.datasets.search import Search
 from ckptcheck.records.dataset import Field, Shard
 from ckptcheck.records.errors import CannotCheck, broken
@@ -21,8 +20,6 @@ def read(source: Source, search: Search) -> list[Field] | None:
     # A file under another extension is taken for ids only on the user's word.
     is_named = source.name in search.named or source.path in search.named
     if not source.name.endswith(".bin") and not (is_named and search.dtype):
-        return None
-    if reader_for(source) in ("torch_zip", "torch_legacy"):
         return None
     if search.dtype not in (None, *ID_DTYPES):
         raise CannotCheck(f"'{search.dtype}' is no dtype of ids; choose one of {', '.join(ID_DTYPES)}")

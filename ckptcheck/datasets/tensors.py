@@ -90,8 +90,6 @@ class _Columns:
 
 def read(source: Source, search: Search) -> list[Field] | None:
     is_pickle = reader_for(source) == "plain_pickle"
-    if is_pickle and source.name.endswith(".bin"):
-        return None  # A bare id starts the same way once in 16384 files.
     try:
         saved = read_file(source)
     except CannotCheck:

@@ -29,9 +29,14 @@ _MEASURES = {
 _POINTERS = {"ix", "idx", "index", "indices", "order", "orders", "reordering", "perm", "map", "mapping"}
 
 
-def split_in(*names: str) -> str:
-    """The split that the first of these names to mention one stands for."""
-    return next((found[0].lower() for name in names if (found := re.search(_SPLIT, name, re.I))), "")
+def split_in(name: str) -> str:
+    found = re.search(_SPLIT, name, re.I)
+    return found[0].lower() if found else ""
+
+
+def split_of_folder(name: str) -> str:
+    """Only a folder that is named for nothing else: `dev` may be a split, but `dev-tools` is a project."""
+    return split_in(name) if re.fullmatch(rf"(split=)?{_SPLIT}[-_]?(\d*|set|data)", name, re.I) else ""
 
 
 def family(name: str) -> str:

@@ -90,6 +90,10 @@ class Framework:
         """The ids that the saved settings give to pad, bos, eos and so on."""
         return {}
 
+    @property
+    def counts_positions_from_pad(self) -> bool:
+        return False
+
     def needs_row_for(self, purpose: str) -> bool:
         """Whether the model fails when that special id has no row, even if no data holds it."""
         return False

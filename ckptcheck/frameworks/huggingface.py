@@ -103,6 +103,10 @@ class HuggingFace(Framework):
         }
         return {purpose: value for purpose, value in values.items() if type(value) is int}
 
+    @property
+    def counts_positions_from_pad(self) -> bool:
+        return self.family in _COUNTS_FROM_PAD
+
     def needs_row_for(self, purpose: str) -> bool:
         if purpose == "decoder_start":
             return bool(self.checkpoint.settings.get("is_encoder_decoder"))

@@ -94,6 +94,21 @@ def is_saved_whole(name: str, config: Mapping[str, Any]) -> bool:
     return any(re.search(rf"{re.escape(module)}(\.|$)", name) for module in saved)
 
 
+def is_word_table(name: str) -> bool:
+    return bool(_TIED_INPUT.search(replaced_tensor(name)))
+
+
+def trains_row(config: Mapping[str, Any], adapter: Mapping[str, Tensor], index: int) -> bool:
+    """Whether training changes what the word embedding gives for that id."""
+    chosen = config.get("trainable_token_indices")
+    lists = chosen.values() if isinstance(chosen, dict) else [chosen]
+    if any(isinstance(indices, list) and index in indices for indices in lists):
+        return True
+    return any(
+        is_word_table(f"{adapted_module(name)}.weight") and "token_adapter" not in name for name in adapter
+    ) or any(is_word_table(name) and is_saved_whole(name, config) for name in adapter)
+
+
 def _is_targeted(module: str, config: Mapping[str, Any]) -> bool:
     targets = config.get("target_modules")
     if _names(module, config.get("exclude_modules")) or not _names(module, targets):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -61,7 +62,8 @@ def null_ids(scanned: Scanned) -> Iterator[Finding]:
 
 
 def where(place: Place, shown_path: str, position: bool = False) -> str:
-    parts = [place.path] if place.path != shown_path else []
+    is_beside = os.path.dirname(place.path) == os.path.dirname(shown_path)
+    parts = [] if place.path == shown_path else [os.path.basename(place.path) if is_beside else place.path]
     parts += [f"row {place.row}"] if place.row is not None else []
     return ", ".join(parts + [f"position {place.position}"] * (position or place.row is None))
 

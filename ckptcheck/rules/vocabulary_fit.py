@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -165,6 +166,10 @@ def _size_verdict(pairing: Pairing, needed: int, framework: Framework, match: Ma
     embedding, new, old = pairing
     spare = embedding.rows - needed
     is_built = any(name in match.pairs for name in embedding.axes)
+    is_own = os.path.dirname(os.path.abspath(new.path)) == os.path.abspath(framework.checkpoint.folder.path)
+    if spare == -1 and is_own and not is_built and new.specials.get("mask") == embedding.rows:
+        # Some published models were fine-tuned without that row.
+        return "note", "only the mask token has no row, and plain text does not hold it"
     if spare < 0 and (new.allows_padding or framework.allows_padding) and not is_built:
         return "error", f"the first id from {embedding.rows} up would stop training with an index error"
     if spare < 0 or is_built or old or framework.knows_added_rows:

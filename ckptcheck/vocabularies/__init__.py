@@ -11,7 +11,7 @@ from ckptcheck.records.source import Source
 from ckptcheck.records.vocabulary import Vocabulary
 
 # Tried in this order; the last takes any text.
-READERS = ("pickled_maps", "tokenizer", "json_maps", "fairseq_dictionary", "token_lines")
+READERS = ("gguf_tokens", "pickled_maps", "tokenizer", "json_maps", "fairseq_dictionary", "token_lines")
 
 # A file that the user names is recognised by content. In a folder, only these are opened.
 _LIKELY_NAME = re.compile(

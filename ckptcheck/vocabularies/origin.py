@@ -12,6 +12,7 @@ from ckptcheck.records.errors import CannotCheck, Fault
 from ckptcheck.records.source import Source
 from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.vocabularies import find_in_folder, read_file, read_vocabularies
+from ckptcheck.vocabularies.gguf_tokens import in_metadata
 from ckptcheck.vocabularies.labels import labels_of
 from ckptcheck.vocabularies.maps import find_vocabularies
 
@@ -36,6 +37,8 @@ def old_vocabularies(framework: Framework, given: str | None) -> Iterator[Candid
         yield Candidates("inside", [labels])
     if given is not None:
         return
+    if checkpoint.format == "gguf":
+        yield Candidates("inside", in_metadata({**checkpoint.settings, **checkpoint.saved}, checkpoint.path))
     for name, value in checkpoint.saved.items():
         holder = checkpoint.companions.get(name, checkpoint.source)
         if "optim" not in name and (

@@ -82,11 +82,12 @@ def _tokenizer_json(source: Source) -> Tokens | None:
         isinstance(entry, dict) and type(entry.get("content")) is str for entry in entries
     ):
         raise broken(source, "has an entry in added_tokens that is no token", _AGAIN)
+    untyped = "Unigram" if isinstance(listed, list) else "BPE" if "merges" in model else "WordPiece"
     padding = document.get("padding")
     unknown = model.get("unk_token") or next((t for t, i in ids.items() if i == model.get("unk_id")), None)
     specials = {"unk": unknown, "pad": padding.get("pad_token") if isinstance(padding, dict) else None}
     return Tokens(
-        str(model.get("type") or ("Unigram" if isinstance(listed, list) else "tokenizer")),
+        str(model.get("type") or untyped),
         ids,
         len(listed),
         tuple(entry["content"] for entry in entries),
