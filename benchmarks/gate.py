@@ -1,4 +1,4 @@
-"""`launch` on a 200-line script and `check` on ten entries, each beside a single `diff`."""
+"""`launch` on a 200-line script and `check` on ten entries, each beside a single check."""
 
 import shutil
 from pathlib import Path
@@ -29,11 +29,11 @@ def run(folder):
         shutil.copy(folder / "old.pt", folder / f"{number}.pt")
     entries = (f'[[diff]]\ncheckpoint = "{number}.pt"\ntarget = "old-bin"\n' for number in range(10))
     (folder / "ckptcheck.toml").write_text("".join(entries))
+    diff, vocab = ["diff", folder / "old.pt", folder / "old-bin"], ["vocab", folder / "old-bin"]
     jobs = {
-        "`launch`, a 200-line sweep": ["launch", folder / "plain.sh"],
-        "the same, with its data scanned": ["launch", folder / "scan.sh"],
-        "`check`, ten entries": ["check", "--config", folder / "ckptcheck.toml"],
+        "`launch`, a 200-line sweep; beside one `diff`": (["launch", folder / "plain.sh"], diff),
+        "the same, with its data scanned; beside one `vocab`": (["launch", folder / "scan.sh"], vocab),
+        "`check`, ten entries; beside one `diff`": (["check", "--config", folder / "ckptcheck.toml"], diff),
     }
-    single = Job([*CKPTCHECK, "diff", folder / "old.pt", folder / "old-bin"])
-    for name, words in jobs.items():
-        report(f"{name}; beside one `diff`", *side_by_side(Job([*CKPTCHECK, *words]), single), "2")
+    for name, pair in jobs.items():
+        report(name, *side_by_side(*(Job([*CKPTCHECK, *words]) for words in pair)), "2")

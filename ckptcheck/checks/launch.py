@@ -29,6 +29,7 @@ class LaunchOptions:
     key: str | None = None
     old_vocab: str | None = None
     allow: tuple[str, ...] = ()
+    values: bool = False
     world_size: int | None = None
 
 

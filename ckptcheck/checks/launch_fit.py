@@ -54,8 +54,9 @@ class Fitter:
         path = shown(need.found.path)
         if path not in self._opened:
             opened: list[Checkpoint] = []
+            key, values = self._options.key, self._options.values
             findings = self._attempt(
-                f"what is in {path}", lambda log: opened.append(open_checkpoint(path, self._options.key, log))
+                f"what is in {path}", lambda log: opened.append(open_checkpoint(path, key, log, values))
             )
             self._opened[path] = (opened[0] if opened else None, findings)
         return self._opened[path][0]
@@ -95,6 +96,8 @@ class Fitter:
             options = replace(self._options, resume=resumes(job, need, checkpoint), world_size=ranks)
             target = target_of(job, need, checkpoint, present, self.open)
             compare(checkpoint, target, options, log)
+            if not options.values:
+                log.skip("NaN and infinity", "pass --values")
             if target.tensors is None or target.partial:
                 # What `diff` advises for these is another target, and launch takes none.
                 log.skipped = [skip for skip in log.skipped if not re.search(_DIFF_ADVICE, skip.why)]

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ckptcheck.cli.options import allow_option, key_option, old_vocab_option
+from ckptcheck.cli.options import allow_option, key_option, old_vocab_option, values_option
 from ckptcheck.cli.output import PATH, reporting
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ class _Launch(click.Command):
 @key_option
 @old_vocab_option
 @allow_option
+@values_option
 @click.option(
     "--world-size",
     metavar="N",

@@ -6,6 +6,9 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+# Most values are of these types, and the test for a Mapping is slow.
+_SCALARS = frozenset({str, int, float, bool, list, type(None)})
+
 
 def leaves(settings: Mapping[str, Any]) -> Iterator[tuple[tuple[str, ...], Any]]:
     """Each value that is not a table, with its path, shallowest first."""
@@ -13,7 +16,7 @@ def leaves(settings: Mapping[str, Any]) -> Iterator[tuple[tuple[str, ...], Any]]
     while waiting:
         path, table = waiting.popleft()
         for name, value in table.items():
-            if isinstance(value, Mapping):
+            if type(value) not in _SCALARS and isinstance(value, Mapping):
                 waiting.append(((*path, str(name)), value))
             else:
                 yield (*path, str(name)), value
@@ -21,4 +24,9 @@ def leaves(settings: Mapping[str, Any]) -> Iterator[tuple[tuple[str, ...], Any]]
 
 def setting(settings: Mapping[str, Any], name: str) -> Any:
     """The shallowest value of that name that is set, or None."""
-    return next((value for path, value in leaves(settings) if path[-1] == name and value is not None), None)
+    tables = [settings]
+    for table in tables:
+        if (value := table.get(name)) is not None and not isinstance(value, Mapping):
+            return value
+        tables += [v for v in table.values() if type(v) not in _SCALARS and isinstance(v, Mapping)]
+    return None

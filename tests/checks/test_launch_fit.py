@@ -252,3 +252,9 @@ def test_a_sentence_past_the_flags_limit_stops_validation(fairseq_python, flags,
     assert launch(f"{train} {flags}").rules == rules
     real = subprocess.run(["bash", "train.sh"], capture_output=True, text=True, check=False)
     assert (real.returncode != 0, "is invalid" in real.stderr) == (bool(rules), bool(rules))
+
+
+def test_the_numbers_are_read_on_request():
+    save("a.pt", {"layer.weight": torch.full((2, 2), float("nan"))})
+    assert launch("python train.py --load a.pt").skips("pass --values")
+    ask("launch", "train.sh", "--values").only("bad-values")
