@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from ckptcheck.checks.gate_commands import COMMANDS, keys_of
 from ckptcheck.checks.gate_config import read_entries
 from tests.launch.files import weights, write
 from tests.support import ROOT, invoke
@@ -69,3 +70,9 @@ def test_the_hook_runs_the_gate():
 def test_the_documented_config_is_valid():
     write("ckptcheck.toml", re.search(r"```toml\n(.*?)```", PAGE, re.DOTALL)[1])
     assert [entry.command for entry in read_entries("ckptcheck.toml")] == ["launch", "diff", "vocab"]
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_manual_lists_the_keys_of_each_entry(name):
+    row = re.search(rf"(?m)^\| `\[\[{name}\]\]` \|(.*)", PAGE)[1]
+    assert set(re.findall(r"`(\w+)`", row)) == set(keys_of(name))
