@@ -28,9 +28,9 @@ def explain_restores(trace: Trace, allow: tuple[str, ...], log: Log) -> None:
             is_filled = (
                 finding.rule == "missing-keys" and finding.keys and target.optional.issuperset(finding.keys)
             )
-            if cause not in told and not is_filled:
+            if cause not in told and not is_filled and run_restores.is_sound(finding, restore):
                 told.add(cause)
-                log.add(run_restores.as_it_happened(finding, restore, bool(trace.pretrained)))
+                log.add(run_restores.as_it_happened(finding, restore, trace.pretrained))
 
 
 def _share(restore: Restore) -> str:
@@ -39,4 +39,4 @@ def _share(restore: Restore) -> str:
     percent = math.floor(100 * sum(restore.expected[name].elements for name in filled) / max(total, 1))
     tensors = f"{len(filled)} of {count(len(restore.expected), 'tensor')}"
     origin = restore.path or "a state dict"
-    return f"load_state_dict: {origin} filled {tensors} of {restore.kind}, {percent}% of its values"
+    return f"{restore.loader}: {origin} filled {tensors} of {restore.kind}, {percent}% of its values"

@@ -48,8 +48,6 @@ def _take_progress(event: Event, trace: Trace) -> None:
             trace.unable = trace.unable or event["reason"]
         case "read":
             trace.read.append(shown(event["path"]))
-        case "pretrained":
-            trace.pretrained.append(str(event["name"]))
 
 
 def _take_fault(event: Event, trace: Trace) -> None:
@@ -106,4 +104,6 @@ def _restore(site: Site, event: Event) -> Restore:
         missing=tuple(event.get("missing", ())),
         unexpected=tuple(event.get("unexpected", ())),
         error=event.get("error"),
+        loader=event.get("loader", "load_state_dict"),
+        fresh=frozenset(event.get("fresh", ())),
     )

@@ -58,7 +58,7 @@ class Absence(NamedTuple):
 
 
 class Restore(NamedTuple):
-    """One call of `load_state_dict`."""
+    """One call of `load_state_dict`, or of a library's own loader."""
 
     site: Site
     # The same for every call on one model.
@@ -76,6 +76,13 @@ class Restore(NamedTuple):
     missing: tuple[str, ...]
     unexpected: tuple[str, ...]
     error: str | None
+    loader: str
+    # What a library's loader is expected to leave untrained, such as a new head.
+    fresh: frozenset[str]
+
+    @property
+    def by_own_loader(self) -> bool:
+        return self.loader != "load_state_dict"
 
 
 class Raised(NamedTuple):
@@ -117,8 +124,6 @@ class Trace:
     restores: list[Restore] = field(default_factory=list)
     crashes: list[Crash] = field(default_factory=list)
     read: list[str] = field(default_factory=list)
-    # Models that transformers loaded without `load_state_dict`.
-    pretrained: list[str] = field(default_factory=list)
     # Files and folders that the run made or changed.
     written: set[str] = field(default_factory=set)
     last_output: tuple[str, ...] = ()
@@ -127,6 +132,11 @@ class Trace:
     def failed(self) -> bool:
         """A shell script may hide a crash, behind `| tee` or by going on."""
         return bool(self.status) or any(not crash.aside for crash in self.crashes)
+
+    @property
+    def pretrained(self) -> bool:
+        """Whether a library's own loader filled a model."""
+        return any(restore.by_own_loader for restore in self.restores)
 
     @property
     def has_faults(self) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ckptcheck.records.findings import Log
 from ckptcheck.records.run import Trace
 from ckptcheck.records.wording import count, listing
+from ckptcheck.rules.run_crash import limit_met
 
 
 def unwatched(trace: Trace, seconds: float) -> str | None:
@@ -37,12 +38,12 @@ def describe(trace: Trace, seconds: float, log: Log) -> None:
         log.skip("devices", "the command put nothing on the GPU")
     if "lookup" in trace.reached:
         log.check("the ids given to embeddings and losses, in the batches that ran")
+        if trace.cuts or trace.status is None:
+            log.skip("the ids in all other batches", "ckptcheck vocab reads every id of a data set")
     if "loss" in trace.reached:
         log.check("each loss for NaN and infinity")
     if trace.read:
         log.check(f"reading {listing(dict.fromkeys(trace.read))}")
-    for name in trace.pretrained:
-        log.skip(f"what from_pretrained took from {name}", "ckptcheck diff compares it with the model")
     _describe_end(trace, seconds, log)
     if trace.containment == "partial":
         log.skip(
@@ -64,5 +65,5 @@ def _describe_end(trace: Trace, seconds: float, log: Log) -> None:
         log.skip(f"all that the command does after {seconds:g} seconds", "raise --timeout")
     elif trace.stopped == "upload":
         log.skip("all that the command does from its upload on", "a dry run is kept from writing to the Hub")
-    elif trace.failed or trace.stopped == "fault":
+    elif trace.stopped == "fault" or (trace.failed and not limit_met(trace)):
         log.skip("all that the command does after the failure", "run it again once that is mended")

@@ -50,7 +50,7 @@ def _severity(absence: Absence, trace: Trace) -> Severity | None:
         return None
     if not absence.is_named:
         # A loader tries several names in a folder; it is a fault only if none of them served.
-        served = trace.read or trace.restores or trace.pretrained
+        served = trace.read or trace.restores
         if served:
             return None
         return "error" if restores and not _is_in_own_folder(absence, trace) else "note"

@@ -57,13 +57,13 @@ def sides(restore: Restore, filled_in_all: frozenset[str]) -> tuple[Checkpoint, 
     offered = {name: tensor for name, tensor in restore.given.items() if name not in restore.returned}
     target = Target(restore.kind, "module", restore.expected, ties=restore.ties)
     if _is_lenient(restore):
-        target = replace(target, loader=Loader("load_state_dict", False, False))
+        target = replace(target, loader=Loader(restore.loader, False, False))
     if not restore.error:
         # The model's own hooks have had their say: what it took, it took.
         taken = {name: restore.expected[name] for name in filled(restore)}
         refused = {name: offered[name] for name in restore.unexpected if name in offered}
         offered = {**_filtered_out(restore, offered), **refused, **taken}
-        unfilled = {*restore.missing, *restore.returned} - filled_in_all
+        unfilled = {*restore.missing, *restore.returned} - filled_in_all - restore.fresh
         target = replace(target, optional=frozenset(restore.expected.keys() - unfilled))
     return Checkpoint(
         Source(restore.path or "the state dict"), "state dict", _ordered(offered, restore)
@@ -85,6 +85,11 @@ def _ordered(tensors: dict[str, Tensor], restore: Restore) -> dict[str, Tensor]:
 
 def _is_lenient(restore: Restore) -> bool:
     return not (restore.error and restore.strict)
+
+
+def is_sound(finding: Finding, restore: Restore) -> bool:
+    """A library's loader gives only the names of what it left behind, so only names can be judged."""
+    return not restore.by_own_loader or finding.rule in _EFFECTS
 
 
 def as_it_happened(finding: Finding, restore: Restore, from_pretrained: bool) -> Finding:

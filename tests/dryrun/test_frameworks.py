@@ -41,7 +41,7 @@ def test_the_trainer_gets_to_its_metrics_and_leaves_no_checkpoint(monkeypatch):
     answer = dry_run(sys.executable, SCRIPTS / "trainer_run.py", options=FEW)
     answer.assert_clean()
     assert reached_validation(answer) and "metrics were computed" in answer.output
-    assert answer.skips("from_pretrained")
+    assert any(what.startswith("from_pretrained: base filled 25 of 25") for what in answer["checked"])
     assert os.listdir() == []
 
 

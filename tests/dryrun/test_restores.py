@@ -104,6 +104,32 @@ def test_the_share_that_each_restore_filled_is_stated(answer):
     assert "filtered.pt filled 0 of 12 tensors" in checked
 
 
+PRETRAINED = """
+import safetensors.torch, transformers
+sizes = dict(vocab_size=9, hidden_size=4, num_hidden_layers=3, num_attention_heads=1, intermediate_size=4)
+edits = {
+    "whole": lambda key: key,
+    "compiled": lambda key: "_orig_mod." + key,
+    "holed": lambda key: "layer.1." not in key and key,
+}
+for name, edit in edits.items():
+    transformers.BertForMaskedLM(transformers.BertConfig(**sizes)).save_pretrained(name)
+    file = f"{name}/model.safetensors"
+    state = {edit(key): one.clone() for key, one in safetensors.torch.load_file(file).items() if edit(key)}
+    safetensors.torch.save_file(state, file, {"format": "pt"})
+    transformers.AutoModelForSequenceClassification.from_pretrained(name)
+_, outcome = transformers.AutoModel.from_pretrained("whole", output_loading_info=True)
+step()
+"""
+
+
+def test_from_pretrained_may_start_a_head_afresh_but_not_the_model():
+    answer = run_script(PRETRAINED)
+    alarms = [(finding["evidence"][1], finding["severity"], finding["rule"]) for finding in answer.alarms]
+    assert alarms == [("from compiled", "error", "renamed-keys"), ("from holed", "warning", "missing-keys")]
+    assert "whole filled 53 of 57 tensors" in answer["checked"][0]
+
+
 LOOKUPS = """
 from pathlib import Path
 for path in sys.argv[2::2]:

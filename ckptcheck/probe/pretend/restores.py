@@ -60,10 +60,42 @@ def _watch_pretrained(module: Any) -> None:
 
     @functools.wraps(load)
     def from_pretrained(cls: type, *args: Any, **kwargs: Any) -> Any:
-        emit_once("pretrained", name=args[0] if args else kwargs.get("pretrained_model_name_or_path"))
-        return load(cls, *args, **kwargs)
+        if _state.loading:
+            return load(cls, *args, **kwargs)
+        # Some releases fill a model by one `load_state_dict` for each tensor.
+        _state.loading = True
+        try:
+            model, outcome = load(cls, *args, **{**kwargs, "output_loading_info": True})
+        finally:
+            _state.loading = False
+        name = args[0] if args else kwargs.get("pretrained_model_name_or_path")
+        with marks.unwatched():
+            emit("restore", **_pretrained(model, outcome), path=name and str(name))
+        return (model, outcome) if kwargs.get("output_loading_info") else model
 
     module.PreTrainedModel.from_pretrained = classmethod(from_pretrained)
+
+
+def _pretrained(model: Any, outcome: Mapping[str, Any]) -> dict[str, Any]:
+    """transformers names what it left out, and gives no shapes."""
+    event = _before(model, {})
+    del event["path"]
+    resized = [one if isinstance(one, str) else one[0] for one in outcome.get("mismatched_keys", ())]
+    missing = {*outcome["missing_keys"], *resized}
+    body = "" if model.base_model is model else f"{model.base_model_prefix}."
+    heads = [name for name in missing if not name.startswith(body) or "pooler." in name]
+    unexpected = sorted(outcome["unexpected_keys"])
+    given = {name: one for name, one in event["expected"].items() if name not in missing}
+    return {
+        **event,
+        "loader": "from_pretrained",
+        "strict": False,
+        "given": {**given, **dict.fromkeys(unexpected, (None, ""))},
+        "in_file": None,
+        "missing": [name for name in event["expected"] if name in missing],
+        "unexpected": unexpected,
+        "fresh": [*heads, *resized],
+    }
 
 
 def _notice_read(name: Any, content: Any) -> None:
