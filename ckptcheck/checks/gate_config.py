@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ckptcheck.checks.gate_commands import COMMANDS, COUNT, TEXT, TEXTS, Kind, keys_of
-from ckptcheck.files.locate import existing, nearest
+from ckptcheck.files.locate import existing, nearest, without_secrets
 from ckptcheck.files.text import read_toml
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.findings import RULES
@@ -97,7 +97,8 @@ def _entry(command: str, given: Mapping[str, Any], top: Mapping[str, Any], where
     settings.setdefault("fail_on", top.get("fail_on", "error"))
     return Entry(
         command,
-        settings.get("name") or " ".join([command, *subjects[:3], *settings.get("args", ())]),
+        settings.get("name")
+        or " ".join([command, *map(without_secrets, subjects[:3]), *settings.get("args", ())]),
         settings,
     )
 

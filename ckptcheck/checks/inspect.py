@@ -8,7 +8,7 @@ from ckptcheck.checkpoints import read_checkpoint
 from ckptcheck.checkpoints.companions import check_state_files
 from ckptcheck.checks.answer import answer
 from ckptcheck.checks.opening import open_checkpoint
-from ckptcheck.files.locate import existing
+from ckptcheck.files.locate import locate
 from ckptcheck.frameworks import framework_of
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import Fault
@@ -44,7 +44,7 @@ def describe(checkpoint: Checkpoint, log: Log) -> None:
 
 
 def _chosen(path: str, key: str | None, log: Log) -> Checkpoint | None:
-    source = existing(path)
+    source = locate(path)
     if not source.is_dir():
         return read_checkpoint(source, key)
     from ckptcheck.checks.run_folder import choose_in_folder

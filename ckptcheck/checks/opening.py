@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ckptcheck.checkpoints import read_checkpoint
 from ckptcheck.checkpoints.partial import signs_of_a_part
-from ckptcheck.files.locate import existing
+from ckptcheck.files.locate import locate
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.findings import Log
 from ckptcheck.records.wording import listing
@@ -12,7 +12,7 @@ from ckptcheck.records.wording import listing
 
 def open_checkpoint(path: str | Checkpoint, key: str | None, log: Log, values: bool = False) -> Checkpoint:
     """The Python API passes one that it has already described."""
-    checkpoint = read_checkpoint(existing(path), key) if isinstance(path, str) else path
+    checkpoint = read_checkpoint(locate(path), key) if isinstance(path, str) else path
     log.take((*checkpoint.remarks, *signs_of_a_part(checkpoint)))
     where = f", with its weights at '{checkpoint.key}'" if checkpoint.key else ""
     log.check(f"{checkpoint.path} is whole{where}")

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import islice
 
 from ckptcheck.records.errors import CannotCheck
@@ -12,6 +14,36 @@ from ckptcheck.records.source import Source
 
 MIN_SIMILARITY = 70
 MAX_NEIGHBOURS = 5000
+
+
+def locate(path: str) -> Source:
+    """A local path, a URL, or the name of a model in the hub's cache. Only a URL reaches the network."""
+    if os.path.lexists(path):
+        return existing(path)
+    if is_url(path):
+        from ckptcheck.files.urls import open_url
+
+        return open_url(path)
+    from ckptcheck.files.hub_cache import HUB_NAME, cached
+
+    if source := cached(path):
+        return source
+    finding = missing_file(path)
+    owner, _, model = path.partition("/")
+    if HUB_NAME.fullmatch(path) and not (finding.fixes or "/" in model or os.path.exists(owner)):
+        finding = replace(
+            finding, fixes=(Fix(f"If it is a model on the Hugging Face Hub, write hf://{path}"),)
+        )
+    raise CannotCheck(finding.message, finding)
+
+
+def is_url(path: str) -> bool:
+    return bool(re.match(r"[a-z][a-z0-9]+://", path))
+
+
+def without_secrets(path: str) -> str:
+    """A URL as it may be shown: with no login, and no query, which may be a signature."""
+    return re.sub(r"(?<=://)[^/]*@|[?#].*", "", path) if is_url(path) else path
 
 
 def existing(path: str) -> Source:

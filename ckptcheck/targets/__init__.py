@@ -7,7 +7,7 @@ import re
 from dataclasses import replace
 from importlib import import_module
 
-from ckptcheck.files.locate import existing
+from ckptcheck.files.locate import locate
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.findings import Skipped
@@ -26,11 +26,11 @@ def load_target(text: str, checkpoint: Checkpoint | None, options: DiffOptions) 
     is_code = _CODE.fullmatch(text) and not os.path.exists(text)
     if text.endswith(".py") and os.path.isfile(text):
         raise CannotCheck(f"name the class or function that builds the model, as {text}:NAME")
-    request = Request(Source(text) if is_code else existing(text), checkpoint, options, bool(is_code))
+    request = Request(Source(text) if is_code else locate(text), checkpoint, options, bool(is_code))
     target = try_loaders(request)
     if target is None:
         kinds = "a checkpoint, a vocabulary, a model spec, a config or a folder of them"
-        raise CannotCheck(f"{text} is not a target that ckptcheck reads: {kinds}")
+        raise CannotCheck(f"{request.source} is not a target that ckptcheck reads: {kinds}")
     return replace(target, remarks=(*target.remarks, *_unheeded(target, options)))
 
 

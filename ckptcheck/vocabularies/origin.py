@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
-from ckptcheck.files.locate import existing
+from ckptcheck.files.locate import locate
 from ckptcheck.frameworks.general import Framework
 from ckptcheck.records.errors import CannotCheck, Fault
 from ckptcheck.records.source import Source
@@ -31,7 +31,7 @@ def old_vocabularies(framework: Framework, given: str | None) -> Iterator[Candid
     """Most trustworthy first. Each place is read only when the ones before it did not settle the matter."""
     checkpoint = framework.checkpoint
     if given is not None:
-        yield Candidates("given", read_vocabularies(existing(given)))
+        yield Candidates("given", read_vocabularies(locate(given)))
     labels = labels_of(checkpoint.settings, checkpoint.companions.get("config", checkpoint.source).path)
     if labels and len(labels.fillers) < len(labels.ids):
         yield Candidates("inside", [labels])
