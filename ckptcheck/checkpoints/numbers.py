@@ -13,7 +13,15 @@ from numpy.typing import NDArray
 
 from ckptcheck.checkpoints.inline_tensors import with_storage
 from ckptcheck.checkpoints.storage_reader import StorageReader
-from ckptcheck.records.checkpoint import ITEM_BYTES, Piece, Shape, Tensor, is_contiguous, strides_of
+from ckptcheck.records.checkpoint import (
+    ITEM_BYTES,
+    READABLE_LAYOUTS,
+    Piece,
+    Shape,
+    Tensor,
+    is_contiguous,
+    strides_of,
+)
 
 # Small enough to stay in the processor's cache between one pass over it and the next.
 BLOCK_ELEMENTS = 1 << 18
@@ -24,8 +32,6 @@ MAX_SPAN_BYTES = 16 << 20
 MAX_REPEATED_ELEMENTS = 1 << 30
 # Reading through a gap this wide costs as much as a further read.
 _GAP_BYTES = 16 << 10
-
-_READABLE_LAYOUTS = ("dense", "embedded", "array", "pieces")
 
 
 class Box(NamedTuple):
@@ -47,7 +53,7 @@ def numpy_dtype(name: str) -> np.dtype[Any] | None:
 
 def why_unreadable(tensor: Tensor) -> str | None:
     """A few words on why `blocks` cannot give its values, or None where it can."""
-    if tensor.layout not in _READABLE_LAYOUTS:
+    if tensor.layout not in READABLE_LAYOUTS:
         return tensor.layout
     if numpy_dtype(tensor.dtype) is None:
         return tensor.dtype

@@ -12,6 +12,7 @@ from typing import Any
 from ckptcheck.checkpoints.weight_sets import below
 from ckptcheck.records.checkpoint import ITEM_BYTES, ByteRange, Checkpoint, Tensor
 from ckptcheck.records.errors import broken, cut_short
+from ckptcheck.records.fitting import RECORD_NAME, read_record
 from ckptcheck.records.source import Source
 
 # The format's own limit.
@@ -60,8 +61,9 @@ def read(source: Source, key: str | None) -> Checkpoint:
     _check_coverage(source, start, header)
     if key is not None:
         tensors = below(tensors, key, source)
+    fitted = read_record(metadata.pop(RECORD_NAME, None))
     saved = {"metadata": metadata} if metadata else {}
-    return Checkpoint(source, "safetensors", tensors, files=(source,), key=key, saved=saved)
+    return Checkpoint(source, "safetensors", tensors, files=(source,), key=key, saved=saved, fitted=fitted)
 
 
 def _tensor(source: Source, start: int, name: str, entry: Any) -> Tensor:

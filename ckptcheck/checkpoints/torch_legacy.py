@@ -6,17 +6,20 @@ then each storage as an 8-byte count of elements and its bytes, always little-en
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ckptcheck.checkpoints.pickled import describe, parse_leading
 from ckptcheck.checkpoints.torch_tensors import storage_sizes
 from ckptcheck.records.checkpoint import ByteRange, Checkpoint
 from ckptcheck.records.errors import broken, cut_short
+from ckptcheck.records.fitting import RECORD_NAME, read_record
 from ckptcheck.records.source import Source
 
 PROTOCOL_VERSION = 1001
 
 
 def read(source: Source, key: str | None) -> Checkpoint:
-    _, version, _, found, order = parse_leading(source, 5)
+    _, version, machine, found, order = parse_leading(source, 5)
     if version.root != PROTOCOL_VERSION:
         raise broken(source, "is damaged: its second pickle is not the version that torch expects")
     sizes = storage_sizes(source, found)
@@ -33,4 +36,5 @@ def read(source: Source, key: str | None) -> Checkpoint:
     # Bytes lost or gained anywhere before the last count would have moved it.
     if keys and int.from_bytes(source.read(storages[keys[-1]].offset - 8, 8), "little") != sizes[keys[-1]][1]:
         raise broken(source, "is damaged: its storages are not where their sizes say")
-    return describe(source, "torch-legacy", found, storages, key)
+    record = machine.root.get(RECORD_NAME) if type(machine.root) is dict else None
+    return replace(describe(source, "torch-legacy", found, storages, key), fitted=read_record(record))

@@ -5,6 +5,8 @@ One top folder of any name holds `data.pkl`, `version`, and `data/<key>` for eac
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ckptcheck.checkpoints.foreign import foreign_archive
 from ckptcheck.checkpoints.pickled import describe, parse_checked
 from ckptcheck.checkpoints.torch_tensors import TensorReader, storage_sizes
@@ -12,6 +14,7 @@ from ckptcheck.files.zip_archive import Member, read_members
 from ckptcheck.pickles.reader import MAX_PICKLE_BYTES, Pickle
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import broken
+from ckptcheck.records.fitting import MAX_RECORD_BYTES, RECORD_NAME, read_record
 from ckptcheck.records.source import Source
 
 
@@ -23,7 +26,8 @@ def read(source: Source, key: str | None) -> Checkpoint:
         from ckptcheck.checkpoints import torchscript
 
         return torchscript.describe(TensorReader(source, storages), found.root, members, source, key)
-    return describe(source, "torch-zip", found, storages, key)
+    record = members[RECORD_NAME].read(0, MAX_RECORD_BYTES) if RECORD_NAME in members else None
+    return replace(describe(source, "torch-zip", found, storages, key), fitted=read_record(record))
 
 
 def inner_members(source: Source, members: dict[str, Member]) -> dict[str, Member]:

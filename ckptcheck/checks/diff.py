@@ -34,25 +34,38 @@ class Differences(NamedTuple):
 
 def diff(checkpoint: str | Checkpoint, target: str | Target, options: DiffOptions) -> Report:
     def check(log: Log) -> None:
-        if options.world_size is not None and not options.resume:
-            raise CannotCheck("--world-size counts the ranks that will resume; pass --resume with it")
+        require_sound_options(options)
         old = open_checkpoint(checkpoint, options.key, log, options.values)
         before = len(log.checked)
-        if not isinstance(target, str):
-            model = target
-        elif options.base or "adapter_config" in old.companions:
-            from ckptcheck.checks.adapters import with_base
+        judged, model = sides(old, target, options, log) if isinstance(target, str) else (old, target)
+        framework, match, pairings = compare(judged, model, options, log)
+        if log.has_errors and isinstance(target, str) and judged is old:
+            from ckptcheck.fixes.offers import for_target
+            from ckptcheck.fixes.situation import Situation
 
-            old, model = with_base(old, target, options, log)
-        else:
-            model = load_target(target, old, options)
-        log.add(*compare(old, model, options, log).framework.bystanders())
+            situation = Situation(framework, match, pairings, model, options, log.findings)
+            log.findings[:] = for_target(situation, target)
+        log.add(*framework.bystanders())
         if len(log.checked) == before and not log.has_errors:
             raise CannotCheck(f"nothing in {model.path} could be set against {old.path}")
         if not options.values:
             log.skip("NaN and infinity", "pass --values")
 
     return answer(check)
+
+
+def sides(checkpoint: Checkpoint, target: str, options: DiffOptions, log: Log) -> tuple[Checkpoint, Target]:
+    """What to compare. An adapter may be judged together with its base."""
+    if options.base or "adapter_config" in checkpoint.companions:
+        from ckptcheck.checks.adapters import with_base
+
+        return with_base(checkpoint, target, options, log)
+    return checkpoint, load_target(target, checkpoint, options)
+
+
+def require_sound_options(options: DiffOptions) -> None:
+    if options.world_size is not None and not options.resume:
+        raise CannotCheck("--world-size counts the ranks that will resume; pass --resume with it")
 
 
 def compare(checkpoint: Checkpoint, target: Target, options: DiffOptions, log: Log) -> Differences:

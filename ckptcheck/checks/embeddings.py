@@ -10,6 +10,7 @@ from ckptcheck.frameworks.embedding_names import WORD_ROLES
 from ckptcheck.frameworks.general import Framework
 from ckptcheck.records.errors import Fault
 from ckptcheck.records.findings import Finding, Log
+from ckptcheck.records.fitting import fingerprint
 from ckptcheck.records.target import Target
 from ckptcheck.records.vocabulary import Embedding, Pairing, Vocabulary
 from ckptcheck.records.wording import count, listing
@@ -109,13 +110,19 @@ def _bound(embeddings: Sequence[Embedding], target: Target, match: Match) -> lis
 
 def _with_old(pairings: list[Pairing], framework: Framework, given: str | None, log: Log) -> list[Pairing]:
     why = ["the old vocabulary was not found; pass --old-vocab"] * len(pairings)
-    for candidates in old_vocabularies(framework, given) if pairings else ():
+    marks = [_recorded(pairing, framework) for pairing in pairings]
+    for number, (pairing, mark) in enumerate(zip(pairings, marks, strict=True)):
+        if mark and mark == fingerprint(pairing.new):
+            pairings[number] = pairing._replace(old=pairing.new)
+    for candidates in () if all(pairing.old for pairing in pairings) else old_vocabularies(framework, given):
         usable = framework.at_run_time([v for v in candidates.vocabularies if not v.refused])
         for number, pairing in enumerate(pairings):
             old = None if pairing.old else _counterpart(pairing, usable, candidates, framework)
             if old is None:
                 continue
-            if not _could_be_old(old, pairing.embedding, candidates, framework):
+            if marks[number] and candidates.place != "given" and marks[number] != fingerprint(old):
+                why[number] = "the checkpoint was fitted to a vocabulary that was not found; pass --old-vocab"
+            elif not _could_be_old(old, pairing.embedding, candidates, framework):
                 why[number] = (
                     f"{old.path} does not fit the checkpoint either; pass the old one as --old-vocab"
                 )
@@ -132,6 +139,12 @@ def _with_old(pairings: list[Pairing], framework: Framework, given: str | None, 
         if paths:
             log.skip(f"token order of {listing(dict.fromkeys(paths))}", reason)
     return pairings
+
+
+def _recorded(pairing: Pairing, framework: Framework) -> str | None:
+    """The fingerprint of the vocabulary that `fix` gave these rows. It outranks any file."""
+    fitted = framework.checkpoint.fitted
+    return next((fitted[name] for name in pairing.embedding.axes if name in fitted), None)
 
 
 def _counterpart(

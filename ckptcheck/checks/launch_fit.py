@@ -95,7 +95,11 @@ class Fitter:
             ranks = self._options.world_size or job.command.ranks
             options = replace(self._options, resume=resumes(job, need, checkpoint), world_size=ranks)
             target = target_of(job, need, checkpoint, present, self.open)
-            compare(checkpoint, target, options, log)
+            framework, _, pairings = compare(checkpoint, target, options, log)
+            if log.has_errors and pairings:
+                from ckptcheck.fixes.offers import for_vocabularies
+
+                log.findings[:] = for_vocabularies(log.findings, framework, pairings, options)
             if not options.values:
                 log.skip("NaN and infinity", "pass --values")
             if target.tensors is None or target.partial:

@@ -15,7 +15,7 @@ from ckptcheck.frameworks import framework_of
 from ckptcheck.records.dataset import VocabOptions
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.findings import Log, Table
-from ckptcheck.records.target import Target
+from ckptcheck.records.target import DiffOptions, Target
 from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.records.wording import count, listing
 from ckptcheck.reports.report import Report
@@ -57,6 +57,13 @@ def _check(paths: Sequence[str], options: VocabOptions, log: Log) -> None:
         own = own_vocabularies(framework, options.old_vocab) if is_open else []
         limits = Limits(vocabularies, pairings, framework, framework.embeddings(), own)
     paired = check_fields(fields, limits, options, log)
+    # An adapter is judged through its base, which is not the file to repair.
+    if log.has_errors and limits.framework and limits.framework.checkpoint.path == options.checkpoint:
+        from ckptcheck.fixes import offers
+
+        comparison = DiffOptions(options.key, options.old_vocab)
+        found = offers.for_vocabularies(log.findings, limits.framework, limits.pairings, comparison)
+        log.findings[:] = offers.for_data(found, limits.framework, paths, options)
     if (limits.framework or fields or not vocabularies) and not (limits.pairings or paired or log.has_errors):
         raise CannotCheck(f"nothing in {listing(paths)} could be paired with an embedding or a vocabulary")
 

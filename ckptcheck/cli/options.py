@@ -84,6 +84,19 @@ arg_option = click.option(
 flags_argument = click.argument("flags", metavar="[-- FLAGS...]", nargs=-1, callback=_flags)
 
 
+def write_options(command: _Command) -> _Command:
+    out = click.option("-o", "--out", metavar="OUT", type=PATH, required=True, help="The copy to write.")
+    force = click.option("--force", is_flag=True, help="Replace an OUT that exists.")
+    dry_run = click.option("--dry-run", is_flag=True, help="Say what would change, and write nothing.")
+    return out(force(dry_run(command)))
+
+
+def judging() -> dict[str, Any]:
+    """`--ignore` and `--fail-on`, for a command that must know its verdict before it writes."""
+    given = click.get_current_context().params
+    return {name: given[name] for name in ("ignore", "fail_on")}
+
+
 def target_options(command: _Command) -> _Command:
     """What says how a target is built. Put it below the command's own arguments."""
     for option in reversed((python_option, class_option, arg_option, flags_argument)):

@@ -23,7 +23,7 @@ from ckptcheck.records.source import Source
 
 _MMAP = struct.Struct("<9sQBQ")
 _LAZY = struct.Struct("<8sQQQQQ")
-_DTYPES = {1: "<u1", 2: "<i1", 3: "<i2", 4: "<i4", 5: "<i8", 8: "<u2", 9: "<u4", 10: "<u8"}
+DTYPES = {1: "<u1", 2: "<i1", 3: "<i2", 4: "<i4", 5: "<i8", 8: "<u2", 9: "<u4", 10: "<u8"}
 _AGAIN = "Copy or binarize the data again"
 
 
@@ -97,11 +97,11 @@ def read_index(source: Source) -> Index:
         layout, table, needed = "lazy", _LAZY.size + 8 * (rows + 1), _LAZY.size + 8 * (2 * rows + 2 + sizes)
     else:
         raise broken(source, "does not start as an index of fairseq or Megatron does")
-    if version != 1 or code not in _DTYPES:
+    if version != 1 or code not in DTYPES:
         raise broken(source, f"has version {version} and dtype code {code}, which is no index of ids")
     if size < needed:
         raise cut_short(source, needed, size)
-    return Index(source, data, layout, _DTYPES[code], rows, table)
+    return Index(source, data, layout, DTYPES[code], rows, table)
 
 
 def read_shard(index: Index, split: str, shift: int = 0) -> Shard:

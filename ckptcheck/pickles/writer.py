@@ -13,14 +13,21 @@ from ckptcheck.pickles.graph import NO_STATE, Call, Global, OldText, Persistent
 _Pickler: Any = pickle._Pickler
 
 
-def dump(root: Any, protocol: int) -> bytes:
-    """Raises RecursionError for a graph nested deeper than Python's own pickler could write."""
+def dump(root: Any, protocol: int, references: list[Persistent] | None = None) -> bytes:
+    """Adds to `references` each one that it writes.
+
+    Raises RecursionError for a graph nested deeper than Python's own pickler could write.
+    """
     stream = io.BytesIO()
-    _Writer(stream, max(protocol, 2)).dump(root)
+    writer = _Writer(stream, max(protocol, 2))
+    writer.references = [] if references is None else references
+    writer.dump(root)
     return stream.getvalue()
 
 
 class _Writer(_Pickler):  # type: ignore[misc]
+    references: list[Persistent]
+
     def _global(self, node: Global) -> None:
         if self.proto >= 4:
             self.save(node.module)
@@ -31,6 +38,7 @@ class _Writer(_Pickler):  # type: ignore[misc]
         self.memoize(node)
 
     def _persistent(self, node: Persistent) -> None:
+        self.references.append(node)
         self.save(node.id)
         self.write(pickle.BINPERSID)
 

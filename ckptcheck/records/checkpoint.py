@@ -21,6 +21,8 @@ ITEM_BYTES = {
     **dict.fromkeys(("int64", "uint64", "float64", "complex64"), 8),
     "complex128": 16,
 }
+# Layouts whose values can be read one by one, and so edited or stored in another format.
+READABLE_LAYOUTS = ("dense", "embedded", "array", "pieces")
 
 
 class Storage(Protocol):
@@ -134,6 +136,8 @@ class Checkpoint:
     companions: Mapping[str, Source] = field(default_factory=dict)
     # Other weight files of the folder that the loader passes over because this set comes first.
     shadowed: tuple[Source, ...] = ()
+    # In a copy that `fix` wrote: for each fitted tensor, the fingerprint of its vocabulary.
+    fitted: Mapping[str, str] = field(default_factory=dict)
     pickled: Pickled | None = None
     remarks: tuple[Finding | Skipped, ...] = ()
 

@@ -32,6 +32,11 @@ def evidence(names: Sequence[str], remark: Callable[[str], str]) -> tuple[tuple[
     return tuple(rows)
 
 
+def cost(losses: Iterable[str]) -> str:
+    lost = ", ".join(losses)
+    return f"lossy: {lost}" if lost else "safe"
+
+
 def byte_size(size: float) -> str:
     for unit in ("bytes", "kB", "MB", "GB"):
         if size < 1000:

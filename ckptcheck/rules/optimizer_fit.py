@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from ckptcheck.frameworks.resuming import FULL_MOMENTS, family_of
 from ckptcheck.records.checkpoint import Shape, Tensor
@@ -85,7 +86,8 @@ def excused_parameters(match: Match, parameters: Sequence[str] | None) -> Iterat
     fresh = [name for name in match.missing if parameters is None or name in parameters]
     if names := [*match.reshaped(), *fresh]:
         message = f"the saved optimizer has no moments that fit {listing(names)}"
-        yield resume_error(message, "restoring it, or the first step, would stop with an error")
+        finding = resume_error(message, "restoring it, or the first step, would stop with an error")
+        yield replace(finding, keys=tuple(names))
 
 
 def reordered(optimizer: Optimizer, match: Match, parameters: Sequence[str], asker: str) -> Iterator[Finding]:

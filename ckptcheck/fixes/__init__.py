@@ -1,0 +1,1 @@
+"""Plan a repair from what a comparison found, and write it."""

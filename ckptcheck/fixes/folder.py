@@ -1,0 +1,197 @@
+"""A copy that is a folder: its weights, and the files beside them brought up to date."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ckptcheck.checkpoints.companions import read_table
+from ckptcheck.checkpoints.folders import loose_files
+from ckptcheck.checkpoints.parts import SHARD_NAME, by_name
+from ckptcheck.checkpoints.pickled import parse_leading
+from ckptcheck.fixes.edits import Edit
+from ckptcheck.fixes.flat_writers import flat_file
+from ckptcheck.fixes.formats import WRITABLE
+from ckptcheck.fixes.sink import File, copied_file, of_bytes, plain_file
+from ckptcheck.fixes.weights import Job, flat_edits, metadata, optimizer_file, weights_file
+from ckptcheck.pickles.writer import dump
+from ckptcheck.records.source import Source
+from ckptcheck.records.vocabulary import Vocabulary
+from ckptcheck.records.wording import listing
+from ckptcheck.vocabularies.tokenizer import MAIN_FILES, SIDE_FILES
+
+# Other saves and exports of the same model, which would be stale beside the copy.
+_OTHER_WEIGHTS = re.compile(
+    r".*\.(onnx(_data)?|msgpack|ot|gguf|tflite|index(\.\w+)?\.json)|tf_model.*\.h5"
+    r"|checkpoint-\d+|global_step\d+|onnx|openvino|coreml|original"
+)
+_JSON_ROLES = ("config", "adapter_config", "generation_config")
+
+
+def folder_files(job: Job, format_name: str, shard_size: int | None) -> dict[str, File]:
+    """By their paths within OUT."""
+    checkpoint = job.checkpoint
+    files = (
+        _carried(job) if checkpoint.source.is_dir() and checkpoint.format in WRITABLE else _companions(job)
+    )
+    if shard_size or "index" in checkpoint.companions:
+        files |= _shards(job, format_name, shard_size)
+    else:
+        files[_inner(job, checkpoint.files[0])] = weights_file(job, format_name)
+    _update_settings(job, files)
+    _update_optimizer(job, files)
+    for rows, _, _ in job.plan.fitted:
+        if rows.new and rows.new.format != "labels":
+            _replace_vocabulary(job, rows.old, rows.new, files)
+    return files
+
+
+def _inner(job: Job, source: Source) -> str:
+    return os.path.relpath(source.path, job.checkpoint.folder.path)
+
+
+def _companions(job: Job) -> dict[str, File]:
+    """Of a file that was named directly."""
+    own = [source for role, source in job.checkpoint.companions.items() if role != "index"]
+    if "config" in job.checkpoint.companions:
+        own += _tokenizer_files(job.checkpoint.folder)
+    return {source.name: copied_file(source) for source in own}
+
+
+def _carried(job: Job) -> dict[str, File]:
+    checkpoint = job.checkpoint
+    children = by_name(checkpoint.source)
+    index = checkpoint.companions.get("index")
+    own = {file.name for file in (*checkpoint.files, *([index] if index else []))}
+    companions = {file.name for file in checkpoint.companions.values()}
+    others = {file.name for file in loose_files(children)} | set(filter(_OTHER_WEIGHTS.fullmatch, children))
+    # A vocabulary may be a torch file too.
+    others -= own | companions | {name for name in others if "vocab" in name}
+    if others:
+        job.plan.tell("stale-file", f"leave out {listing(sorted(others))}, which would not match the copy")
+    kept = (child for name, child in children.items() if name not in own | others)
+    return {_inner(job, file): copied_file(file) for child in kept for file in files_below(child)}
+
+
+def files_below(source: Source, above: frozenset[str] = frozenset()) -> Iterator[Source]:
+    """But for hidden folders, such as .git, and links that lead back up."""
+    if source.is_file():
+        yield source
+    elif source.is_dir() and not source.name.startswith("."):
+        place = os.path.realpath(source.path)
+        parent = os.path.realpath(source.parent.path)
+        if place not in above and not os.path.join(parent, "").startswith(os.path.join(place, "")):
+            for child in source.children():
+                yield from files_below(child, above | {place})
+
+
+def _shards(job: Job, format_name: str, shard_size: int | None) -> dict[str, File]:
+    edits, old_index = flat_edits(job, format_name), job.checkpoint.companions.get("index")
+    table = read_table(old_index) if old_index and old_index.name.endswith(".json") else {}
+    if shard_size:
+        stem = _stem(job)
+        parts = _divided(edits, shard_size)
+        shards = {f"{stem}-{n:05}-of-{len(parts):05}.safetensors": part for n, part in enumerate(parts, 1)}
+        index_name = f"{stem}.safetensors.index.json"
+    else:
+        assert old_index is not None
+        shards, index_name = _as_before(job, edits), old_index.name
+    totals = {"total_size": sum(edit.size for edit in edits.values())}
+    facts = table["metadata"] if isinstance(table.get("metadata"), dict) else {}
+    if type(facts.get("total_parameters")) is int:
+        was = sum(tensor.elements for tensor in job.checkpoint.tensors.values())
+        now = sum(edit.elements for edit in job.plan.edits.values())
+        totals["total_parameters"] = facts["total_parameters"] + now - was
+    places = {name: file for file, part in shards.items() for name in part}
+    index = {**table, "metadata": facts | totals, "weight_map": dict(sorted(places.items()))}
+    files = {
+        name: flat_file(format_name, part, metadata(job, format_name), job.fitted)
+        for name, part in shards.items()
+    }
+    return files | {index_name: _json_file(index)}
+
+
+def _stem(job: Job) -> str:
+    """The name under which the library that saved it looks for safetensors."""
+    name = job.checkpoint.files[0].name
+    return "diffusion_pytorch_model" if name.startswith("diffusion_pytorch_model") else "model"
+
+
+def _divided(edits: Mapping[str, Edit], most: int) -> list[dict[str, Edit]]:
+    parts: list[dict[str, Edit]] = []
+    size = 0
+    for name, edit in edits.items():
+        if not parts or size + edit.size > most:
+            parts.append({})
+            size = 0
+        parts[-1][name] = edit
+        size += edit.size
+    return parts
+
+
+def _as_before(job: Job, edits: Mapping[str, Edit]) -> dict[str, dict[str, Edit]]:
+    """Each tensor stays in its shard, and a new one joins the last."""
+    shards: dict[str, dict[str, Edit]] = {_inner(job, file): {} for file in job.checkpoint.files}
+    homes = {file.path: _inner(job, file) for file in job.checkpoint.files}
+    last = next(reversed(shards))
+    for name, edit in edits.items():
+        storage = edit.tensor.storage if edit.tensor else None
+        shards[homes.get(storage.source.path, last) if storage else last][name] = edit
+    parts = {name: part for name, part in shards.items() if part}
+    named = [SHARD_NAME.fullmatch(name) for name in parts]
+    if len(parts) == len(shards) or not all(named):
+        return parts
+    names = [
+        f"{found[1]}-{n:05}-of-{len(parts):05}{found[4]}" for n, found in enumerate(filter(None, named), 1)
+    ]
+    return dict(zip(names, parts.values(), strict=True))
+
+
+def _update_settings(job: Job, files: dict[str, File]) -> None:
+    for role, source in job.checkpoint.companions.items():
+        if role in _JSON_ROLES:
+            table = read_table(source)
+            if job.update_settings(table, source.name):
+                files[source.name] = _json_file(table)
+        elif role == "infos":
+            infos = parse_leading(source, 1)[0]
+            if job.update_settings(infos.root, source.name):
+                files[source.name] = plain_file(of_bytes(dump(infos.root, infos.protocol)))
+
+
+def _update_optimizer(job: Job, files: dict[str, File]) -> None:
+    moments = [each for each in job.moments if each.holder is not job.checkpoint]
+    if any(each.removed for each in moments):
+        del files[moments[0].holder.source.name]
+    elif moments:
+        files[moments[0].holder.source.name] = optimizer_file(job, moments)
+
+
+def _replace_vocabulary(job: Job, old: Vocabulary | None, new: Vocabulary, files: dict[str, File]) -> None:
+    checkpoint, source = job.checkpoint, Source(new.path)
+    holders = {os.path.realpath(file.path) for file in (*checkpoint.files, *checkpoint.companions.values())}
+    own = _inner(job, Source(old.path)) if old and os.path.realpath(old.path) not in holders else ""
+    if new.name == "tokenizer" and source.name in MAIN_FILES:
+        fresh = {file.name: file for file in _tokenizer_files(source.parent)}
+    elif old and own in files:
+        fresh = {own if old.format == new.format else source.name: source}
+    else:
+        return
+    if all(_inner(job, file) == name for name, file in fresh.items()) and own in ("", *fresh):
+        return
+    for name in (*MAIN_FILES, *SIDE_FILES, own) if new.name == "tokenizer" else (own,):
+        files.pop(name, None)
+    files |= {name: copied_file(file) for name, file in fresh.items()}
+    job.plan.tell("vocab-order", f"put {listing(file.path for file in fresh.values())} beside the weights")
+
+
+def _tokenizer_files(folder: Source) -> list[Source]:
+    files = map(folder.child, (*MAIN_FILES, *SIDE_FILES, "chat_template.jinja"))
+    return [file for file in files if file.is_file()]
+
+
+def _json_file(table: Any) -> File:
+    return plain_file(of_bytes(json.dumps(table, indent=2).encode() + b"\n"))

@@ -1,0 +1,210 @@
+"""Turn what a comparison found into edits, and say what no edit can mend."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ckptcheck.fixes.edits import Edit, Plan
+from ckptcheck.fixes.fitting import Fitter
+from ckptcheck.fixes.growth import growths
+from ckptcheck.fixes.options import FixOptions
+from ckptcheck.fixes.situation import Situation
+from ckptcheck.records.checkpoint import ITEM_BYTES, READABLE_LAYOUTS, Tensor
+from ckptcheck.records.findings import Finding
+from ckptcheck.records.wording import count, listing
+from ckptcheck.rules.keys import modules
+
+_ON_TENSORS = (
+    "renamed-keys",
+    "missing-keys",
+    "unexpected-keys",
+    "vocab-size",
+    "vocab-order",
+    "shape-mismatch",
+    "dtype-mismatch",
+)
+
+
+class _Cast(NamedTuple):
+    was: str
+    now: str
+
+
+def make_plan(situation: Situation, options: FixOptions, stored_as: Mapping[str, str] | None = None) -> Plan:
+    """`stored_as` gives the input's own names, where `--rename` has changed those that were compared."""
+    tensors = situation.checkpoint.tensors
+    plan = Plan({name: Edit.keeping((stored_as or {}).get(name, name), t) for name, t in tensors.items()})
+    if not any(finding.rule == "nothing-loads" for finding in situation.findings):
+        if "unexpected-keys" not in options.ignore:
+            _drop_unexpected(situation, plan)
+        _start_afresh(situation, plan)
+        Fitter(situation, options, plan).fit()
+        _cast(situation, plan)
+        _rename(situation, plan)
+        _add_missing(situation, plan)
+        _require_editable(plan)
+    plan.left[:0] = [
+        f
+        for f in situation.errors
+        if f.rule not in options.ignore and not _is_mended(f, situation, plan, options.fields)
+    ]
+    return plan
+
+
+def is_float(dtype: str) -> bool:
+    return dtype.startswith(("float", "bfloat")) and dtype in ITEM_BYTES and "_x2" not in dtype
+
+
+def _drop_unexpected(situation: Situation, plan: Plan) -> None:
+    names = [name for name in map(situation.stored, situation.match.unexpected) if name in plan.edits]
+    for name in names:
+        plan.dropped[plan.edits.pop(name).stored or name] = situation.checkpoint.tensors[name]
+    if names:
+        shown = listing(modules(names, situation.checkpoint.tensors))
+        plan.tell("unexpected-keys", f"drop {shown}", names, [f"{count(len(names), 'tensor')} dropped"])
+
+
+def _start_afresh(situation: Situation, plan: Plan) -> None:
+    """What `--allow` names, unless the model ties it to a tensor that is kept, which it would overwrite."""
+    if not situation.match.globs:
+        return
+    kept = {situation.tie(name) for name in plan.edits if not situation.allows(name)}
+    names = [name for name in plan.edits if situation.allows(name) and situation.tie(name) not in kept]
+    seeds: dict[object, str] = {}
+    for name in names:
+        edit, wanted = plan.edits[name], situation.wanted(name)
+        if wanted is not None and wanted.layout != "lazy":
+            edit = edit._replace(shape=wanted.shape)
+        seed = seeds.setdefault(situation.tie(name), situation.new_name(name))
+        plan.edits[name] = edit._replace(fresh=seed)
+    if names and len(names) == len(plan.edits):
+        plan.refuse("nothing-loads", "--allow names every tensor, so nothing that was learned would be kept")
+    elif names:
+        shown = listing(modules(names, situation.checkpoint.tensors))
+        lost = f"{count(len(names), 'tensor starts', 'tensors start')} untrained"
+        plan.tell("shape-mismatch", f"give {shown} fresh values", names, [lost])
+
+
+def _cast(situation: Situation, plan: Plan) -> None:
+    """Where loading would change the values, or a spec asks for a dtype. Any loader widens by itself."""
+    reported = {
+        situation.stored(name)
+        for finding in situation.findings
+        if finding.rule == "dtype-mismatch" and finding.severity != "warning"
+        for name in finding.keys
+    }
+    casts: dict[_Cast, list[str]] = {}
+    for name in plan.edits if situation.target.kind == "spec" else reported & plan.edits.keys():
+        edit, wanted = plan.edits[name], situation.wanted(name)
+        if wanted is None or not wanted.dtype or wanted.dtype == edit.dtype:
+            continue
+        are_floats = is_float(edit.dtype) and is_float(wanted.dtype)
+        if are_floats or (name in reported and _is_plain(edit.dtype) and _is_plain(wanted.dtype)):
+            casts.setdefault(_Cast(edit.dtype, wanted.dtype), []).append(name)
+            plan.edits[name] = edit._replace(dtype=wanted.dtype)
+    for (was, now), names in sorted(casts.items()):
+        total = count(len(names), "tensor")
+        if is_float(now):
+            losses = [] if ITEM_BYTES[now] > ITEM_BYTES[was] else [f"{total} rounded to {now}"]
+            plan.tell("dtype-mismatch", f"cast {total} from {was} to {now}", sorted(names), losses)
+        else:
+            plan.tell("dtype-mismatch", f"cast {total} from {was} to {now}, each value kept", sorted(names))
+
+
+def _is_plain(dtype: str) -> bool:
+    return is_float(dtype) or dtype.startswith(("int", "uint", "bool"))
+
+
+def _rename(situation: Situation, plan: Plan) -> None:
+    names = {name: situation.new_name(name) for name in plan.edits}
+    plan.edits = {names[name]: edit for name, edit in plan.edits.items()}
+    plan.fitted = [each._replace(names=tuple(names[n] for n in each.names)) for each in plan.fitted]
+    if renamed := plan.renamed:
+        first = next(iter(renamed))
+        example = f"{', such as' if len(renamed) > 1 else ':'} {first} to {renamed[first]}"
+        plan.tell("renamed-keys", f"rename {count(len(renamed), 'tensor')}{example}", renamed)
+
+
+def _add_missing(situation: Situation, plan: Plan) -> None:
+    match = situation.match
+    if not match.missing:
+        return
+    present = {match.new[name].identity: name for name in plan.edits if name in match.new}
+    floats = (edit.dtype for edit in plan.edits.values() if is_float(edit.dtype) and len(edit.shape) > 1)
+    usual = next(floats, "float32")
+    tied, fresh = [], []
+    for name in match.missing:
+        wanted = match.new[name]
+        if wanted.identity is not None and wanted.identity in present:
+            plan.edits[name] = plan.edits[present[wanted.identity]]
+            tied.append(name)
+        elif match.allows(name) and wanted.layout != "lazy":
+            plan.edits[name] = Edit(
+                None, None, wanted.shape, _fresh_dtype(wanted, usual, situation), fresh=name
+            )
+            present[wanted.identity] = name
+            fresh.append(name)
+    if tied:
+        plan.tell("missing-keys", f"store {listing(tied)} too, tied as in {situation.target.path}", tied)
+    if fresh:
+        lost = f"{count(len(fresh), 'new tensor starts', 'new tensors start')} untrained"
+        plan.tell(
+            "missing-keys", f"add {listing(modules(fresh, match.new))} with fresh values", fresh, [lost]
+        )
+
+
+def _fresh_dtype(wanted: Tensor, usual: str, situation: Situation) -> str:
+    """A model that is built in float32 is no reason to mix dtypes in a half-precision file."""
+    is_asked = wanted.dtype and (situation.target.kind == "spec" or not is_float(wanted.dtype))
+    return wanted.dtype if is_asked or ITEM_BYTES.get(wanted.dtype, 8) < ITEM_BYTES[usual] else usual
+
+
+def _require_editable(plan: Plan) -> None:
+    changed = {name: edit for name, edit in plan.edits.items() if edit.changes_values}
+    packed = [
+        name
+        for name, edit in changed.items()
+        if not _is_plain(edit.dtype) or (edit.tensor and edit.tensor.layout not in READABLE_LAYOUTS)
+    ]
+    if packed:
+        plan.refuse(
+            "dtype-mismatch",
+            f"the numbers of {listing(packed)} are not stored plainly, so they cannot be edited",
+            packed,
+        )
+    whole = [
+        n for n, e in changed.items() if e.fresh and e.shape and not is_float(e.dtype) and n not in packed
+    ]
+    if whole:
+        obstacle = f"no fresh start is sound for the whole numbers in {listing(whole)}"
+        plan.refuse("shape-mismatch", obstacle, whole, "Name only trained weights with --allow")
+
+
+def _is_mended(finding: Finding, situation: Situation, plan: Plan, fields: Mapping[str, str]) -> bool:
+    if finding.rule == "resume-state":
+        return any(edit.fresh for edit in plan.edits.values()) and bool(finding.keys)
+    if finding.rule == "special-token":
+        return plan.changes_rows
+    if finding.rule == "id-out-of-range":
+        return bool(situation.rows_for_data and growths([finding], situation.framework, fields))
+    if finding.rule not in _ON_TENSORS or not finding.keys:
+        return False
+    return all(_is_settled(name, finding.rule, situation, plan) for name in finding.keys)
+
+
+def _is_settled(key: str, rule: str, situation: Situation, plan: Plan) -> bool:
+    """A finding that a changed setting has joined may name tensors that are absent, left over or reshaped."""
+    name = situation.stored(key)
+    if name not in situation.checkpoint.tensors:
+        return key in plan.edits
+    edit, wanted = plan.edits.get(situation.new_name(name)), situation.wanted(name)
+    if edit is None:
+        return True
+    if rule == "renamed-keys":
+        return situation.new_name(name) != name
+    if rule == "dtype-mismatch":
+        return wanted is not None and edit.dtype == wanted.dtype
+    if rule in ("vocab-size", "vocab-order"):
+        return bool(edit.rows or edit.fresh)
+    return wanted is not None and wanted.shape == edit.shape
