@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import json
 import sys
 from collections import OrderedDict
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Protocol, TypeGuard
 
 from ckptcheck.checkpoints.saved_settings import find_settings
@@ -101,7 +103,8 @@ def is_module(value: object) -> TypeGuard[Module]:
 
 def as_checkpoint(weights: object, key: str | None) -> Checkpoint:
     if is_module(weights):
-        return _described(type(weights).__name__, weights.state_dict(), key)
+        described = _described(type(weights).__name__, weights.state_dict(), key)
+        return replace(described, settings=_config(weights))
     if isinstance(weights, Mapping):
         return _described("the state dict", weights, key)
     raise TypeError(f"expected a path, a state dict or a module, not {type(weights).__name__}")
@@ -109,7 +112,7 @@ def as_checkpoint(weights: object, key: str | None) -> Checkpoint:
 
 def as_target(model: object) -> Target:
     if is_module(model):
-        return module_target(model, model.state_dict())
+        return replace(module_target(model, model.state_dict()), settings=_config(model))
     other = as_checkpoint(model, None)
     return Target("the target", "checkpoint", other.tensors, settings=other.settings, checkpoint=other)
 
@@ -129,6 +132,12 @@ def ties(tensors: Mapping[str, Tensor]) -> tuple[tuple[str, ...], ...]:
     for name, tensor in tensors.items():
         groups.setdefault(tensor.identity or name, []).append(name)
     return tuple(tuple(names) for names in groups.values() if len(names) > 1)
+
+
+def _config(model: Any) -> Mapping[str, Any]:
+    """What a Hugging Face model would write to its config.json."""
+    config: Any = getattr(model, "config", None)
+    return json.loads(config.to_json_string(use_diff=False)) if hasattr(type(config), "to_diff_dict") else {}
 
 
 def _described(name: str, content: Mapping[str, Any], key: str | None) -> Checkpoint:

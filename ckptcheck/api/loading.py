@@ -31,11 +31,13 @@ def load(
     key: str | None = None,
     allow: str | Iterable[str] = (),
     rename: bool = False,
+    values: bool = False,
 ) -> Report:
     """Use in place of `model.load_state_dict(torch.load(checkpoint))`.
 
     Raises `CheckFailed`, with the model untouched, unless every tensor fits. Those that `allow` names are
     left out where they do not. `rename` loads tensors that the checkpoint has under other names.
+    `values` also refuses NaN and infinity.
     """
     __tracebackhide__ = True
     if not live.is_module(model):
@@ -43,12 +45,14 @@ def load(
     own = model.state_dict()
 
     def check(log: Log) -> None:
-        stored = open_checkpoint(opened(checkpoint, key), key, log)
+        stored = open_checkpoint(opened(checkpoint, key), key, log, values)
         target = live.module_target(model, own)
         # Filling one of a tied pair fills both, and safetensors files hold only one.
-        target = replace(target, ties=live.ties(target.tensors or {}))
-        match = compare(stored, target, DiffOptions(key=key, allow=several(allow)), log).match
+        target = replace(target, ties=live.ties(target.tensors or {}), checkpoint=None)
+        match = compare(stored, target, DiffOptions(key=key, allow=several(allow), values=values), log).match
         log.findings[:] = [_for_loading(one, rename) for one in log.findings if one.rule != "needs-class"]
+        if not values:
+            log.skip("NaN and infinity", "pass values=True")
         if not log.has_errors:
             _require_extra_state(own, stored, match, log)
         if not log.has_errors:

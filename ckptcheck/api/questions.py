@@ -85,6 +85,7 @@ def vocab(
     old_vocab: FilePath | None = None,
     fields: Mapping[str, int | FilePath] | None = None,
     dtype: str | None = None,
+    histogram: bool = False,
     scheduler: str | None = None,
     ignore: str | Iterable[str] = (),
     fail_on: FailOn = "error",
@@ -105,6 +106,7 @@ def vocab(
             old_vocab=_text(old_vocab),
             fields=limits,
             dtype=dtype,
+            histogram=histogram,
             scheduler=scheduler,
         )
         return check([os.fspath(path) for path in paths], options)

@@ -82,6 +82,12 @@ def test_one_error_has_all_the_causes():
     assert "error[vocab-size]" in str(error) and "error[missing-keys]" in str(error)
 
 
+def test_nan_is_refused_on_request():
+    old = LanguageModel()
+    old.lm_head.bias.data[3] = torch.nan
+    assert refusal(LanguageModel(), save("old.pt", old), values=True).report.errors[0].rule == "bad-values"
+
+
 def test_renamings_are_applied_only_on_request():
     old, model = LanguageModel(), LanguageModel(stack="blocks")
     save("old.pt", nn.DataParallel(old))

@@ -35,7 +35,7 @@ def test_importing_it_loads_nothing_else_and_asking_about_files_loads_no_torch()
 def test_every_flag_is_a_keyword(name):
     flags = {parameter.name for parameter in import_module(f"ckptcheck.cli.{name}").command.params}
     parameters = inspect.signature(getattr(ckptcheck, name)).parameters
-    assert flags - {"format_name", "report_files"} <= set(parameters)
+    assert flags - {"format_name", "report_files"} == set(parameters)
     optional = [one for one in parameters.values() if one.default is not one.empty]
     assert {one.kind for one in optional} == {inspect.Parameter.KEYWORD_ONLY}
 
@@ -78,6 +78,42 @@ def test_objects_in_memory_get_the_verdict_of_their_files(changes):
         for target in ("new.pt", new, new.state_dict()):
             report = ckptcheck.diff(checkpoint, target)
             assert [(f.rule, f.keys) for f in report.errors] == [(f.rule, f.keys) for f in from_files.errors]
+
+
+def test_values_are_read_from_memory():
+    old = LanguageModel().bfloat16()
+    old.lm_head.weight = nn.Parameter(torch.rand(8, 37).T)
+    assert ckptcheck.inspect(old, values=True) and ckptcheck.diff(old, LanguageModel(), values=True)
+    old.lm_head.weight.data[30, 2] = torch.nan
+    (finding,) = ckptcheck.inspect(old, values=True).errors
+    assert (finding.rule, finding.keys) == ("bad-values", ("lm_head.weight",))
+
+
+def test_optimizer_state_is_set_against_a_live_models_parameters():
+    model = LanguageModel()
+    optimizer = torch.optim.Adam(model.parameters())
+    sum(one.sum() for one in model.parameters()).backward()
+    optimizer.step()
+    save("old.pt", {"model": model.state_dict(), "optimizer": optimizer.state_dict()})
+    assert ckptcheck.diff("old.pt", model, resume=True)
+    model.embed_tokens.requires_grad_(False)
+    assert ckptcheck.diff("old.pt", model, resume=True).findings[0].rule == "resume-state"
+
+
+def test_a_live_hugging_face_model_brings_its_settings():
+    import transformers
+
+    def bert(heads):
+        sizes = {"vocab_size": 9, "hidden_size": 4, "num_hidden_layers": 1, "intermediate_size": 4}
+        return transformers.BertModel(transformers.BertConfig(num_attention_heads=heads, **sizes))
+
+    bert(2).save_pretrained("old")
+    assert ckptcheck.diff("old", bert(2)).findings == ()
+    assert (
+        rules(ckptcheck.diff("old", bert(1)))
+        == rules(ckptcheck.diff(bert(2), bert(1)))
+        == ["setting-changed"]
+    )
 
 
 def test_a_model_on_the_meta_device_or_with_lazy_layers_is_a_target():
