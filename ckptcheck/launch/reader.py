@@ -13,7 +13,7 @@ from ckptcheck.launch.options import Options
 from ckptcheck.launch.plan import Plan
 from ckptcheck.launch.scope import Scope
 from ckptcheck.launch.script import Script
-from ckptcheck.launch.shell import MAX_STEPS, Shell, TooLong
+from ckptcheck.launch.shell import MAX_STEPS, PROGRAM_STEPS, Shell, TooLong
 from ckptcheck.launch.words import Command, Spot, Word
 from ckptcheck.records.wording import command as quoted
 
@@ -50,7 +50,8 @@ def _follow(script: Script, arguments: Sequence[str], folder: str, environment: 
             shell.disk = Disk()
             nested.run(shell, script, arguments, *task)
     except TooLong:
-        plan.skip(f"the rest of {name}", f"it is past the limit of {MAX_STEPS} words, loops expanded")
+        limit = f"{MAX_STEPS} words or {MAX_STEPS // PROGRAM_STEPS} programs"
+        plan.skip(f"the rest of {name}", f"it is past the limit of {limit}, loops expanded")
     except RecursionError:
         plan.skip(f"the rest of {name}", "it is nested too deeply to follow")
     return plan

@@ -16,7 +16,9 @@ from ckptcheck.launch.words import Command, Spot, Word, is_known, unknown
 if TYPE_CHECKING:
     from tree_sitter import Node
 
+# A word is one step, and starting a program or a script takes about as long to follow as this many.
 MAX_STEPS = 200_000
+PROGRAM_STEPS = 50
 MAX_DEPTH = 24
 
 

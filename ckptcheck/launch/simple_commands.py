@@ -15,7 +15,7 @@ from ckptcheck.launch.file_commands import FILE_COMMANDS
 from ckptcheck.launch.here_documents import given_by
 from ckptcheck.launch.launchers import unwrap
 from ckptcheck.launch.nested import is_shell_script, start_shell
-from ckptcheck.launch.shell import Shell
+from ckptcheck.launch.shell import PROGRAM_STEPS, Shell
 from ckptcheck.launch.words import Command, Word, is_known, known_start, spelled
 
 if TYPE_CHECKING:
@@ -113,7 +113,9 @@ def _start(shell: Shell, command: Command) -> None:
     name = os.path.basename(spelled(command.words[0].text))
     if name in FILE_COMMANDS:
         FILE_COMMANDS[name](command, shell.disk)
-    elif name in SHELLS or is_shell_script(command):
+        return
+    shell.spend(PROGRAM_STEPS)
+    if name in SHELLS or is_shell_script(command):
         start_shell(shell, command)
     else:
         shell.observer.program(command, shell.disk)

@@ -286,11 +286,12 @@ def test_a_script_is_read_however_it_was_saved(encoding, ending):
         "for a in {1..99999999}; do for b in {1..999}; do for c in {1..999}; do :; done; done; done",
         "f() { f; f; }; f",
         "source train.sh",
+        "python train.py --load a.pt; bash train.sh; bash train.sh",
         "i=0; while true; do i=$((i+1)); done",
         "echo " + "$(" * 400 + "a" + ")" * 400,
         "x=a; " + "x=$x$x; " * 60 + "python train.py --load $x.pt",
     ],
-    ids=["loops", "recursion", "sourcing", "endless", "nesting", "doubling"],
+    ids=["loops", "recursion", "sourcing", "starting", "endless", "nesting", "doubling"],
 )
 def test_a_script_without_end_is_cut_off_and_says_so(text):
     assert launch(text)["skipped"]

@@ -11,7 +11,8 @@ from markdown_it import MarkdownIt
 from ckptcheck.records.findings import Excerpt, Finding, Fix, Skipped, Table
 from ckptcheck.reports import FORMATS, render
 from ckptcheck.reports.report import Report
-from tests.support import ROOT
+from tests.launch.files import weights
+from tests.support import ROOT, ask
 
 ODD = "<b>&]]> ``` [x](http://x) @all {0} 100%0A\n::error::a ##[error]b \x1b[2J \x00 \u202e \udc80 \uffff 語"
 
@@ -48,6 +49,16 @@ def test_json_follows_its_published_schema(report):
     jsonschema.validate(document, schema)
     assert set(document) <= set(schema["properties"])
     assert all(set(f) == set(schema["$defs"]["finding"]["properties"]) for f in document["findings"])
+
+
+@pytest.mark.parametrize("path", ["out", "out/checkpoint-1"])
+def test_the_schema_describes_what_inspect_adds(path):
+    weights("out/checkpoint-1/model.safetensors", "out/checkpoint-2/model.safetensors")
+    schema = json.loads((ROOT / "ckptcheck/schemas/report.schema.json").read_text())
+    document = dict(ask("inspect", path))
+    jsonschema.validate(document, {**schema, "additionalProperties": False})
+    assert set(document.get("checkpoint", ())) <= set(schema["properties"]["checkpoint"]["properties"])
+    assert ("run" in document) == (path == "out")
 
 
 def test_sarif_places_each_result_and_describes_its_rule():
