@@ -10,7 +10,7 @@ from ckptcheck.checks.opening import open_checkpoint
 from ckptcheck.checks.writing import write_checked, writing_answer
 from ckptcheck.fixes.copy import copy_files
 from ckptcheck.fixes.edits import Plan
-from ckptcheck.fixes.formats import Form, form_of
+from ckptcheck.fixes.formats import DISTRIBUTED, Form, form_of
 from ckptcheck.fixes.growth import Growth, growths, rows_by_table
 from ckptcheck.fixes.offers import for_target
 from ckptcheck.fixes.options import FixOptions
@@ -69,8 +69,13 @@ def _fix(path: str, target: str, out: str, comparison: DiffOptions, options: Fix
             return
         # What --allow excused now has the target's shape, so it is judged like the rest.
         strict = replace(comparison, key=key, allow=())
+        written = open_checkpoint(copy, key, second, strict.values)
+        # A folder of vocabularies may hold the input, which would now pass for the model.
+        is_reused = situation.target.kind == "vocabulary"
         compare(
-            *sides(open_checkpoint(copy, key, second, strict.values), target, strict, second), strict, second
+            *((written, situation.target) if is_reused else sides(written, target, strict, second)),
+            strict,
+            second,
         )
 
     if write_checked(out, files, check_copy, options, log):
@@ -107,35 +112,36 @@ def _situation(
     checkpoint: Checkpoint, target: str, comparison: DiffOptions, options: FixOptions, log: Log
 ) -> tuple[Situation, list[Growth] | None]:
     """With the tables that must grow, where the target is encoded data."""
-    framework = framework_of(checkpoint)
-    if options.fields or _is_data(target):
-        _check_data(checkpoint.path, comparison.key, target, options.fields, log)
-        grown = growths(log.findings, framework, options.fields)
-        match, data = Match(checkpoint.tensors, {}), Target(target, "data")
-        return Situation(framework, match, [], data, comparison, log.findings, rows_by_table(grown)), grown
+    source = Source(target)
+    if options.fields or (source.is_file() and _holds_ids(source)):
+        return _against_data(checkpoint, target, comparison, options, log)
     before = len(log.checked)
     judged, loaded = sides(checkpoint, target, comparison, log)
     if judged is not checkpoint:
-        raise CannotCheck(
-            f"the rows that {target} concerns belong to the adapter's base; merge the two, and fix that"
-        )
-    _, match, pairings = compare(checkpoint, loaded, comparison, log)
+        raise CannotCheck(f"{target} concerns the adapter's base; merge the two, and fix that")
+    framework, match, pairings = compare(checkpoint, loaded, comparison, log)
     if len(log.checked) == before and not log.has_errors:
         raise CannotCheck(f"nothing in {target} could be set against {checkpoint.path}")
+    is_settled = loaded.kind == "vocabulary" and not (log.has_errors or options.renames or comparison.allow)
+    if is_settled and source.is_dir() and any(map(_holds_ids, source.children())):
+        # The vocabularies fit, so only the data beside them can ask for a change.
+        return _against_data(checkpoint, target, comparison, options, log)
     return Situation(framework, match, pairings, loaded, comparison, log.findings), None
 
 
-def _is_data(target: str) -> bool:
-    from ckptcheck.checkpoints import reader_for
+def _holds_ids(source: Source) -> bool:
+    """By its ending, since looking inside would import numpy for every target."""
+    return source.name.endswith((".npy", ".h5", ".hdf5", ".arrow", ".parquet"))
 
-    source = Source(target)
-    if not source.is_file() or reader_for(source):
-        return False
-    from ckptcheck.datasets import find_fields
 
-    return source.name.endswith((".npy", ".h5", ".hdf5", ".idx", ".bin", ".arrow", ".parquet")) and bool(
-        find_fields(source, Log())
-    )
+def _against_data(
+    checkpoint: Checkpoint, target: str, comparison: DiffOptions, options: FixOptions, log: Log
+) -> tuple[Situation, list[Growth]]:
+    _check_data(checkpoint.path, comparison.key, target, options.fields, log)
+    framework, match = framework_of(checkpoint), Match(checkpoint.tensors, {})
+    grown = growths(log.findings, framework, options.fields)
+    data = Target(target, "data")
+    return Situation(framework, match, [], data, comparison, log.findings, rows_by_table(grown)), grown
 
 
 def _check_data(path: str, key: str | None, data: str, fields: Mapping[str, str], log: Log) -> None:
@@ -151,10 +157,7 @@ def _check_data(path: str, key: str | None, data: str, fields: Mapping[str, str]
 
 def _key_in_copy(checkpoint: Checkpoint, comparison: DiffOptions, form: Form) -> str | None:
     """Another format holds the chosen weights alone."""
-    stays = form.format == checkpoint.format or (checkpoint.format, form.format) == (
-        "torch-distributed",
-        "torch-zip",
-    )
+    stays = form.format == ("torch-zip" if checkpoint.format == DISTRIBUTED else checkpoint.format)
     return comparison.key if stays else None
 
 

@@ -12,7 +12,7 @@ from ckptcheck.checks.writing import write_checked, writing_answer
 from ckptcheck.datasets import find_fields
 from ckptcheck.files.locate import existing
 from ckptcheck.fixes.data_writers import recoded_files
-from ckptcheck.fixes.folder import files_below
+from ckptcheck.fixes.folder import carried_file, files_below
 from ckptcheck.fixes.options import ReindexOptions
 from ckptcheck.fixes.recoding import Recoding, count_ids
 from ckptcheck.fixes.sink import File, copied_file
@@ -173,7 +173,7 @@ def _folder_files(
 ) -> dict[str, File]:
     """The log is left out: it gives the sizes of the dictionaries that are no longer used."""
     carried = (file for child in data.children() for file in files_below(child)) if data.is_dir() else ()
-    files = {file.path: copied_file(file) for file in carried if file.name != "preprocess.log"} | replaced
+    files = {file.path: carried_file(file) for file in carried if file.name != "preprocess.log"} | replaced
     files = {os.path.relpath(path, home): file for path, file in files.items()}
     fresh: dict[str, Source] = {}
     for recoding in recodings:

@@ -51,6 +51,9 @@ def _settled_changes(situation: Situation, plan: Plan) -> Iterator[Change]:
         finding.data.get("setting") for finding in situation.errors if finding.rule != "setting-changed"
     }
     knows_tensors = target.tensors is not None and not target.partial
+    was, now = (side.get("architectures") for side in (saved, target.settings))
+    if knows_tensors and was and now and was != now and any(edit.fresh for edit in plan.edits.values()):
+        yield Change("architectures", "architectures", "family", was, now)
     for change in compare_settings(saved, target.settings).changes:
         is_per_layer = type(change.was) is type(change.now) is list and len(change.was) != len(change.now)
         if change.setting in causes or (knows_tensors and (change.kind in _SHAPING or is_per_layer)):

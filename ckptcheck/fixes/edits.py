@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -10,7 +11,28 @@ from typing import NamedTuple
 from ckptcheck.fixes.rows import RowMap
 from ckptcheck.records.checkpoint import ITEM_BYTES, Shape, Tensor
 from ckptcheck.records.findings import Finding, Fix, Skipped
-from ckptcheck.records.wording import cost
+from ckptcheck.records.wording import cost, count
+
+
+class Loss(NamedTuple):
+    """What follows the number, for one and for several."""
+
+    one: str
+    several: str
+
+
+ROWS_DROPPED = Loss("row dropped", "rows dropped")
+ROWS_UNTRAINED = Loss("row starts untrained", "rows start untrained")
+TENSORS_DROPPED = Loss("tensor dropped", "tensors dropped")
+TENSORS_UNTRAINED = Loss("tensor starts untrained", "tensors start untrained")
+TENSORS_ROUNDED = Loss("tensor rounded", "tensors rounded")
+OPTIMIZERS_DROPPED = Loss("optimizer's state dropped", "optimizers' state dropped")
+MOMENTS_DROPPED = Loss("parameter's moments dropped", "parameters' moments dropped")
+ENTRIES_DROPPED = Loss("saved entry dropped", "saved entries dropped")
+
+
+def spelled(losses: Mapping[Loss, int]) -> list[str]:
+    return [count(number, *loss) for loss, number in losses.items()]
 
 
 class Edit(NamedTuple):
@@ -81,9 +103,10 @@ class Plan:
     edits: dict[str, Edit]
     dropped: dict[str, Tensor] = field(default_factory=dict)
     fitted: list[Fitted] = field(default_factory=list)
-    # Notes on what changes, and what each change loses, counted.
+    # Notes on what changes, each with what it loses.
     notes: list[Finding] = field(default_factory=list)
-    losses: list[str] = field(default_factory=list)
+    # The numbers lost, by kind.
+    losses: Counter[Loss] = field(default_factory=Counter)
     skipped: list[Skipped] = field(default_factory=list)
     # The errors that the copy would still have. With any, nothing is written.
     left: list[Finding] = field(default_factory=list)
@@ -94,10 +117,12 @@ class Plan:
         kept = {edit.stored for name, edit in self.edits.items() if edit.stored == name}
         return {e.stored: name for name, e in self.edits.items() if e.stored and e.stored not in kept}
 
-    def tell(self, rule: str, change: str, keys: Iterable[str] = (), losses: Iterable[str] = ()) -> None:
-        lost = list(losses)
+    def tell(
+        self, rule: str, change: str, keys: Iterable[str] = (), losses: Mapping[Loss, int] | None = None
+    ) -> None:
+        lost = +Counter(losses)
         self.losses += lost
-        message = f"{change} ({cost(lost)})"
+        message = f"{change} ({cost(spelled(lost))})"
         self.notes.append(Finding(rule, "note", message, keys=tuple(keys), data={"lossy": bool(lost)}))
 
     @property

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from ckptcheck.fixes.edits import Fitted, Plan
+from ckptcheck.fixes.edits import ROWS_DROPPED, ROWS_UNTRAINED, Fitted, Plan
 from ckptcheck.fixes.options import FixOptions
 from ckptcheck.fixes.rows import RowMap
 from ckptcheck.fixes.situation import Situation
@@ -99,7 +99,9 @@ class Fitter:
                 plan.refuse(
                     rule, f"{name} has the ids on both of its axes, and only one can be moved", [name]
                 )
-        plan.tell(rule, _change(rows, list(axes)), axes, rows.losses())
+        plan.tell(
+            rule, _change(rows, list(axes)), axes, {ROWS_DROPPED: rows.dropped, ROWS_UNTRAINED: rows.added}
+        )
         if not rows.follows_tokens:
             why = "rows were kept by position, which proves nothing about the tokens; pass --old-vocab"
             plan.skipped.append(Skipped(f"token order in {listing(axes)}", why))

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import filecmp
 import json
 import os
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ckptcheck.checkpoints import read_file, reader_for
 from ckptcheck.checkpoints.companions import read_table
 from ckptcheck.checkpoints.folders import loose_files
 from ckptcheck.checkpoints.parts import SHARD_NAME, by_name
@@ -18,9 +20,11 @@ from ckptcheck.fixes.formats import WRITABLE
 from ckptcheck.fixes.sink import File, copied_file, of_bytes, plain_file
 from ckptcheck.fixes.weights import Job, flat_edits, metadata, optimizer_file, weights_file
 from ckptcheck.pickles.writer import dump
+from ckptcheck.records.errors import CannotCheck, Fault
 from ckptcheck.records.source import Source
 from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.records.wording import listing
+from ckptcheck.vocabularies.pickled_maps import is_pickle
 from ckptcheck.vocabularies.tokenizer import MAIN_FILES, SIDE_FILES
 
 # Other saves and exports of the same model, which would be stale beside the copy.
@@ -58,7 +62,7 @@ def _companions(job: Job) -> dict[str, File]:
     own = [source for role, source in job.checkpoint.companions.items() if role != "index"]
     if "config" in job.checkpoint.companions:
         own += _tokenizer_files(job.checkpoint.folder)
-    return {source.name: copied_file(source) for source in own}
+    return {source.name: carried_file(source) for source in own}
 
 
 def _carried(job: Job) -> dict[str, File]:
@@ -73,7 +77,22 @@ def _carried(job: Job) -> dict[str, File]:
     if others:
         job.plan.tell("stale-file", f"leave out {listing(sorted(others))}, which would not match the copy")
     kept = (child for name, child in children.items() if name not in own | others)
-    return {_inner(job, file): copied_file(file) for child in kept for file in files_below(child)}
+    return {_inner(job, file): carried_file(file) for child in kept for file in files_below(child)}
+
+
+def carried_file(source: Source) -> File:
+    """A file that is copied as it is. It is never one that would run code when loaded."""
+    try:
+        if reader_for(source) in ("torch_zip", "torch_legacy"):
+            read_file(source)
+        elif is_pickle(source):
+            parse_leading(source, 1)
+    except Fault as fault:
+        if fault.finding.rule == "unsafe-pickle":
+            raise
+    except CannotCheck:
+        pass  # Not a file of torch's, such as any other zip.
+    return copied_file(source)
 
 
 def files_below(source: Source, above: frozenset[str] = frozenset()) -> Iterator[Source]:
@@ -180,7 +199,10 @@ def _replace_vocabulary(job: Job, old: Vocabulary | None, new: Vocabulary, files
         fresh = {own if old.format == new.format else source.name: source}
     else:
         return
-    if all(_inner(job, file) == name for name, file in fresh.items()) and own in ("", *fresh):
+    pairs = [(checkpoint.folder.child(name), file) for name, file in fresh.items()]
+    if fresh.keys() <= files.keys() and all(
+        filecmp.cmp(a.path, b.path, shallow=False) for a, b in pairs if a.is_file()
+    ):
         return
     for name in (*MAIN_FILES, *SIDE_FILES, own) if new.name == "tokenizer" else (own,):
         files.pop(name, None)

@@ -67,13 +67,19 @@ def is_whole_module(checkpoint: Checkpoint) -> bool:
     return checkpoint.pickled is not None and "_modules" in attributes(checkpoint.pickled.weights)
 
 
+def usual_input(checkpoint: Checkpoint) -> str:
+    """The folder, where the user named the weights that it would load: its config must change with them."""
+    if "config" in checkpoint.companions and not checkpoint.source.is_dir():
+        from ckptcheck.checkpoints.folders import weight_files
+
+        if [file.name for file in weight_files(checkpoint.folder)] == [checkpoint.source.name]:
+            return checkpoint.folder.path
+    return checkpoint.path
+
+
 def usual_out(checkpoint: Checkpoint, keeps_names: bool) -> str:
     """An OUT beside the input that `fix` can write."""
-    path = (
-        checkpoint.path
-        if checkpoint.source.is_dir() or not is_several_files(checkpoint)
-        else checkpoint.folder.path
-    )
+    path = checkpoint.folder.path if is_several_files(checkpoint) else usual_input(checkpoint)
     ending = "" if os.path.isdir(path) else _ending(path) or os.path.splitext(path)[1]
     stem = path[: len(path) - len(ending)]
     if checkpoint.format in _MERGED:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from ckptcheck.checkpoints import read_file
 from ckptcheck.checkpoints.training_state import read_training_state
-from ckptcheck.fixes.edits import Edit, Plan
+from ckptcheck.fixes.edits import MOMENTS_DROPPED, OPTIMIZERS_DROPPED, Edit, Plan
 from ckptcheck.fixes.situation import Situation
 from ckptcheck.records.checkpoint import Checkpoint, Shape
 from ckptcheck.records.training import Optimizer
@@ -82,7 +82,7 @@ def _plan(optimizer: Optimizer, holder: Checkpoint, plan: Plan, resume: bool) ->
             plan.refuse("resume-state", obstacle, others, "Leave out --resume, and start a new optimizer")
         else:
             plan.tell(
-                "resume-state", f"remove {where}, which has other parameters", (), ["optimizer state dropped"]
+                "resume-state", f"remove {where}, which has other parameters", (), {OPTIMIZERS_DROPPED: 1}
             )
         return Moments(optimizer, holder, {}, removed=True)
     if flat := _flat(optimizer, shapes, plan):
@@ -110,9 +110,11 @@ def _plan(optimizer: Optimizer, holder: Checkpoint, plan: Plan, resume: bool) ->
             advice="Leave out --resume, so that those moments start anew",
         )
     elif fresh or unsure:
-        total = count(len(fresh) + len(unsure), "parameter")
         plan.tell(
-            "resume-state", f"remove stale moments from {where}", (), [f"the moments of {total} dropped"]
+            "resume-state",
+            f"remove stale moments from {where}",
+            (),
+            {MOMENTS_DROPPED: len(fresh) + len(unsure)},
         )
     return Moments(optimizer, holder, moved, (*fresh, *unsure))
 

@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from ckptcheck.fixes.formats import can_write, unused_name, usual_out
+from ckptcheck.fixes.formats import can_write, unused_name, usual_input, usual_out
 from ckptcheck.fixes.options import FixOptions
 from ckptcheck.fixes.situation import Situation
 from ckptcheck.frameworks.general import Framework
@@ -106,7 +106,9 @@ def for_data(
         for field, table, rows in growths([finding], framework, options.fields) if data else ():
             loss = f"{count(rows - finding.data['limit'], 'row starts', 'rows start')} untrained"
             words = ["--field", f"{field}={table}", *_flags(DiffOptions(options.key))]
-            line = _line("fix", [checkpoint.path, data[0]], words, usual_out(checkpoint, keeps_names=True))
+            line = _line(
+                "fix", [usual_input(checkpoint), data[0]], words, usual_out(checkpoint, keeps_names=True)
+            )
             yield Fix(f"Grow {table} to {rows} rows, in the model too ({cost([loss])})", line, lossy=True)
 
     # `fix` reads a file without a header as the default dtype.
@@ -131,6 +133,7 @@ def _fix(situation: Situation, target: str, options: FixOptions, out: str | None
         # The commonest case needs no plan, which takes long for very many tensors.
         title, losses, keeps_names = "Rename the keys in a copy", list[str](), False
     else:
+        from ckptcheck.fixes.edits import spelled
         from ckptcheck.fixes.moments import plan_moments
         from ckptcheck.fixes.plan import make_plan
 
@@ -142,14 +145,18 @@ def _fix(situation: Situation, target: str, options: FixOptions, out: str | None
         )
         if plan.left:
             return None
-        losses, keeps_names = plan.losses, not (plan.renamed or plan.dropped or situation.match.missing)
+        losses, keeps_names = (
+            spelled(plan.losses),
+            not (plan.renamed or plan.dropped or situation.match.missing),
+        )
         is_rows = not rules.isdisjoint(_ON_ROWS) and plan.changes_rows
         title = "Keep the new vocabulary, and fit a copy to it" if is_rows else "Write a copy that fits"
     own = [word for old, new in options.renames.items() for word in ("--rename", f"{old}={new}")]
     own += [*(["--by-position"] if options.by_position else []), *(["--force"] if options.force else [])]
     own += [word for rule in options.ignore for word in ("--ignore", rule)]
+    path = situation.checkpoint.path if out else usual_input(situation.checkpoint)
     out = out or usual_out(situation.checkpoint, keeps_names)
-    line = _line("fix", [situation.checkpoint.path, target], [*_flags(situation.options), *own], out)
+    line = _line("fix", [path, target], [*_flags(situation.options), *own], out)
     flags = f" {command('--', *situation.options.flags)}" if situation.options.flags else ""
     return Fix(f"{title} ({cost(losses)})", line + flags, bool(losses))
 

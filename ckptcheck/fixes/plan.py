@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from ckptcheck.fixes.edits import Edit, Plan
+from ckptcheck.fixes.edits import TENSORS_DROPPED, TENSORS_ROUNDED, TENSORS_UNTRAINED, Edit, Fitted, Plan
 from ckptcheck.fixes.fitting import Fitter
 from ckptcheck.fixes.growth import growths
 from ckptcheck.fixes.options import FixOptions
+from ckptcheck.fixes.rows import RowMap
 from ckptcheck.fixes.situation import Situation
+from ckptcheck.frameworks import framework_of
 from ckptcheck.records.checkpoint import ITEM_BYTES, READABLE_LAYOUTS, Tensor
 from ckptcheck.records.findings import Finding
 from ckptcheck.records.wording import count, listing
 from ckptcheck.rules.keys import modules
+from ckptcheck.vocabularies.labels import labels_of
 
 _ON_TENSORS = (
     "renamed-keys",
@@ -62,7 +66,7 @@ def _drop_unexpected(situation: Situation, plan: Plan) -> None:
         plan.dropped[plan.edits.pop(name).stored or name] = situation.checkpoint.tensors[name]
     if names:
         shown = listing(modules(names, situation.checkpoint.tensors))
-        plan.tell("unexpected-keys", f"drop {shown}", names, [f"{count(len(names), 'tensor')} dropped"])
+        plan.tell("unexpected-keys", f"drop {shown}", names, {TENSORS_DROPPED: len(names)})
 
 
 def _start_afresh(situation: Situation, plan: Plan) -> None:
@@ -82,8 +86,7 @@ def _start_afresh(situation: Situation, plan: Plan) -> None:
         plan.refuse("nothing-loads", "--allow names every tensor, so nothing that was learned would be kept")
     elif names:
         shown = listing(modules(names, situation.checkpoint.tensors))
-        lost = f"{count(len(names), 'tensor starts', 'tensors start')} untrained"
-        plan.tell("shape-mismatch", f"give {shown} fresh values", names, [lost])
+        plan.tell("shape-mismatch", f"give {shown} fresh values", names, {TENSORS_UNTRAINED: len(names)})
 
 
 def _cast(situation: Situation, plan: Plan) -> None:
@@ -106,7 +109,7 @@ def _cast(situation: Situation, plan: Plan) -> None:
     for (was, now), names in sorted(casts.items()):
         total = count(len(names), "tensor")
         if is_float(now):
-            losses = [] if ITEM_BYTES[now] > ITEM_BYTES[was] else [f"{total} rounded to {now}"]
+            losses = {} if ITEM_BYTES[now] > ITEM_BYTES[was] else {TENSORS_ROUNDED: len(names)}
             plan.tell("dtype-mismatch", f"cast {total} from {was} to {now}", sorted(names), losses)
         else:
             plan.tell("dtype-mismatch", f"cast {total} from {was} to {now}, each value kept", sorted(names))
@@ -148,10 +151,24 @@ def _add_missing(situation: Situation, plan: Plan) -> None:
     if tied:
         plan.tell("missing-keys", f"store {listing(tied)} too, tied as in {situation.target.path}", tied)
     if fresh:
-        lost = f"{count(len(fresh), 'new tensor starts', 'new tensors start')} untrained"
+        plan.fitted += _new_heads(situation, fresh)
         plan.tell(
-            "missing-keys", f"add {listing(modules(fresh, match.new))} with fresh values", fresh, [lost]
+            "missing-keys",
+            f"add {listing(modules(fresh, match.new))} with fresh values",
+            fresh,
+            {TENSORS_UNTRAINED: len(fresh)},
         )
+
+
+def _new_heads(situation: Situation, names: Sequence[str]) -> Iterator[Fitted]:
+    """A class head that the checkpoint lacked brings the target's labels with it."""
+    added = replace(situation.checkpoint, tensors={name: situation.match.new[name] for name in names})
+    labels = labels_of(situation.target.settings, situation.target.path)
+    for head in framework_of(added).embeddings() if labels else ():
+        if head.role == "labels" and labels and labels.size == head.rows:
+            yield Fitted(
+                RowMap(head.rows, head.rows, "labels", None, labels), tuple(head.axes), is_fresh=True
+            )
 
 
 def _fresh_dtype(wanted: Tensor, usual: str, situation: Situation) -> str:

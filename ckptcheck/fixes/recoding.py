@@ -95,6 +95,12 @@ class Recoding:
             else []
         )
         commonest = unknown[:SHOWN_TOKENS]
+        remarks = [f"those are the commonest of {len(unknown)}"] if len(unknown) > SHOWN_TOKENS else []
+        earlier = self.present.specials.get("unk")
+        if earlier is not None and (gone := int(self._counts[earlier])):
+            remarks.append(
+                f"{count(gone, 'token was', 'tokens were')} unknown already, and only the text has those"
+            )
         yield Finding(
             "data-vocab",
             "note",
@@ -108,7 +114,7 @@ class Recoding:
                 "commonest": [{"token": shown[1:-1], "count": times} for shown, times in commonest],
             },
             evidence=tuple((shown, count(times, "time")) for shown, times in commonest),
-            effect=f"those are the commonest of {len(unknown)}" if len(unknown) > SHOWN_TOKENS else None,
+            effect="; ".join(remarks) or None,
         )
         if self._share > MAX_UNKNOWN_PIECES and mark_of(self.present):
             message = (

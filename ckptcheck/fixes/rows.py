@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ckptcheck.records.vocabulary import Vocabulary
-from ckptcheck.records.wording import count
 
 NEW = -1
 MAX_SPELLED_LENGTH = 200
@@ -69,9 +68,6 @@ class RowMap:
         kept = set(self.sources)
         return _in_use([row for row in range(self.was) if row not in kept], self.old)
 
-    def losses(self) -> list[str]:
-        return row_losses(self.dropped, self.added)
-
     def spelling(self, row: int) -> list[int]:
         """The old rows of the pieces that spell a new row's token, longest first; none if they cannot."""
         token = self.new.tokens.get(row, "") if self.new else ""
@@ -99,13 +95,6 @@ def counterparts(one: Vocabulary, other: Vocabulary) -> dict[int, int]:
         if partner is not None and index not in found and other.tokens.get(partner) not in one.ids:
             found[index] = partner
     return found
-
-
-def row_losses(dropped: int, added: int) -> list[str]:
-    return [
-        *([f"{count(dropped, 'row')} dropped"] if dropped else []),
-        *([f"{count(added, 'row starts', 'rows start')} untrained"] if added else []),
-    ]
 
 
 def _in_use(rows: list[int], vocabulary: Vocabulary | None) -> int:

@@ -10,7 +10,7 @@ from typing import Any
 from ckptcheck.checkpoints import read_file
 from ckptcheck.checkpoints.torch_zip import inner_members
 from ckptcheck.files.zip_archive import read_members
-from ckptcheck.fixes.edits import Edit, Plan
+from ckptcheck.fixes.edits import ENTRIES_DROPPED, Edit, Plan
 from ckptcheck.fixes.flat_writers import flat_file
 from ckptcheck.fixes.formats import DISTRIBUTED, PICKLED
 from ckptcheck.fixes.graph_edits import edit_optimizer, edit_other_sets, edit_weights
@@ -80,9 +80,9 @@ def flat_edits(job: Job, format_name: str) -> dict[str, Edit]:
     if behind := [*extras, *checkpoint.opaque]:
         plan.tell(
             "unexpected-keys",
-            f"store the weights alone, as {format_name}",
+            f"store the weights as {format_name}, without {listing(behind, 6)}",
             (),
-            [f"{listing(behind, 6)} dropped"],
+            {ENTRIES_DROPPED: len(behind)},
         )
     if checkpoint.key is None or has_wrapper or checkpoint.format != format_name:
         return plan.edits

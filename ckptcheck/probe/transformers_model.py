@@ -24,6 +24,7 @@ def answer(question: dict[str, Any]) -> dict[str, Any]:
     kind = _model_class(question["class"], config, "auto_map" in question["config"])
     model = weightless.build(lambda: _make(kind, copy.deepcopy(config)))
     result = model_answer(model)
+    settings["architectures"] = [type(model).__name__]
     # Weights take the config's dtype, or else keep their own.
     dtype = settings.get("dtype") or settings.get("torch_dtype")
     for entry in filter(None, result["tensors"].values()):

@@ -46,7 +46,7 @@ def mixed():
 def test_torch_to_safetensors_and_back():
     weights = mixed()
     old = save("old.pt", {"model": weights, "epoch": 1})
-    assert "epoch dropped" in str(fixed(old, old, out="out.safetensors"))
+    assert "without epoch" in str(fixed(old, old, out="out.safetensors"))
     fixed("out.safetensors", old, out="back.pt")
 
     assert_same({name: load_file("out.safetensors")[name] for name in weights}, weights)

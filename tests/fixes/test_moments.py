@@ -71,7 +71,7 @@ def test_an_optimizer_with_other_parameters_is_removed_or_refused(wrap):
     arguments = save("old.pt", content), save("new.pt", Speaker())
 
     refused(*arguments, "--resume").only("resume-state")
-    assert "optimizer state dropped" in str(fixed(*arguments))
+    assert "state dropped" in str(fixed(*arguments))
     assert list(load("out.pt")) == ["model", "epoch"]
 
 

@@ -100,6 +100,19 @@ def test_the_offer_for_an_id_one_past_the_end_gives_it_a_row():
     assert ask("vocab", "tagger", "--checkpoint", out).status == 0
 
 
+def test_the_new_vocabulary_may_lie_beside_the_checkpoint():
+    model = set_up(Speaker(), GROWN, "new/model.pt")
+    out = paste(offered(ask("diff", model, "new", "--old-vocab", "old"), "fix"))
+    ask("diff", out, "new/vocab.json").assert_clean()
+
+
+def test_losses_of_one_kind_are_added_up():
+    copy_fixtures()
+    assert (
+        "1 row dropped, 56 rows start untrained" in offered(ask("diff", "old.pt", "data-bin"), "fix")["title"]
+    )
+
+
 def test_a_pickled_module_is_offered_a_format_that_can_rename():
     torch.save(nn.DataParallel(Speaker()), "old.pt")
     out = paste(offered(ask("diff", "old.pt", save("new.pt", Speaker())), "fix"))

@@ -199,11 +199,11 @@ def test_tied_sides_cannot_follow_two_vocabularies():
     assert "are tied" in str(refused("old/model.pt", spec, "--old-vocab", "old/vocab.json").alarms)
 
 
-def test_a_table_grows_by_the_rows_that_the_data_needs():
+@pytest.mark.parametrize("data", ["tagger/input_pos.npy", "tagger"])
+def test_a_table_grows_by_the_rows_that_the_data_needs(data):
     copy_fixtures()
-    fixed("tagger/model.pt", "tagger/input_pos.npy")
+    fixed("tagger/model.pt", data)
 
     old, new = (load(path) for path in ("tagger/model.pt", "out.pt"))
-    old, new = old.get("state_dict", old), new.get("state_dict", new)
     (name,) = [name for name in old if old[name].shape != new[name].shape]
     assert len(new[name]) == 72 and torch.equal(new[name][:71], old[name])

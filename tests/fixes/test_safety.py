@@ -72,6 +72,9 @@ def test_a_pickle_that_would_run_code_is_never_carried_over(pair):
     save("old.pt", {"model": load("old.pt"), "extra": Payload()})
     refused(*pair).only("unsafe-pickle")
     refused(*pair, "--ignore", "unsafe-pickle", status=2)
+    save("run/model.pt", load("new.pt"))
+    save("run/logs/rng_state.pth", Payload())
+    assert refused("run", "new.pt", out="copy").only("unsafe-pickle")["path"].endswith("rng_state.pth")
 
 
 def test_a_copy_that_fails_its_check_is_not_kept(pair, monkeypatch):

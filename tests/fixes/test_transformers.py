@@ -44,7 +44,12 @@ def test_a_model_folder_follows_a_new_tokenizer(tied, shard):
     config = transformers.LlamaConfig(vocab_size=len(OLD), tie_word_embeddings=tied, **ids, **SIZES)
     old = transformers.LlamaForCausalLM(config).eval()
     old.save_pretrained(save_tokenizer("model", OLD), max_shard_size=shard)
-    out = paste(offered(ask("diff", "model", save_tokenizer("tokenizer", GROWN)), "fix"))
+    out = paste(
+        offered(
+            ask("diff", "model/model.safetensors" if tied else "model", save_tokenizer("tokenizer", GROWN)),
+            "fix",
+        )
+    )
 
     new = opened(transformers.AutoModelForCausalLM, out)
     was, now = (torch.tensor([side.index(token) for token in OLD[4:]]) for side in (OLD, GROWN))
