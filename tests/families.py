@@ -18,7 +18,9 @@ from ckptcheck.probe import transformers_model
 from ckptcheck.targets import interpreter
 from tests.support import ask
 
-MAX_PARAMETERS = 12_000_000
+MAX_PARAMETERS = 30_000_000
+# More than this, and shrinking has left whole layers without a width.
+MAX_EMPTY_TENSORS = 8
 
 _MAPPINGS = (
     *("IMAGE_TEXT_TO_TEXT", "SEQ_TO_SEQ_CAUSAL_LM", "SPEECH_SEQ_2_SEQ", "MASKED_LM", "CAUSAL_LM"),
@@ -105,18 +107,33 @@ def _shrunk(table, divisor, depth):
 
 
 def _shapes(kind, table):
+    copy = json.loads(
+        json.dumps(table), object_hook=lambda t: float(t["__float__"]) if "__float__" in t else t
+    )
     with torch.device("meta"):
-        model = kind(kind.config_class.from_dict(json.loads(json.dumps(table))))
+        model = kind(kind.config_class.from_dict(copy))
     return {name: tensor.shape for name, tensor in model.state_dict().items()}
 
 
 def _save(family, folder):
-    reason = "too large"
-    for divisor, depth in ((32, 2), (16, 2), (8, 2), (4, 2), (32, 0), (16, 0), (8, 0), (1, 2), (1, 0)):
+    reason = "too large, or without a width"
+    for divisor, depth in (
+        (32, 2),
+        (16, 2),
+        (8, 2),
+        (4, 2),
+        (32, 0),
+        (16, 0),
+        (8, 0),
+        (2, 2),
+        (1, 2),
+        (1, 0),
+    ):
         try:
             kind = getattr(transformers, classes()[family])
             table = _shrunk(kind.config_class().to_dict(), divisor, depth)
-            if sum(shape.numel() for shape in _shapes(kind, table).values()) > MAX_PARAMETERS:
+            sizes = [shape.numel() for shape in _shapes(kind, table).values()]
+            if sum(sizes) > MAX_PARAMETERS or sizes.count(0) > MAX_EMPTY_TENSORS:
                 continue
             kind(kind.config_class.from_dict(table)).save_pretrained(folder)
             transformers.AutoConfig.from_pretrained(folder)

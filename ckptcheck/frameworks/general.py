@@ -30,7 +30,7 @@ LEAF_SPELLINGS = {"gamma": "weight", "beta": "bias"}
 SIZE_SETTING = re.compile(
     r"dim|size|width|hidden|channels|units|features|classes|labels|^d_|^n_?emb|positions"
 )
-NOT_SIZE_SETTING = re.compile(r"batch|world|bucket|buffer|beam|step|window|gather|pool")
+NOT_SIZE_SETTING = re.compile(r"batch|world|bucket|buffer|beam|step|window|gather|pool|group")
 
 _VOCABULARY_SETTING = re.compile(
     r"vocab|dict|tokenizer|word_?map|input_json|^data(_?(dir|path|bin|folder))?$"

@@ -35,7 +35,7 @@ _FOREIGN_TABLES = _words(
     "optimizer optim optimization scheduler lr logger logging log callbacks loss criterion checkpoint hydra "
     "wandb generation generate eval evaluation valid validation test inference distributed deepspeed fsdp "
     "augment augmentation transforms dataloader loader sampler bmuf interactive scoring bpe tokenizer ema "
-    "teacher metrics paths specific"
+    "teacher metrics paths specific id2label label2id"
 )
 # Entries that say which class their table builds.
 _SELECTORS = _words("target type name class_path class cls value")

@@ -48,7 +48,7 @@ def _failure(error: BaseException) -> dict[str, Any]:
     return {
         "error": str(error) if is_worded else f"{type(error).__name__}: {error}",
         "place": places[-1] if places else None,
-        "absent": (error.name or "a package") if isinstance(error, ImportError) else None,
+        "absent": isinstance(error, ImportError),
         "unsupported": type(error).__name__ == "Unsupported",
     }
 

@@ -8,6 +8,9 @@ from typing import Any, Callable, Iterator
 
 import torch
 
+# A larger blank tensor is about to become a parameter.
+MAX_ALLOCATED_ELEMENTS = 1 << 24
+
 _HAS_MODES = hasattr(torch.device, "__enter__")
 _FACTORIES = (
     *("empty", "zeros", "ones", "full", "rand", "randn", "randint", "randperm", "arange", "linspace", "eye"),
@@ -35,7 +38,11 @@ def _all_on_meta() -> Iterator[None]:
 
 @contextmanager
 def _parameters_on_meta() -> Iterator[None]:
-    register = torch.nn.Module.register_parameter
+    register, allocate = torch.nn.Module.register_parameter, torch.empty
+
+    def blank(*size: Any, **options: Any) -> Any:
+        tensor = allocate(*size, **{**options, "device": "meta"})
+        return tensor if tensor.numel() > MAX_ALLOCATED_ELEMENTS else allocate(*size, **options)
 
     def on_meta(module: Any, name: str, parameter: Any) -> None:
         if type(parameter) is torch.nn.Parameter and parameter.device.type != "meta":
@@ -46,23 +53,17 @@ def _parameters_on_meta() -> Iterator[None]:
             parameter = parameter.on_meta
         register(module, name, parameter)
 
-    torch.nn.Module.register_parameter = on_meta
+    torch.nn.Module.register_parameter, torch.empty = on_meta, blank
     try:
         yield
     finally:
-        torch.nn.Module.register_parameter = register
+        torch.nn.Module.register_parameter, torch.empty = register, allocate
 
 
 def without_devices() -> Any:
     """Makes every move to a device do nothing. Returns the context in which new tensors ignore theirs too."""
-    move = torch.Tensor.to
-
-    def convert(tensor: Any, *arguments: Any, **options: Any) -> Any:
-        given = (getattr(each, "dtype", each) for each in (*arguments, *options.values()))
-        dtype = next((each for each in given if isinstance(each, torch.dtype)), None)
-        return tensor if dtype is None else move(tensor, dtype)
-
-    torch.Tensor.to = convert
+    for kind in (torch.Tensor, torch.nn.Module):
+        kind.to = _only_casting(kind.to)
     # Each gets a function of its own: torch's compiler keeps tables of them.
     for name in ("cuda", "cpu", "pin_memory"):
         setattr(torch.Tensor, name, lambda tensor, *_, **__: tensor)
@@ -76,6 +77,15 @@ def without_devices() -> Any:
             setattr(torch, name, functools.partial(_call_here, getattr(torch, name)))
         return nullcontext()
     return _ignoring_gpus()
+
+
+def _only_casting(move: Any) -> Any:
+    def to(holder: Any, *arguments: Any, **options: Any) -> Any:
+        given = (getattr(each, "dtype", each) for each in (*arguments, *options.values()))
+        dtype = next((each for each in given if isinstance(each, torch.dtype)), None)
+        return holder if dtype is None else move(holder, dtype)
+
+    return to
 
 
 def _ignoring_gpus() -> Any:

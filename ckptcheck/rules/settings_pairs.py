@@ -40,7 +40,7 @@ def compare_settings(old: Mapping[str, Any], new: Mapping[str, Any]) -> Comparis
     changes: dict[tuple[str, str, str], Change] = {}
     for was, now in pairs:
         if was.value != now.value and (change := _change(was, now)):
-            changes.setdefault((_full(now.name), repr(was.value), repr(now.value)), change)
+            changes.setdefault((canonical(_full(now.name)), repr(was.value), repr(now.value)), change)
     paired = {now.path for _, now in pairs if not is_open(now.value)}
     unmatched = [
         _label(entry)
@@ -75,7 +75,9 @@ def _pairs(olds: list[Entry], news: list[Entry]) -> Iterator[tuple[Entry, Entry]
             if step < 2:
                 best = min(was, key=lambda entry: (entry.name.about != "model", "model" not in entry.path))
                 found += [(best, entry) for entry in now]
-            elif len(was) == len(now) == 1 and (step == 2 or _may_be_one(was[0].name, now[0].name)):
+            elif step == 2 and len(was) == 1:
+                found += [(was[0], entry) for entry in now]
+            elif len(was) == len(now) == 1 and _may_be_one(was[0].name, now[0].name):
                 found.append((was[0], now[0]))
         order = {entry.path: place for place, entry in enumerate(news)}
         yield from sorted(found, key=lambda pair: order[pair[1].path])

@@ -8,18 +8,21 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from ckptcheck.files.hub_cache import cached
 from ckptcheck.frameworks import peft
 from ckptcheck.frameworks.huggingface import is_config
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
-from ckptcheck.records.errors import CannotCheck
-from ckptcheck.records.findings import Skipped
+from ckptcheck.records.errors import CannotCheck, Fault
+from ckptcheck.records.findings import Finding, Fix, Skipped
 from ckptcheck.records.source import Source
 from ckptcheck.records.target import DiffOptions, Loader, Target
+from ckptcheck.records.wording import listing
 from ckptcheck.targets import load_target
 from ckptcheck.targets.hub import named_config
 from ckptcheck.targets.request import Request
 
 _LOADER = Loader("PEFT", stops_on_missing=False, stops_on_unexpected=False)
+_WIDTHS = ("hidden_size", "n_embd", "d_model", "intermediate_size")
 _ANY = Tensor((), "", layout="lazy")
 # LoRA settings whose tensors are not worked out here.
 _OTHER_LAYOUTS = ("target_parameters", "layer_replication", "trainable_token_indices", "use_qalora")
@@ -34,12 +37,14 @@ def load(request: Request) -> Target | None:
     config = {**(file.document or {}), **options.arguments}
     base = options.base or named_base(config, file.source.parent)
     target = on_base(adapter, config, base, replace(options, arguments={})) if base else None
-    if target is None:
-        why = f"{config.get('base_model_name_or_path') or 'it'} was not found on this machine; pass --base"
-        skip = Skipped("the adapter's tensors against its base", why)
-        return Target(file.source.path, "adapter", settings=config, remarks=(skip,))
     is_own = os.path.realpath(file.source.path) == os.path.realpath(adapter.companions["adapter_config"].path)
     is_changed = options.arguments or not is_own
+    if target is None:
+        why = f"{config.get('base_model_name_or_path') or 'it'} was not found on this machine; pass --base"
+        if not is_changed:
+            raise CannotCheck(f"the base of {adapter.path}: {why}")
+        skip = Skipped("the adapter's tensors against its base", why)
+        return Target(file.source.path, "adapter", settings=config, remarks=(skip,))
     return replace(target, path=f"{file.source} on {base}", settings=config) if is_changed else target
 
 
@@ -55,14 +60,8 @@ def named_base(config: Mapping[str, Any], folder: Source) -> str | None:
         return None
     homes = (os.curdir, *(os.path.join(folder.path, *[os.pardir] * level) for level in (1, 2)))
     paths = [os.path.normpath(os.path.join(home, name)) for home in homes]
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    home = os.environ.get("HF_HOME") or os.path.join(caches, "huggingface")
-    cache = os.environ.get("HF_HUB_CACHE") or os.path.join(home, "hub")
-    model = Source(os.path.join(cache, f"models--{name.replace('/', '--')}"))
-    revision = str(config.get("revision") or "main")
-    if (reference := model.child("refs").child(revision)).is_file():
-        revision = reference.read(0, 64).decode("ascii", "replace").strip()
-    paths.append(os.path.join(model.path, "snapshots", revision))
+    if snapshot := cached(f"{name}@{config.get('revision') or 'main'}"):
+        paths.append(snapshot.path)
     return next((path for path in paths if os.path.isfile(os.path.join(path, "config.json"))), None)
 
 
@@ -81,13 +80,39 @@ def on_base(adapter: Checkpoint, config: Mapping[str, Any], base: str, options: 
     try:
         shapes = peft.lora_tensors(config, wrapped, model.settings.get("model_type")) if is_plain else ()
         tensors = {name: Tensor(shape, "") for name, shape in shapes}
+        if is_plain and not tensors:
+            raise Fault(_no_modules(adapter, config, base, wrapped))
         tensors |= _other_tensors(adapter, config, wrapped, is_plain)
     except (re.error, TypeError, AttributeError) as error:
         raise CannotCheck(f"the config of {adapter.path} is not one that PEFT reads: {error}") from None
     if not is_plain:
         why = "they are worked out only for plain LoRA on a base that is not quantized"
         remarks = (*remarks, Skipped("the shapes of the adapter's own tensors", why))
-    return Target(base, "adapter", tensors, loader=_LOADER, remarks=remarks)
+    sizes = {name: model.settings[name] for name in _WIDTHS if type(model.settings.get(name)) is int}
+    ranks = {t.shape[0] for name, t in adapter.tensors.items() if name.endswith("lora_A.weight") and t.shape}
+    if is_plain and ranks and config.get("r") not in ranks and not config.get("rank_pattern"):
+        # The config is at odds with the tensors, whatever the base.
+        base, sizes = f"its config on {base}", {"r": config.get("r", 8)}
+    return Target(base, "adapter", tensors, loader=_LOADER, sizes=sizes, remarks=remarks)
+
+
+def _no_modules(
+    adapter: Checkpoint, config: Mapping[str, Any], base: str, tensors: Mapping[str, Tensor]
+) -> Finding:
+    wanted = config["target_modules"]
+    layers = (name.split(".")[-2] for name, t in tensors.items() if len(t.shape) > 1 and "." in name)
+    trained_on = config.get("base_model_name_or_path")
+    return Finding(
+        "nothing-loads",
+        "error",
+        f"{base} has none of the modules that the adapter is for: "
+        + (wanted if isinstance(wanted, str) else listing(sorted(wanted), 6)),
+        adapter.path,
+        keys=tuple(adapter.tensors),
+        evidence=(("the base has", listing(dict.fromkeys(layers), 8)),),
+        effect="PEFT would stop: target modules not found",
+        fixes=(Fix("Use the base that it was trained on" + (f", {trained_on}" if trained_on else "")),),
+    )
 
 
 def _other_tensors(
@@ -96,9 +121,12 @@ def _other_tensors(
     """Those that replace one of the base's, and those of unknown shape that have a place there."""
     tensors = {}
     modules = {name.rpartition(".")[0] for name in base}
+    trains_biases = config.get("bias", "none") != "none"
     for name in adapter.tensors:
         module, replaced = peft.adapted_module(name), peft.replaced_tensor(name)
-        if module is None and replaced in base:
+        if module is None and replaced not in base and trains_biases and name.endswith(".bias"):
+            tensors[name] = _ANY  # Of a part that came with the task's head.
+        elif module is None and replaced in base:
             tensors[name] = base[replaced]._replace(dtype="")
         elif (module is None and (peft.is_saved_whole(replaced, config) or not is_plain)) or (
             module and not is_plain and (module.removesuffix(".base_layer") in modules or "expert" in module)

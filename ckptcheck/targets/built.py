@@ -32,6 +32,7 @@ def built_target(base: Target, answer: Mapping[str, Any], checkpoint: Checkpoint
         return tuple(names.get(name, name) for name in group)
 
     consumed = {origin for name in converted for origin in arrivals[name][0]} - taken
+    consumed.update(answer.get("unconverted", ()))
     made = {names.get(name, name): _tensor(arrivals[name][1]) for name in converted}
     remarks = base.remarks
     if "unrehearsed" in answer:
@@ -43,7 +44,7 @@ def built_target(base: Target, answer: Mapping[str, Any], checkpoint: Checkpoint
         optional=frozenset(named([*answer.get("optional", ()), *copies])),
         ties=() if base.loader.stops_on_missing else tuple(map(named, answer["ties"])),
         dropped=dropped,
-        arrivals={n: t for n, t in stored.items() if n not in consumed} | made if made else None,
+        arrivals={n: t for n, t in stored.items() if n not in consumed} | made if made or consumed else None,
         stored_names={name: arrivals[name][0][0] for name in converted},
         settings=answer.get("settings", {}),
         parameters=None if answer["parameters"] is None else named(answer["parameters"]),

@@ -58,7 +58,7 @@ def ask(
     reason = one_line(answer["error"])
     if answer["absent"] and not answer["place"]:
         python = options.python or "ckptcheck's interpreter"
-        raise Unavailable(f"{python} lacks {answer['absent']} ({reason}); name another with --python")
+        raise Unavailable(f"{python} says: {reason}; install that, or name another with --python")
     if answer["unsupported"]:
         raise Unavailable(reason)
     place = f" at {_near(answer['place'])}" if answer["place"] else ""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -14,7 +16,7 @@ from ckptcheck.records.findings import Finding, Fix, Skipped
 from ckptcheck.records.source import Source
 from ckptcheck.records.target import Loader, Target
 from ckptcheck.records.vocabulary import Vocabulary
-from ckptcheck.records.wording import count, evidence
+from ckptcheck.records.wording import count, evidence, listing
 from ckptcheck.targets.built import built_target, with_vocabularies
 from ckptcheck.targets.interpreter import Unavailable, ask, require
 from ckptcheck.targets.request import Request
@@ -67,6 +69,10 @@ def _built(request: Request, file: Source, config: Mapping[str, Any]) -> Target:
     remarks: list[Finding | Skipped] = []
     if checkpoint and request.options.resume and "trainer_state" in checkpoint.companions:
         remarks += _not_resumed(answer["arrivals"], checkpoint)
+    if checkpoint and answer["unconverted"]:
+        remarks.append(_not_converted(answer["unconverted"], checkpoint))
+        wanted = set(answer["unconverted"].values())
+        answer["tensors"] = {name: entry for name, entry in answer["tensors"].items() if name not in wanted}
     base = Target(
         file.path,
         "transformers",
@@ -75,6 +81,21 @@ def _built(request: Request, file: Source, config: Mapping[str, Any]) -> Target:
         remarks=tuple(remarks),
     )
     return built_target(base, answer, checkpoint)
+
+
+def _not_converted(failed: Mapping[str, str], checkpoint: Checkpoint) -> Finding:
+    """`failed` gives, for each stored part, the model's tensor that it was to go into."""
+    parts = Counter(failed.values())
+    return Finding(
+        "missing-keys",
+        "error",
+        f"the checkpoint's parts of {listing(parts, 1)} are incomplete or of unequal shapes",
+        checkpoint.path,
+        keys=tuple(parts),
+        evidence=evidence(list(parts), lambda name: f"from {count(parts[name], 'stored tensor')}"),
+        effect="from_pretrained would stop when it joins them",
+        fixes=(Fix("Save or download the checkpoint again"),),
+    )
 
 
 def _not_resumed(arrivals: Mapping[str, Any], checkpoint: Checkpoint) -> Iterator[Finding]:
@@ -112,9 +133,11 @@ def _unbuilt(request: Request, file: Source, config: Mapping[str, Any], why: str
     if checkpoint is None:
         return target if own is None else replace(target, tensors=own.tensors, loader=_FROM_PRETRAINED)
     target = replace(target, saved_settings=saved_sizes(checkpoint, settings))
-    shared = {n: t for n, t in own.tensors.items() if n in checkpoint.tensors} if own else {}
+    if own is None or os.path.realpath(own.folder.path) == os.path.realpath(checkpoint.folder.path):
+        return target
+    shared = {name: tensor for name, tensor in own.tensors.items() if name in checkpoint.tensors}
     # Which of the other tensors the loader would rename or drop is not known.
-    return replace(target, tensors=shared, partial=True, loader=_FROM_PRETRAINED) if shared else target
+    return replace(target, path=own.path, tensors=shared, partial=True) if shared else target
 
 
 def own_weights(request: Request) -> Checkpoint | None:
