@@ -111,7 +111,8 @@ def scrambled(content, rng):
 
 
 def failures(sample, rounds):
-    assert sample.status_with(sample.content) == 0, f"{sample.name} does not pass when whole"
+    if sample.status_with(sample.content):
+        yield sample.name, "does not pass when whole"
     for number in range(rounds):
         rng = random.Random(f"{sample.name} {number}")
         is_cut = number % 5 == 0

@@ -1,6 +1,7 @@
 """Healthy files of each format, written by the real libraries: `python -m tests.fuzzing.samples FOLDER`."""
 
 import argparse
+import gzip
 import json
 import os
 import pickle
@@ -58,6 +59,68 @@ def torch_files():
 
 
 @maker
+def other_weights():
+    import gguf
+    import torch.distributed.checkpoint as dcp
+
+    arrays = {name: tensor.numpy() for name, tensor in model().state_dict().items()}
+    np.savez("m.npz", **arrays)
+    torch.jit.save(torch.jit.script(torch.nn.Sequential(torch.nn.Linear(2, 3))), "script.pt")
+    dcp.save({"model": model().state_dict(), "step": 3}, checkpoint_id="dcp", no_dist=True)
+    writer = gguf.GGUFWriter("m.gguf", "llama")
+    writer.add_token_list(words(9))
+    writer.add_block_count(1)
+    writer.add_tensor("token_embd.weight", np.ones((9, 8), "float32"))
+    for part in (writer.write_header_to_file, writer.write_kv_data_to_file, writer.write_tensors_to_file):
+        part()
+    writer.close()
+    for file in ("m.npz", "m.gguf", "script.pt"):
+        yield file, f"inspect {file} --values", {"is_sized": True}
+    yield "m.gguf", "vocab m.gguf", {}
+    yield "m.npz", "inspect m.npz --values", {"member": "lm_head.bias.npy", "is_sized": True}
+    yield "script.pt", "inspect script.pt", {"member": "script/data.pkl", "is_sized": True}
+    for file in (".metadata", "__0_0.distcp"):
+        yield f"dcp/{file}", "inspect dcp --values", {"is_sized": True}
+
+
+@maker
+def zero_shards():
+    shutil.copytree(ROOT / "tests/checkpoints/deepspeed_saves/stage3", "zero")
+    for kind in ("model", "optim"):
+        stem = f"zero_pp_rank_0_mp_rank_00_{kind}_states"
+        yield f"zero/global_step1/{stem}.pt", "inspect zero --values", {"member": f"{stem}/data.pkl"}
+
+
+@maker
+def model_folders():
+    import peft
+    import transformers
+
+    sizes = {"hidden_size": 2, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 2}
+    config = transformers.BertConfig(
+        vocab_size=14, max_position_embeddings=8, id2label={0: "a", 1: "b"}, **sizes
+    )
+    network = transformers.BertForSequenceClassification(config)
+    network.save_pretrained("base", max_shard_size=300)
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words(9)]
+    transformers.BertTokenizer({token: index for index, token in enumerate(tokens)}).save_pretrained("base")
+    peft.get_peft_model(network, peft.LoraConfig(r=1)).save_pretrained("adapter")
+    yield "base/model.safetensors.index.json", "inspect base", {}
+    for file in ("config.json", "tokenizer.json", "tokenizer_config.json"):
+        yield f"base/{file}", "vocab base --checkpoint base", {}
+    yield "adapter/adapter_config.json", "diff adapter base", {}
+
+
+@maker
+def rewritten_files():
+    save("m.pt", training_state())
+    save("legacy.pt", training_state(), _use_new_zipfile_serialization=False)
+    write("new.json", json.dumps({word: index for index, word in enumerate(words(12)[::-1])}))
+    yield "m.pt", "fix m.pt new.json --resume -o out.pt --force", {"member": "m/data.pkl", "is_sized": True}
+    yield "legacy.pt", "fix legacy.pt new.json -o out.safetensors --force", {"is_sized": True}
+
+
+@maker
 def fairseq_files():
     shutil.copytree(ROOT / "fixtures/old-bin", "old-bin")
     shutil.copy(ROOT / "fixtures/old.pt", "old.pt")
@@ -67,6 +130,8 @@ def fairseq_files():
         ("dict.de.txt", False),
     ):
         yield f"old-bin/{file}", "vocab old-bin", {"is_sized": is_sized}
+    shutil.copytree(ROOT / "fixtures/data-bin", "data-bin")
+    yield "data-bin/valid.de-en.en.idx", "reindex data-bin --to old-bin -o out --force", {"is_sized": True}
     yield "old-bin/preprocess.log", "vocab old-bin", {}
 
 
@@ -82,9 +147,25 @@ def vocabularies():
 
 
 @maker
-def arrays():
-    np.save("ids.npy", np.arange(24, dtype="int16").reshape(4, 6))
+def encoded_data():
+    import h5py
+    import pyarrow.feather
+    import pyarrow.parquet
+
+    ids = np.arange(24, dtype="int16").reshape(4, 6)
+    lines = "".join(json.dumps({"ids": row}) + "\n" for row in ids.tolist())
+    np.save("ids.npy", ids)
+    np.savez_compressed("d.npz", ids=ids)
+    write("d.jsonl", lines)
+    write("d.jsonl.gz", gzip.compress(lines.encode(), mtime=0))
+    torch.save({"ids": torch.from_numpy(ids)}, "d.pt")
+    pyarrow.parquet.write_table(pyarrow.table({"ids": ids.tolist()}), "d.parquet")
+    pyarrow.feather.write_feather(pyarrow.table({"ids": ids.tolist()}), "d.arrow", "uncompressed")
+    with h5py.File("d.h5", "w") as file:
+        file["ids"] = ids
     yield "ids.npy", "vocab ids.npy --field ids.npy=30", {"is_sized": True}
+    for file in ("d.npz", "d.jsonl.gz", "d.pt", "d.parquet", "d.arrow", "d.h5", "d.jsonl"):
+        yield file, f"vocab {file} --field ids=30", {"is_sized": file != "d.jsonl"}
 
 
 @maker
