@@ -39,6 +39,8 @@ def _array(member: Member) -> Tensor | None:
     """None for text, records, objects and files of other kinds."""
     head = member.read(0, 12 + MAX_HEADER_BYTES)
     if not head.startswith(b"\x93NUMPY"):
+        if member.name.endswith(".npy"):
+            raise broken(member.source, f"is damaged: {member.name} is not an array")
         return None
     text_at = 10 if head[6:7] == b"\x01" else 12
     start = text_at + int.from_bytes(head[8:text_at], "little")

@@ -35,10 +35,11 @@ def reading(source: Source, format_name: str) -> Iterator[None]:
         raise needs_package(f"reading {source}", "pyarrow", "arrow") from None
     try:
         yield
-    except (pyarrow.ArrowException, OSError, ValueError) as error:
+    # A damaged length makes pyarrow ask for that much memory.
+    except (pyarrow.ArrowException, OSError, ValueError, MemoryError) as error:
         if isinstance(error, OSError) and error.errno:
             raise
-        cause = " ".join(str(error).split())[:200]
+        cause = " ".join(str(error).split())[:200] or "it asks for more memory than there is"
         raise broken(source, f"cannot be read as {format_name}: {cause}", "Copy or write it again") from None
 
 

@@ -59,6 +59,15 @@ class Member:
 
     def blocks(self) -> Iterator[bytes]:
         """Its bytes in order, a megabyte at a time, inflated where need be."""
+        left = self.size
+        for block in self._unpacked():
+            if (left := left - len(block)) < 0:
+                break
+            yield block
+        if left:
+            raise broken(self.source, f"is damaged: {self.name} does not unpack to its {self.size} bytes")
+
+    def _unpacked(self) -> Iterator[bytes]:
         if self.method not in (0, _DEFLATED):
             raise broken(self.source, f"packs {self.name} by method {self.method}, which torch cannot read")
         start, inflater = self._data_offset(), zlib.decompressobj(-zlib.MAX_WBITS)

@@ -35,6 +35,8 @@ _AWKWARD = [
     b"1.5",
 ]
 _VALUE = re.compile(rb'-?\d+|"[^"\n]*"|\[[^][]*\]|\{[^{}]*\}|(?<=: )\S+')
+# Rounds that found a fault, beyond those of a quick run.
+_ONCE_FAILED = {"encoded_data-1-d.npz": [224], "encoded_data-5-d.arrow": [279]}
 
 
 class Hang(BaseException):
@@ -113,7 +115,7 @@ def scrambled(content, rng):
 def failures(sample, rounds):
     if sample.status_with(sample.content):
         yield sample.name, "does not pass when whole"
-    for number in range(rounds):
+    for number in (*range(rounds), *_ONCE_FAILED.get(sample.name, ())):
         rng = random.Random(f"{sample.name} {number}")
         is_cut = number % 5 == 0
         size = rng.randrange(len(sample.content))
