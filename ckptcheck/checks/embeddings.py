@@ -171,7 +171,7 @@ def _counterpart(
 def _could_be_old(
     old: Vocabulary, embedding: Embedding, candidates: Candidates, framework: Framework
 ) -> bool:
-    if old.size == embedding.rows:
+    if old.size == embedding.rows or old.size - 1 == embedding.rows == old.specials.get("mask"):
         return True
     may_have_spare_rows = (
         old.allows_padding or framework.allows_padding or candidates.place in ("given", "inside")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-import threading
+import mmap
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, BinaryIO, NamedTuple
 
@@ -17,11 +17,8 @@ from ckptcheck.records.source import Source
 
 CHUNK_BYTES = 32 << 20
 CHUNK_ROWS = 1 << 19
-# Small enough to stay in the processor's cache between the read and the scan.
-PIECE_BYTES = 1 << 19
-REMOTE_PIECE_BYTES = 8 << 20
-
-_buffers = threading.local()
+# How much of a file each thread has in memory at a time.
+WINDOW_BYTES = 4 << 20
 
 
 class BinaryChunk(NamedTuple):
@@ -72,24 +69,23 @@ def array_block(column: str, shape: Shape, ids: Iterator[NDArray[Any]]) -> Block
 
 
 def pieces(source: Source, offset: int, size: int, dtype: str) -> Iterator[NDArray[Any]]:
-    step = PIECE_BYTES if source.is_local else REMOTE_PIECE_BYTES
-    if len(getattr(_buffers, "bytes", ())) != step:
-        _buffers.bytes = np.empty(step, np.uint8)
-    buffer = _buffers.bytes
-    ids = buffer.view(dtype)
     with source.open() as stream:
-        stream.seek(offset)
-        for done in range(0, size, step):
-            if size - done < step:
-                buffer = buffer[: size - done]
-                ids = buffer.view(dtype)
-            if not _fill(stream, buffer):
+        for start in range(offset, offset + size, WINDOW_BYTES):
+            length = min(WINDOW_BYTES, offset + size - start)
+            data = _mapped(stream, start, length) if source.is_local else None
+            if data is None:
+                stream.seek(start)
+                data = memoryview(stream.read(length))
+            if len(data) < length:
                 raise cut_short(source, offset + size, source.size())
-            yield ids
+            yield np.frombuffer(data, dtype)
 
 
-def _fill(stream: BinaryIO, buffer: NDArray[np.uint8]) -> bool:
-    filled = 0
-    while filled < len(buffer) and (more := stream.readinto(buffer[filled:].data)):  # type: ignore[attr-defined]
-        filled += more
-    return filled == len(buffer)
+def _mapped(stream: BinaryIO, start: int, length: int) -> memoryview | None:
+    """A map saves copying the bytes, which costs as much as checking them. It ends with its last array."""
+    lead = start % mmap.ALLOCATIONGRANULARITY
+    try:
+        window = mmap.mmap(stream.fileno(), lead + length, access=mmap.ACCESS_READ, offset=start - lead)
+    except (OSError, ValueError):
+        return None
+    return memoryview(window)[lead:]

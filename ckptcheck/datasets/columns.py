@@ -17,7 +17,7 @@ from ckptcheck.records.source import Source
 from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.vocabularies.labels import listed_labels
 
-PIECE_IDS = 1 << 17
+PIECE_IDS = 1 << 20
 
 
 class Leaf(NamedTuple):

@@ -15,7 +15,8 @@ from ckptcheck.records.findings import Log
 from ckptcheck.records.wording import command
 
 # Counting each id costs ten times as much as the range check, so a longer split is counted from a sample.
-MAX_COUNTED_BYTES = 4 << 20
+MAX_COUNTED_BYTES = 8 << 20
+SAMPLE_BYTES = 1 << 20
 MAX_THREADS = 8
 
 
@@ -59,18 +60,18 @@ def _questions(field: Field, bound: Bound, count_all: bool) -> Iterator[tuple[Ch
     for shard in field.shards:
         sizes[shard.split] += sum(chunk.size for chunk in shard.chunks)
     for shard in field.shards:
-        is_exact = count_all or field.layout == "scalars"
-        every = 1 if is_exact else _prime_from(-(-sizes[shard.split] // MAX_COUNTED_BYTES))
+        is_exact = count_all or field.layout == "scalars" or sizes[shard.split] <= MAX_COUNTED_BYTES
+        every = 1 if is_exact else _prime_from(sizes[shard.split] // SAMPLE_BYTES)
         question = Question(shard.path, shard.column, bound.limit.rows, bound.ignored, bound.positions, every)
         yield from ((chunk, question, shard.split) for chunk in shard.chunks)
 
 
 def _prime_from(least: int) -> int:
     """A step that shares a factor with the length of padded rows would see only some of their columns."""
-    number = max(least, 7)
+    number = least
     while any(number % factor == 0 for factor in range(2, int(number**0.5) + 1)):
         number += 1
-    return number if least > 1 else 1
+    return number
 
 
 def _run(

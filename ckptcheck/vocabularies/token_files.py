@@ -63,7 +63,7 @@ def json_table(source: Source) -> dict[str, Any]:
 
 
 def _are_ids(table: Any) -> bool:
-    return isinstance(table, dict) and bool(table) and all(type(i) is int and i >= 0 for i in table.values())
+    return isinstance(table, dict) and set(map(type, table.values())) == {int} and min(table.values()) >= 0
 
 
 def _tokenizer_json(source: Source) -> Tokens | None:
@@ -84,7 +84,9 @@ def _tokenizer_json(source: Source) -> Tokens | None:
         raise broken(source, "has an entry in added_tokens that is no token", _AGAIN)
     untyped = "Unigram" if isinstance(listed, list) else "BPE" if "merges" in model else "WordPiece"
     padding = document.get("padding")
-    unknown = model.get("unk_token") or next((t for t, i in ids.items() if i == model.get("unk_id")), None)
+    unknown, number = model.get("unk_token"), model.get("unk_id")
+    if isinstance(listed, list) and type(number) is int and 0 <= number < len(listed):
+        unknown = listed[number][0]
     specials = {"unk": unknown, "pad": padding.get("pad_token") if isinstance(padding, dict) else None}
     return Tokens(
         str(model.get("type") or untyped),
