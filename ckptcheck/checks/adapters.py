@@ -8,7 +8,7 @@ from dataclasses import replace
 from ckptcheck.checks.added_tokens import check_added_tokens
 from ckptcheck.checks.diff import compare
 from ckptcheck.checks.opening import open_checkpoint
-from ckptcheck.frameworks import peft
+from ckptcheck.frameworks import framework_of, peft
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.findings import Log
@@ -53,5 +53,16 @@ def for_vocabularies(checkpoint: Checkpoint, vocabularies: Sequence[Vocabulary],
 
 
 def on_top(checkpoint: Checkpoint, base: Checkpoint) -> Checkpoint:
-    whole = {peft.replaced_tensor(n): t for n, t in checkpoint.tensors.items() if not peft.adapted_module(n)}
-    return replace(base, tensors={**peft.as_wrapped(base.tensors, checkpoint.tensors), **whole})
+    whole = peft.whole_tensors(checkpoint.tensors)
+    tensors = peft.as_wrapped(base.tensors, checkpoint.tensors)
+    # A resize grows every tensor on the vocabulary, though the adapter may have saved only one.
+    for _, _, axes, _ in framework_of(replace(base, tensors=tensors)).embeddings():
+        sizes = [
+            whole[name].shape[axis]
+            for name, axis in axes.items()
+            if name in whole and whole[name].shape[axis:]
+        ]
+        for name, axis in axes.items() if sizes else ():
+            shape = tensors[name].shape
+            tensors[name] = tensors[name]._replace(shape=(*shape[:axis], sizes[0], *shape[axis + 1 :]))
+    return replace(base, tensors={**tensors, **whole})

@@ -31,7 +31,11 @@ def check_added_tokens(
 def _added(adapter: Checkpoint, base: Checkpoint | None, vocabulary: Vocabulary) -> list[str] | None:
     if base is None:
         # PEFT saves the embedding unasked only after a resize.
-        return list(vocabulary.added) if any(map(peft.is_word_table, adapter.tensors)) else None
+        return (
+            list(vocabulary.added)
+            if any(map(peft.is_word_table, peft.whole_tensors(adapter.tensors)))
+            else None
+        )
     framework = framework_of(base)
     known = [p.new for p in own_vocabularies(framework, None) if p.embedding.role in WORD_ROLES]
     if known:

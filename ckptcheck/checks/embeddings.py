@@ -36,7 +36,7 @@ def check_vocabularies(
         log.add(*findings)
         # A target with settings of its own replaces the saved ids.
         if not target.settings and all(finding.severity == "note" for finding in findings):
-            log.add(*special_ids(pairing, framework, _stop_ids(framework)))
+            check_special_ids([pairing], framework, log)
     for what, done in (("embedding rows", pairings), ("token order", [p for p in pairings if p.old])):
         if done:
             log.check(f"{what} against {listing(dict.fromkeys(pairing.new.path for pairing in done), 4)}")
@@ -66,6 +66,11 @@ def own_vocabularies(framework: Framework, given: str | None) -> list[Pairing]:
         if not waiting:
             break
     return found
+
+
+def check_special_ids(pairings: Sequence[Pairing], framework: Framework, log: Log) -> None:
+    for pairing in pairings if framework.special_ids() else ():
+        log.add(*special_ids(pairing, framework, _stop_ids(framework)))
 
 
 def _stop_ids(framework: Framework) -> list[object]:

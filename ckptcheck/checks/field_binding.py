@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from ckptcheck.files.locate import existing, nearest
+from ckptcheck.files.locate import is_url, locate, nearest
 from ckptcheck.frameworks.field_names import family, field_role, is_measure
 from ckptcheck.records.dataset import Bound, Field, Limit
 from ckptcheck.records.errors import CannotCheck
@@ -66,6 +66,8 @@ def _require_known(unused: Sequence[str], fields: Sequence[Field], log: Log) -> 
         if log.has_errors:
             log.skip(f"--field {name}", "no file that could be read holds it")
             continue
+        for skip in (skip for skip in log.skipped if skip.what.endswith(name)):
+            raise CannotCheck(f"--field names '{name}', which cannot be checked: {skip.why}")
         meant = nearest(name, known)
         hint = f"write {meant}" if meant else f"its fields of ids are {listing(known, 8) or 'none'}"
         raise CannotCheck(f"--field names '{name}', which is not in the data; {hint}")
@@ -87,9 +89,9 @@ def _stated(text: str, limits: Limits) -> Bound:
     if text in tensors and tensors[text].shape:
         alone = Embedding("", tensors[text].shape[0], {text: 0})
         return limits.of_embedding(next((e for e in limits.embeddings if text in e.axes), alone), text)
-    if not os.path.exists(text) and (meant := nearest(text, tensors)):
+    if not os.path.exists(text) and not is_url(text) and (meant := nearest(text, tensors)):
         raise CannotCheck(f"'{text}' is neither a file nor a tensor of the checkpoint; write {meant}")
-    found = [v for v in limits.vocabularies if v.path == text] or read_vocabularies(existing(text))
+    found = [v for v in limits.vocabularies if v.path == text] or read_vocabularies(locate(text))
     if len(found) > 1:
         raise CannotCheck(f"{text} holds {len(found)} vocabularies; give --field one file, or a number")
     return limits.of_vocabulary(found[0])

@@ -13,6 +13,7 @@ from ckptcheck.launch.job import Job, names_in
 from ckptcheck.launch.settings import settings_of
 from ckptcheck.records.findings import Log
 from ckptcheck.records.settings import setting
+from ckptcheck.records.source import Source
 from ckptcheck.records.wording import byte_size, command, path_word
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def check_data(job: Job, path: str, log: Log) -> None:
     from ckptcheck.records.dataset import VocabOptions
 
     named = [shown(need.found.path) for need in job.of("vocab") if need.found.state == "present"]
-    vocabularies, fields, _ = read_inputs([*named, path], VocabOptions(), log)
+    vocabularies, fields, _ = read_inputs([Source(name) for name in (*named, path)], VocabOptions(), log)
     for vocabulary in vocabularies:
         log.take(vocabulary.remarks)
     settings = length_settings(job)

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from ckptcheck.checks.answer import answer
-from ckptcheck.checks.embeddings import check_vocabularies, own_vocabularies
+from ckptcheck.checks.embeddings import check_special_ids, check_vocabularies, own_vocabularies
 from ckptcheck.checks.fields import check_fields
 from ckptcheck.checks.opening import open_checkpoint
 from ckptcheck.checks.vocab_inputs import Inputs, read_inputs
-from ckptcheck.files.locate import existing
+from ckptcheck.files.locate import locate
 from ckptcheck.frameworks import framework_of
 from ckptcheck.records.dataset import VocabOptions
 from ckptcheck.records.errors import CannotCheck
@@ -31,7 +31,10 @@ def vocab(paths: Sequence[str], options: VocabOptions) -> Report:
 
 
 def _check(paths: Sequence[str], options: VocabOptions, log: Log) -> None:
-    inputs = read_inputs(paths, options, log)
+    sources = [locate(path) for path in dict.fromkeys(paths)]
+    # A source's path holds nothing secret, where a URL as typed may.
+    paths = [source.path for source in sources]
+    inputs = read_inputs(sources, options, log)
     vocabularies, fields, _ = inputs
     if vocabularies:
         log.tables.append(_table(vocabularies))
@@ -55,6 +58,7 @@ def _check(paths: Sequence[str], options: VocabOptions, log: Log) -> None:
         )
         is_open = any(field.vocabulary_path is None for field in fields)
         own = own_vocabularies(framework, options.old_vocab) if is_open else []
+        check_special_ids([] if pairings else own, framework, log)
         limits = Limits(vocabularies, pairings, framework, framework.embeddings(), own)
     paired = check_fields(fields, limits, options, log)
     # An adapter is judged through its base, which is not the file to repair.
@@ -72,7 +76,7 @@ def _compare(inputs: Inputs, old_vocab: str | None, log: Log) -> bool:
     if old_vocab is None:
         pairs = [pair for old, new in pairwise(inputs.apart) for pair in counterparts(old, new)]
     else:
-        old, new = read_vocabularies(existing(old_vocab)), inputs.vocabularies
+        old, new = read_vocabularies(locate(old_vocab)), inputs.vocabularies
         pairs = [(old[0], new[0])] if len(old) == len(new) == 1 else list(counterparts(old, new))
         if not pairs:
             log.skip(f"--old-vocab {old_vocab}", "no PATH holds a vocabulary of the same name")

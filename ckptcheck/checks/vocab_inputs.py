@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ckptcheck import vocabularies as readers
 from ckptcheck.datasets import find_fields
 from ckptcheck.datasets.text import is_text, text_field
-from ckptcheck.files.locate import existing
+from ckptcheck.files.locate import locate
 from ckptcheck.frameworks.field_names import split_in
 from ckptcheck.records.dataset import Field, VocabOptions
 from ckptcheck.records.errors import CannotCheck, Fault
@@ -25,8 +25,7 @@ class Inputs(NamedTuple):
     apart: list[list[Vocabulary]]
 
 
-def read_inputs(paths: Sequence[str], options: VocabOptions, log: Log) -> Inputs:
-    sources = [existing(path) for path in dict.fromkeys(paths)]
+def read_inputs(sources: Sequence[Source], options: VocabOptions, log: Log) -> Inputs:
     vocabularies: list[Vocabulary] = []
     fields: list[Field] = []
     apart = []
@@ -36,7 +35,7 @@ def read_inputs(paths: Sequence[str], options: VocabOptions, log: Log) -> Inputs
         fields += data
         apart += [found] if found and not data else []
     tied = {field.vocabulary_path for field in fields} - {vocabulary.path for vocabulary in vocabularies}
-    vocabularies += [v for path in sorted(filter(None, tied)) for v in readers.read_file(existing(path))]
+    vocabularies += [v for path in sorted(filter(None, tied)) for v in readers.read_file(locate(path))]
     if fields and not (vocabularies or options.checkpoint or options.fields):
         folders = {source.parent.path: source.parent for source in sources if source.is_file()}
         vocabularies = [vocabulary for folder in folders.values() for vocabulary in _beside(folder)]

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 
 from ckptcheck import __version__
 from ckptcheck.datasets.tally import Outcome, Task, scan_chunk
+from ckptcheck.files.locate import locate
 from ckptcheck.records.dataset import Scan
 from ckptcheck.records.errors import CannotCheck, broken, needs_package
 from ckptcheck.records.source import Source
@@ -42,7 +43,8 @@ class _Packer(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if type(value) is Source:
             return _Anchored, (value.path, os.path.join(os.getcwd(), value.path))
-        return NotImplemented
+        # A worker reaches a server with credentials of its own.
+        return (locate, (value.path,)) if isinstance(value, Source) and not value.is_local else NotImplemented
 
 
 def on_cluster(

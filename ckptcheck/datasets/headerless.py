@@ -14,6 +14,8 @@ from ckptcheck.records.source import Source
 _LLM_C_DTYPES = {20240520: "uint16", 20240801: "uint32"}
 _LLM_C_HEADER_BYTES = 1024
 _SAMPLE_BYTES = 1 << 14
+# Of a 32-bit id in a vocabulary of a million tokens.
+_MAX_UPPER_HALF = 15
 
 
 def read(source: Source, search: Search) -> list[Field] | None:
@@ -49,7 +51,8 @@ def read(source: Source, search: Search) -> list[Field] | None:
 def _wider_dtype(head: bytes) -> str | None:
     """Read as halves, wide ids would all seem in range. Their upper halves give them away."""
     halves = struct.unpack_from(f"<{len(head) // 8 * 4}H", head)
-    if len(halves) < 64 or len(set(halves[::4])) < 8 or max(halves[1::2]) * 16 > max(halves[::2]):
+    upper = max(halves[1::2], default=0)
+    if len(halves) < 64 or upper > _MAX_UPPER_HALF or len(set(halves[::2])) < (64 if upper else 3):
         return None
     return "uint32" if any(halves[2::4]) else "int64"
 

@@ -54,6 +54,8 @@ class Span(NamedTuple):
             yield text.removesuffix("\n").split("\n")
 
     def _whole(self, stream: BinaryIO, advance: Callable[[int], None]) -> Iterator[list[str]]:
+        if not self.source.is_local:
+            stream = cast(BinaryIO, io.BufferedReader(cast(io.RawIOBase, stream), CHUNK_BYTES))
         text = io.TextIOWrapper(_unpacked(stream), self.encoding, "surrogateescape")
         done = 0
         while part := text.read(BATCH_BYTES):

@@ -9,7 +9,7 @@ from ckptcheck.records.errors import Fault, broken
 from ckptcheck.records.findings import Log
 from ckptcheck.records.source import Source
 
-_END_OF_STREAM = b"\0\0\0\0"
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 _AGAIN = "Copy or save the data set again"
 
 
@@ -36,7 +36,7 @@ def _shards(folder: Source, log: Log) -> Iterator[Source]:
         file = folder.child(name)
         if not file.is_file():
             log.add(broken(file, f"is missing, though {state} lists it", _AGAIN).finding)
-        elif file.read(0, 4) == b"\xff\xff\xff\xff" and file.read(file.size() - 4, 4) != _END_OF_STREAM:
+        elif file.read(0, 4) == _END_OF_STREAM[:4] and file.read(file.size() - 8, 8) != _END_OF_STREAM:
             log.add(broken(file, "is cut short: it lacks the mark that ends an Arrow stream", _AGAIN).finding)
         else:
             yield file

@@ -94,6 +94,12 @@ def is_saved_whole(name: str, config: Mapping[str, Any]) -> bool:
     return any(re.search(rf"{re.escape(module)}(\.|$)", name) for module in saved)
 
 
+def whole_tensors(adapter: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Those that take the place of the base's own, under the base's names."""
+    plain = {name.replace(".token_adapter.base_layer.", "."): tensor for name, tensor in adapter.items()}
+    return {replaced_tensor(name): tensor for name, tensor in plain.items() if not adapted_module(name)}
+
+
 def is_word_table(name: str) -> bool:
     return bool(_TIED_INPUT.search(replaced_tensor(name)))
 

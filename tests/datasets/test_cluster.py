@@ -10,6 +10,7 @@ from distributed import Client, LocalCluster, WorkerPlugin
 
 from ckptcheck.datasets import cluster as remote
 from tests.datasets import writers
+from tests.files.conftest import Server
 from tests.models import write
 from tests.support import ROOT, ask
 
@@ -18,11 +19,17 @@ LIMITS = ("--field", "ids=50", "--field", "*.bin=50", "--field", "*.txt=vocab.tx
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    options = {"host": "127.0.0.1", "dashboard_address": None, "env": {"PYTHONPATH": str(ROOT)}}
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "env": {"PYTHONPATH": str(ROOT), "no_proxy": "127.0.0.1"},
+    }
     home = tmp_path_factory.mktemp("workers")
-    with LocalCluster(n_workers=2, threads_per_worker=1, local_directory=home, **options) as started:
-        with Client(started, set_as_default=False) as client:
-            yield client
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, local_directory=home, **options) as started,
+        Client(started, set_as_default=False) as client,
+    ):
+        yield client
 
 
 @pytest.fixture
@@ -43,6 +50,20 @@ def test_the_report_is_that_of_a_local_run(cluster, data):
     local = ask("vocab", *data, *LIMITS)
     assert local.rules == ["broken-file", "id-out-of-range", "id-out-of-range", "data-vocab"]
     assert ask("vocab", *data, *LIMITS, *on(cluster)) == local
+
+
+def test_urls_are_read_here_and_by_the_workers(cluster, data, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    server = Server()
+    try:
+        urls = [f"{server.url}/{path}" for path in data]
+        here = ask("vocab", *urls, *LIMITS)
+        assert ask("vocab", *urls, *LIMITS, *on(cluster)) == here
+    finally:
+        server.stop()
+    assert [f["evidence"] for f in here.alarms] == [
+        f["evidence"] for f in ask("vocab", *data, *LIMITS).alarms
+    ]
 
 
 class DieOnce(WorkerPlugin):

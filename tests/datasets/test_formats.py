@@ -38,7 +38,7 @@ def with_late_faults(rows):
 
 
 @pytest.mark.parametrize("name", [*RAGGED, *PADDED])
-@pytest.mark.usefixtures("tiny_chunks")
+@pytest.mark.usefixtures("tiny_pieces")
 def test_every_format_finds_the_bad_ids_and_the_idle_rows(name):
     lengths = [9] * 40 if name in PADDED else [number % 13 for number in range(1, 41)]
     lengths[38] = 9
@@ -58,7 +58,7 @@ def test_every_format_finds_the_bad_ids_and_the_idle_rows(name):
 
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("shape", [(40, 9), (40, 2, 3)])
-@pytest.mark.usefixtures("tiny_chunks")
+@pytest.mark.usefixtures("tiny_pieces")
 def test_an_array_is_read_by_rows_in_either_order(order, shape):
     ids = np.zeros(shape, ">i4", order)
     ids[22, 1], ids[30, 0] = LIMIT, -1
@@ -67,7 +67,7 @@ def test_an_array_is_read_by_rows_in_either_order(order, shape):
 
 
 @pytest.mark.parametrize("documents", [None, [0, 20, 40]])
-@pytest.mark.usefixtures("tiny_chunks")
+@pytest.mark.usefixtures("tiny_pieces")
 def test_the_indexes_of_fairseq_and_megatron_are_told_apart(documents):
     rows = with_late_faults(rows_of(range(1, 41), 0, LIMIT))
     writers.indexed("train", rows, documents)
@@ -76,14 +76,14 @@ def test_the_indexes_of_fairseq_and_megatron_are_told_apart(documents):
 
 
 @pytest.mark.parametrize("name", [*NESTED, "hdf5", "torch"])
-@pytest.mark.usefixtures("tiny_chunks")
+@pytest.mark.usefixtures("tiny_pieces")
 def test_rows_may_hold_several_sequences(name):
     rows = [rows_of([4, 4], seed=seed) for seed in range(20)]
     assert_found(ask("vocab", (NESTED | PADDED)[name]({"ids": rows}), "--field", f"ids={LIMIT}"), rows)
 
 
 @pytest.mark.parametrize("name", NESTED)
-@pytest.mark.usefixtures("tiny_chunks")
+@pytest.mark.usefixtures("tiny_pieces")
 def test_nulls_are_counted_and_shift_no_row(name):
     columns = {"ids": [[1, 2]] * 9 + [None, [3, None, 4], [], [5, LIMIT]], "label": [0, None] * 6 + [2]}
     answer = ask("vocab", NESTED[name](columns), "--field", f"ids={LIMIT}", "--field", "label=2")
@@ -102,7 +102,7 @@ def test_a_member_of_a_struct_is_a_field(name):
 
 @pytest.mark.parametrize("kind", [pyarrow.large_list(pyarrow.int16()), pyarrow.list_(pyarrow.int64(), 5)])
 @pytest.mark.parametrize("name", ["arrow", "parquet"])
-@pytest.mark.usefixtures("tiny_chunks")
+@pytest.mark.usefixtures("tiny_pieces")
 def test_other_kinds_of_list_are_read(kind, name):
     rows = rows_of([5] * 20)
     path = NESTED[name]({"ids": pyarrow.array(rows, kind)})
@@ -125,7 +125,7 @@ def test_tensors_are_found_in_the_usual_holders(wrap, name):
 
 @pytest.mark.parametrize("ending", ["\r\n", "\r", "\n\n"])
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-@pytest.mark.usefixtures("tiny_chunks")
+@pytest.mark.usefixtures("tiny_pieces")
 def test_json_lines_are_read_as_people_save_them(ending, encoding):
     rows = with_late_faults(rows_of([5] * 40, 0, LIMIT))
     text = Path(writers.jsonl({"ids": rows})).read_text()
@@ -133,7 +133,7 @@ def test_json_lines_are_read_as_people_save_them(ending, encoding):
     assert_found(ask("vocab", "data.jsonl", "--field", f"ids={LIMIT}"), rows)
 
 
-@pytest.mark.usefixtures("tiny_chunks")
+@pytest.mark.usefixtures("tiny_pieces")
 def test_a_bad_line_is_named_and_the_lines_after_it_are_scanned():
     write("data.jsonl", '{"ids": [1]}\n' * 30 + '{"ids": [1, \n{"ids": [99]}\n')
     answer = ask("vocab", "data.jsonl", "--field", f"ids={LIMIT}")
@@ -142,7 +142,7 @@ def test_a_bad_line_is_named_and_the_lines_after_it_are_scanned():
     assert answer.alarms[1]["data"]["first"][0]["row"] == 31
 
 
-@pytest.mark.usefixtures("tiny_chunks")
+@pytest.mark.usefixtures("tiny_pieces")
 def test_a_column_that_starts_late_is_listed_and_can_be_named():
     write("data.jsonl", '{"ids": [1]}\n' * 30 + '{"ids": [1], "extra": [99]}\n')
     assert ask("vocab", "data.jsonl", "--field", "ids=5").skips("--field extra=LIMIT")
