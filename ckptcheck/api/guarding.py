@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from ckptcheck.probe.pretend import stack
+from ckptcheck.probe.pretend import session, stack
 from ckptcheck.records.run import IdFault, Site
 from ckptcheck.reports.report import CheckFailed, Report
 from ckptcheck.rules.run_faults import id_out_of_range
@@ -34,6 +34,10 @@ def guard() -> Iterator[None]:
     """
     from ckptcheck.probe.pretend import ids
 
+    if session.plan:
+        # A dry run makes the same checks, and has a report to put them in.
+        yield
+        return
     global _open_guards
     with _lock:
         if not _open_guards:

@@ -51,6 +51,7 @@ def load(
         target = replace(target, ties=live.ties(target.tensors or {}), checkpoint=None)
         match = compare(stored, target, DiffOptions(key=key, allow=several(allow), values=values), log).match
         log.findings[:] = [_for_loading(one, rename) for one in log.findings if one.rule != "needs-class"]
+        log.skipped[:] = [replace(skip, why=_in_python(skip.why)) for skip in log.skipped]
         if not values:
             log.skip("NaN and infinity", "pass values=True")
         if not log.has_errors:
@@ -75,7 +76,11 @@ def _for_loading(finding: Finding, rename: bool) -> Finding:
 
 def _in_python(advice: str) -> str:
     listed = _ALLOW_FLAGS.sub(lambda flags: f"allow=[{', '.join(flags[0].split(' --allow '))[8:]}]", advice)
-    return listed.replace("--allow ", "allow=").replace("--key", "key=")
+    return (
+        listed.replace("--allow GLOB", "allow=GLOB")
+        .replace("--allow", "name in allow=")
+        .replace("--key", "key=")
+    )
 
 
 def _require_extra_state(own: Mapping[str, Any], stored: Checkpoint, match: Match, log: Log) -> None:

@@ -83,10 +83,12 @@ def id_out_of_range(fault: IdFault) -> Finding:
         )
     else:
         advice = f"Number the labels from 0, or allow for at least {fault.highest + 1} classes"
+    # A child of nn.Sequential has only a number for a name.
+    module = f"module {fault.field}" if fault.field[:1].isdigit() else fault.field
     finding = Finding(
         "id-out-of-range",
         "error",
-        f"{fault.field} has {size}, and is given the {noun} {fault.highest if too_high else fault.lowest}",
+        f"{module} has {size}, and is given the {noun} {fault.highest if too_high else fault.lowest}",
         data={
             "field": fault.field,
             "limit": fault.limit,

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.dryrun.running import dry_run, line_of, run_script, write_script
-from tests.support import invoke
+from tests.support import ROOT, invoke
 
 EPOCHS = """
 data = DataLoader(torch.ones(100_000, 3), batch_size=2)
@@ -102,6 +102,18 @@ def test_ids_are_named_by_module_even_when_the_script_swallows_the_fault():
         {"field": "criterion", "limit": 2, "max": 1, "min": -1, "count": 1},
     ]
     assert line_of(answer.alarms[0]) == 'return self.encoder["tags"](tags)'
+
+
+def test_a_script_may_use_the_checked_load_and_the_guard(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    answer = run_script("""
+        import ckptcheck
+        torch.save({key: one for key, one in model.state_dict().items() if key[0] == "1"}, "old.pt")
+        ckptcheck.load(model, "old.pt", allow="0.*")
+        with ckptcheck.guard():
+            nn.Sequential(nn.Embedding(3, 3))(torch.tensor([3]))
+    """)
+    assert answer.only("id-out-of-range")["message"] == "module 0 has 3 rows, and is given the id 3"
 
 
 def test_a_nan_loss_is_reported_once_with_its_step():

@@ -10,7 +10,8 @@ import torch
 CPU, CUDA = "cpu", "cuda"
 # Made out of sight, by TorchScript or an extension. Never judged: a lost mark must not become an error.
 UNKNOWN = "unknown"
-_FIRST_SWEEP = 20_000
+# Entries of dead tensors lie between freed blocks, and keep the allocator from joining them.
+_FIRST_SWEEP = 500
 
 # Inside it, torch answers truthfully and nothing is tracked.
 unwatched = getattr(torch.overrides, "_no_torch_function_mode", torch._C.DisableTorchFunction)
@@ -23,7 +24,7 @@ Storage = type(_storage(torch.empty(0)))
 # By address. Each entry holds a weak reference, which keeps the address from being reused.
 _places: dict[int, str] = {}
 _sweep_at = _FIRST_SWEEP
-_lock = threading.RLock()
+_lock = threading.Lock()
 
 
 class _State(threading.local):
@@ -103,9 +104,14 @@ def tensors_in(value: Any) -> Iterator[Any]:
 
 def _sweep() -> None:
     global _sweep_at
-    with _lock:
+    # Never waits: a forked worker may have inherited the lock from a thread that it does not have.
+    if not _lock.acquire(blocking=False):
+        return
+    try:
         for address in list(_places):
             if Storage._expired(address):
                 del _places[address]
                 Storage._free_weak_ref(address)
         _sweep_at = max(_FIRST_SWEEP, 2 * len(_places))
+    finally:
+        _lock.release()

@@ -8,7 +8,7 @@ import os
 import sys
 from typing import Any
 
-from . import faults, lookups, outside
+from . import faults, lookups, outside, renames
 from .patching import after_import
 from .session import emit, emit_once, give_up, plan
 
@@ -21,6 +21,8 @@ def start(own_folder: str) -> None:
             from . import redirect
 
             redirect.install(plan["mirror"])
+        else:
+            renames.install()
         faults.install()
         lookups.install()
         outside.install()
