@@ -55,7 +55,8 @@ def why_unreadable(tensor: Tensor) -> str | None:
     """A few words on why `blocks` cannot give its values, or None where it can."""
     if tensor.layout not in READABLE_LAYOUTS:
         return tensor.layout
-    if numpy_dtype(tensor.dtype) is None:
+    # bfloat16 is always there, and asking would import it.
+    if tensor.dtype != "bfloat16" and numpy_dtype(tensor.dtype) is None:
         return tensor.dtype
     if tensor.storage and tensor.elements > MAX_REPEATED_ELEMENTS + tensor.storage.size:
         return "a huge view of a few values"
@@ -111,12 +112,13 @@ def permuted(tensor: Tensor, axes: Sequence[int]) -> Tensor:
 class Numbers:
     """Reads boxes of one tensor, for one thread. `why_unreadable` must have nothing against it."""
 
-    def __init__(self, tensor: Tensor) -> None:
+    def __init__(self, tensor: Tensor, reads_ahead: bool = True) -> None:
         dtype = numpy_dtype(tensor.dtype)
         if dtype is None or why_unreadable(tensor):
             raise ValueError(f"the values of this tensor cannot be read: {why_unreadable(tensor)}")
         self._tensor, self._dtype = with_storage(tensor), dtype
         self._strides = strides_of(self._tensor)
+        self._reads_ahead = reads_ahead
         self._reader: StorageReader | None = None
 
     def __enter__(self) -> Numbers:
@@ -164,7 +166,7 @@ class Numbers:
             tensor = self._tensor
             assert tensor.storage is not None
             reach = (tensor.offset + _span(tensor.shape, self._strides)) * self._dtype.itemsize
-            self._reader = StorageReader(tensor.storage, reach)
+            self._reader = StorageReader(tensor.storage, reach if self._reads_ahead else 0)
         return self._reader.read(offset, length)
 
     def _assembled(self, box: Box, pieces: Sequence[Piece]) -> NDArray[Any]:
@@ -177,7 +179,7 @@ class Numbers:
                 place = [
                     slice(low - at, high - at) for (low, high), at in zip(spans, box.corner, strict=True)
                 ]
-                with Numbers(piece.load()) as numbers:
+                with Numbers(piece.load(), reads_ahead=False) as numbers:
                     values[tuple(place)] = numbers.read(Box(corner, tuple(high - low for low, high in spans)))
         return values
 

@@ -45,6 +45,9 @@ def covered_member(tensor: Tensor) -> Member | None:
 def summarise(tensor: Tensor, watch_rows: bool, advance: Callable[[int], None]) -> tuple[Summary, int]:
     """Also gives the CRC-32 of `covered_member`, if there is one."""
     stored, wants_crc = _as_stored(tensor), covered_member(tensor) is not None
+    # Importing the library that has bfloat16 takes as long as reading a gigabyte, so its bits are read.
+    if tensor.dtype == "bfloat16" and tensor.layout == "dense":
+        stored = stored._replace(dtype="uint16")
     watch_rows = watch_rows and len(tensor.shape) == 2 and tensor.shape[0] <= MAX_WATCHED_ROWS
     row_axis = numbers.storage_order(tensor).index(0) if watch_rows else 0
     used = np.zeros(tensor.shape[0] if watch_rows else 0, bool)
@@ -61,7 +64,9 @@ def summarise(tensor: Tensor, watch_rows: bool, advance: Callable[[int], None]) 
                 counts += found
             largest = max(largest, top)
             if watch_rows:
-                used[box.corner[row_axis] :][: box.shape[row_axis]] |= _any_nonzero(block, 1 - row_axis)
+                used[box.corner[row_axis] :][: box.shape[row_axis]] |= _any_nonzero(
+                    block.T if row_axis else block
+                )
             advance(block.nbytes)
     nans, plus, minus = counts.tolist()
     return Summary(nans, plus, minus, largest, tuple(np.flatnonzero(~used).tolist())), crc
@@ -69,6 +74,11 @@ def summarise(tensor: Tensor, watch_rows: bool, advance: Callable[[int], None]) 
 
 def _as_stored(tensor: Tensor) -> Tensor:
     return tensor if tensor.strides is None else numbers.permuted(tensor, numbers.storage_order(tensor))
+
+
+def _floats(values: NDArray[Any]) -> NDArray[Any]:
+    """The bits of a bfloat16 are the upper half of a float32."""
+    return (values.astype(np.uint32) << 16).view(np.float32) if values.dtype == np.uint16 else values
 
 
 def _top_magnitude(flat: NDArray[Any]) -> float:
@@ -84,19 +94,18 @@ def _top_magnitude(flat: NDArray[Any]) -> float:
         return math.nan
     sign = 1 << (8 * width - 1)
     bits = max(int(flat.view(f"i{width}").max()), int(flat.view(f"u{width}").max()) & (sign - 1))
-    return float(np.array(bits, f"u{width}").view(flat.dtype)[()])
+    return float(_floats(np.array([bits], f"u{width}").view(flat.dtype))[0])
 
 
 def _count_slowly(flat: NDArray[Any]) -> tuple[list[int], float]:
     with np.errstate(all="ignore"):
-        wide = (flat.view(flat.real.dtype) if flat.dtype.kind == "c" else flat).astype(np.float64)
+        wide = (flat.view(flat.real.dtype) if flat.dtype.kind == "c" else _floats(flat)).astype(np.float64)
     counts = [int(np.count_nonzero(test(wide))) for test in (np.isnan, np.isposinf, np.isneginf)]
     return counts, float(np.abs(wide).max(where=np.isfinite(wide), initial=0))
 
 
-def _any_nonzero(block: NDArray[Any], axis: int) -> Any:
-    width = block.dtype.itemsize
-    if width > 8:
-        return block.any(axis)
-    # The shift drops the sign of a negative zero.
-    return np.bitwise_or.reduce(block.view(f"u{width}"), axis) << 1 != 0
+def _any_nonzero(rows: NDArray[Any]) -> NDArray[np.bool_]:
+    """The first value settles it for nearly every row."""
+    found: NDArray[np.bool_] = _floats(rows[:, 0]).astype(bool)
+    found[~found] = _floats(rows[~found]).astype(bool).any(1)
+    return found

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from pathlib import Path
 
 from ckptcheck.records.source import Source
+
+MAX_REVISION_BYTES = 100
 
 _WORD = r"\w[\w.-]*"
 HUB_NAME = re.compile(rf"({_WORD})/({_WORD})(?:@({_WORD}))?((?:/{_WORD})*)/?", re.ASCII)
@@ -19,11 +20,19 @@ def cached(name: str) -> Source | None:
     if found is None:
         return None
     owner, model, revision, inner = found.groups()
-    repository = _cache_folder() / f"models--{owner}--{model}"
-    pointer = repository / "refs" / (revision or "main")
-    commit = pointer.read_text(errors="replace").strip() if os.path.isfile(pointer) else revision or ""
-    path = repository / "snapshots" / commit / inner.lstrip("/")
-    return Source(path) if commit.isalnum() and os.path.exists(path) else None
+    folder = snapshot(f"{owner}/{model}", revision or "main")
+    path = os.path.normpath(f"{folder}{inner}")
+    return Source(path) if folder and os.path.exists(path) else None
+
+
+def snapshot(name: str, revision: str, cache: str | None = None) -> str | None:
+    """The folder of one revision, which is a branch, a tag or a commit."""
+    home = os.path.join(cache or _cache_folder(), f"models--{name.replace('/', '--')}")
+    pointer = Source(os.path.join(home, "refs", revision))
+    if pointer.is_file() and os.access(pointer.path, os.R_OK):
+        revision = pointer.read(0, MAX_REVISION_BYTES).decode("utf-8-sig", "replace").strip()
+    folder = os.path.join(home, "snapshots", revision)
+    return folder if revision and os.path.isdir(folder) else None
 
 
 def is_enough(source: Source) -> bool:
@@ -32,8 +41,8 @@ def is_enough(source: Source) -> bool:
     return is_offline or source.is_file() or any(_WEIGHTS.fullmatch(file.name) for file in source.children())
 
 
-def _cache_folder() -> Path:
+def _cache_folder() -> str:
     given = os.environ.get
     home = given("HF_HOME") or os.path.join(given("XDG_CACHE_HOME") or "~/.cache", "huggingface")
     folder = given("HF_HUB_CACHE") or given("HUGGINGFACE_HUB_CACHE") or os.path.join(home, "hub")
-    return Path(os.path.expandvars(os.path.expanduser(folder)))
+    return os.path.expandvars(os.path.expanduser(folder))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from ckptcheck.files import hub_cache
 from ckptcheck.files.text import head_text
 from ckptcheck.frameworks.restore_flags import (
     CHECKPOINT_SUFFIXES,
@@ -162,7 +163,9 @@ class Job:
         cache = self.options.text("cache_dir") or next(
             (os.path.join(environment[key], below) for key, below in HUB_CACHES if environment.get(key)), ""
         )
-        snapshot = cache and _snapshot(self.path(cache), name, self.options.text("model_revision") or "main")
+        snapshot = cache and hub_cache.snapshot(
+            name, self.options.text("model_revision") or "main", self.path(cache)
+        )
         if snapshot and _holds(snapshot, flag):
             return need._replace(path=snapshot, found=Presence("present", snapshot))
         if has_owner and self.disk.is_folder(self.path(owner)):
@@ -192,12 +195,3 @@ def _holds(path: str, flag: Flag) -> bool:
 
 def program_name(command: Command) -> str:
     return os.path.basename(command.words[0].text).removesuffix(".py")
-
-
-def _snapshot(cache: str, name: str, revision: str) -> str | None:
-    home = os.path.join(cache, "models--" + name.replace("/", "--"))
-    reference = os.path.join(home, "refs", revision)
-    if os.path.isfile(reference) and os.access(reference, os.R_OK):
-        revision = (head_text(Source(reference), 100) or "").strip()
-    folder = os.path.join(home, "snapshots", revision)
-    return folder if revision and os.path.isdir(folder) else None

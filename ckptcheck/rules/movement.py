@@ -16,7 +16,9 @@ def values_moved(checkpoint: Checkpoint, other: str, found: Mapping[str, Distanc
     def note(state: str, names: Sequence[str], ending: str, **data: Any) -> Finding:
         everything = len(names) == len(found)
         subject = (
-            f"all {count(len(found), 'tensor')}" if everything else f"{len(names)} of {len(found)} tensors"
+            f"{'all ' * (len(found) > 1)}{count(len(found), 'tensor')}"
+            if everything
+            else f"{len(names)} of {len(found)} tensors"
         )
         return Finding(
             "values-moved",

@@ -108,6 +108,7 @@ def test_overflow_is_what_the_real_load_gives(weights, value, dtype):
     assert answer.rules == ([] if model.lm_head.bias.isfinite().all() else ["bad-values"])
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float8_e5m2])
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize(
     ("zeroed", "tokens", "reported"),
@@ -119,9 +120,10 @@ def test_overflow_is_what_the_real_load_gives(weights, value, dtype):
         ([34, 35, 36], 37, [34, 35, 36]),
     ],
 )
-def test_rows_of_zeros_count_only_for_tokens_in_use(weights, transposed, zeroed, tokens, reported):
+def test_rows_of_zeros_count_only_for_tokens_in_use(weights, dtype, transposed, zeroed, tokens, reported):
     table = weights["embed_tokens.weight"]
-    table[zeroed] = -0.0
+    table[zeroed], table[20:23, :5] = -0.0, 0.0
+    table = table.to(dtype)
     save("run/m.pt", weights | {"embed_tokens.weight": table.t().contiguous().t() if transposed else table})
     if tokens:
         write("run/vocab.json", json.dumps({word: n for n, word in enumerate(words(tokens))}))
