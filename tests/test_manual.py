@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.models import copy_fixtures
-from tests.support import ROOT
+from tests.support import ROOT, invoke
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 EXAMPLE = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ |```).*\n)*)", re.M)
@@ -59,3 +59,10 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings]
+
+
+@pytest.mark.parametrize(
+    ("message", "rule"), re.findall(r"(?m)^\| `(.+?)`.*\[(.+)\]", (ROOT / "docs/errors.md").read_text())
+)
+def test_each_listed_error_message_leads_to_its_rule(message, rule):
+    assert rule in invoke("explain", message).output

@@ -23,6 +23,13 @@ from ckptcheck.rules.shapes import shape_mismatches
 from ckptcheck.rules.vocabulary_fit import resized_embeddings
 from ckptcheck.targets import load_target
 
+# The rules for what names and dimensions leave unexplained.
+TENSOR_RULES = (
+    keys.one_sided_keys,
+    dtype_mismatches,
+    keys.forgiven_keys,
+)
+
 
 class Differences(NamedTuple):
     """What a comparison worked out, for whatever acts on it."""
@@ -115,9 +122,8 @@ def _compare_tensors(
     embeddings = framework.embeddings()
     log.add(*resized_embeddings(embeddings, framework, target, match, explained))
     log.add(*shape_mismatches(checkpoint, target, match, explained))
-    log.add(*keys.one_sided_keys(checkpoint, target, match))
-    log.add(*dtype_mismatches(checkpoint, target, match))
-    log.add(*keys.forgiven_keys(checkpoint, target, match))
+    for rule in TENSOR_RULES:
+        log.add(*rule(checkpoint, target, match))
     log.check(f"names, shapes and dtypes of {count(len(match.new), 'tensor')} in {target.path}")
     if target.partial and len(match.old) > len(match.pairs):
         log.skip(count(len(match.old) - len(match.pairs), "other tensor"), f"{target.path} is partial")

@@ -180,7 +180,7 @@ def _too_large(scanned: Scanned, scan: Scan, largest: int) -> tuple[str, str]:
         )
     if largest == rows:
         return (
-            "that is one past the end: a token added after the vocabulary was saved, or ids that start at 1",
+            "that is one past the end: a vocabulary file older than the data, or ids that start at 1",
             f"Use the vocabulary that encoded this data, so that the embedding gets {rows + 1} rows",
         )
     if scan.least_bad == largest:
