@@ -55,6 +55,7 @@ _TRAINING = _words(
 _TRAINING_NAME = re.compile(
     r"^output_(attentions|hidden_states|router_logits|scores|past)$|^mask_(time|feature|channel|length)"
     r"|^(clip|max)_norm$|^weight_(?!tying|norm|shar)|_weight$|^chunk_size_feed_forward$|token_index$"
+    r"|^(share|pin)_memory$|^(sync|data|doc)_|^(length|token)_norm$|^norm_clip$"
     r"|^(architectures|auto_map|auto_mapping|problem_type|id2label|label2id|stage_names|revision)$"
 )
 
@@ -98,7 +99,7 @@ _KINDS: tuple[tuple[Kind, str], ...] = (
     ("computes", r"scale_(emb|attn)|(emb\w*|logits?|attn|attention|residual|routed)_(scal|multiplier)"),
     ("computes", r"sliding_window|experts_per_tok|cross_(self_)?attention|parallel_(residual|attn)"),
     ("computes", r"^(is_decoder|layer_types|feed_forward_proj|pooling|pooling_type|global_pool|clip_qkv)$"),
-    ("computes", r"(^|_)(strides?|dilations?|attention_type|attn_type|adaptive_input|softmax_cutoff)$"),
+    ("computes", r"_stride$|(^|_)(strides|dilations?|att(entio)?n_type|adaptive_input|softmax_cutoff)$"),
     ("computes", r"^(lora_alpha|alpha_pattern|use_rslora|use_dora|target_modules|fan_in_fan_out)$"),
     ("family", r"^(model|arch|architecture|backbone|encoder|decoder|cell|rnn|caption_model|model_name)$"),
     ("family", r"(^|_)(model|rnn|cell|encoder|decoder|backbone|block|peft)_(type|arch)$"),

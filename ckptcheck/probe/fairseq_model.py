@@ -37,7 +37,8 @@ def answer(question: dict[str, Any]) -> dict[str, Any]:
     result["optional"] = [name for name in result.get("optional", ()) if name not in learned]
     is_flat = isinstance(config.model, argparse.Namespace)
     own = vars(config.model) if is_flat else OmegaConf.to_container(config.model)
-    return {**result, "settings": plain_settings({**vars(arguments), **own})}
+    settings = {name: value for name, value in {**vars(arguments), **own}.items() if name != "_name"}
+    return {**result, "settings": plain_settings(settings)}
 
 
 def _parse(words: list[str]) -> Any:

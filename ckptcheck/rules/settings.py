@@ -90,7 +90,7 @@ def _alone(change: Change, framework: Framework, match: Match) -> Verdict | None
         return "error", _STOPS
     if not shaped:
         return None
-    if "position" in change.word:
+    if "position" in change.word or change.word in ("block_size", "n_ctx"):
         return "error", f"{listing(shaped)} would get another size, so loading would stop"
     return "warning", f"if it is the size of {listing(shaped, 2)}, loading would stop"
 

@@ -7,8 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from ckptcheck.frameworks import framework_of
-from ckptcheck.records.checkpoint import Checkpoint, Tensor
+from ckptcheck.records.checkpoint import ByteRange, Checkpoint, Tensor
 from ckptcheck.records.findings import Skipped
+from ckptcheck.records.source import Source
 from ckptcheck.records.target import Target
 from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.records.wording import listing
@@ -34,13 +35,18 @@ def built_target(base: Target, answer: Mapping[str, Any], checkpoint: Checkpoint
     consumed = {origin for name in converted for origin in arrivals[name][0]} - taken
     consumed.update(answer.get("unconverted", ()))
     made = {names.get(name, name): _tensor(arrivals[name][1]) for name in converted}
+    tensors = {name: _tensor(entry) for name, entry in answer["tensors"].items()}
+    for tie in answer["ties"]:
+        # Sharing a storage, though an empty one, is what makes tensors tied.
+        shared = ByteRange(Source(base.path), 0, 0)
+        tensors.update({name: tensors[name]._replace(storage=shared) for name in tie if name in tensors})
     remarks = base.remarks
     if "unrehearsed" in answer:
         why = f"its load_state_dict stopped on tensors without values ({one_line(answer['unrehearsed'])})"
         remarks = (*remarks, Skipped("what the model itself repairs as it loads", why))
     return replace(
         base,
-        tensors={names.get(name, name): _tensor(entry) for name, entry in answer["tensors"].items()},
+        tensors={names.get(name, name): tensor for name, tensor in tensors.items()},
         optional=frozenset(named([*answer.get("optional", ()), *copies])),
         ties=() if base.loader.stops_on_missing else tuple(map(named, answer["ties"])),
         dropped=dropped,

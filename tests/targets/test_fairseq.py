@@ -14,6 +14,7 @@ LANGUAGES = "-s de -t en"
 FLAGS = {
     "transformer": f"--arch transformer {SIZES.format('encoder')} {SIZES.format('decoder')} {LANGUAGES}",
     "roberta": f"--task masked_lm --arch roberta {SIZES.format('encoder')} --max-positions 32",
+    "bart": f"--arch bart_base {SIZES.format('encoder')} {SIZES.format('decoder')} -s de -t de",
     "fconv": f"--arch fconv --encoder-layers [(8,3)] --decoder-layers [(8,3)] {LANGUAGES}",
 }
 SAVE = """
@@ -47,7 +48,7 @@ def diff(saved, fairseq_python):
     )
 
 
-@pytest.mark.parametrize("name", FLAGS)
+@pytest.mark.parametrize("name", ["transformer", "roberta", "fconv"])
 def test_the_same_model_trained_otherwise_is_quiet(diff, name):
     answer = diff(name, "--dropout 0.3 --lr 0.1 --max-tokens 99 --fp16")
     answer.assert_clean()
@@ -86,6 +87,13 @@ def test_a_head_that_fairseq_leaves_random_is_an_error(diff):
 def test_a_grown_dictionary_is_one_finding(diff):
     write_dictionary("data/dict.en.txt", words(40))
     assert diff("transformer").only("vocab-size")["data"]["target"] == 44
+
+
+def test_the_mask_row_that_bart_cuts_off_is_no_alarm(diff):
+    write_dictionary("data/dict.de.txt", words(29))
+    answer = diff("bart")
+    answer.assert_clean()
+    assert answer.skips("fairseq reshapes")
 
 
 def test_an_architecture_from_a_user_dir_is_built(diff):

@@ -116,6 +116,11 @@ class Net(nn.Module):
     assert changed == {"heads", "tied weights"}
     save("copied.pt", {name: torch.ones(9, 4) for name in weights})
     ask("diff", "copied.pt", "net.py:Net").assert_clean()
+    assert (
+        ask("fix", save("once.pt", {"embed.weight": torch.ones(9, 4)}), "net.py:Net", "-o", "both.pt").status
+        == 0
+    )
+    assert torch.load("both.pt")["out.weight"].equal(torch.ones(9, 4))
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,19 @@ def test_training_settings_and_other_spellings_of_a_value_are_quiet():
     ask("diff", "old.pt", write("new.yaml", text + "teacher:\n  n_layers: 24\n")).assert_clean()
 
 
+def test_run_settings_that_sound_like_the_model_are_quiet():
+    run = {
+        "share_memory": False,
+        "sync_batchnorm": False,
+        "doc_stride": 128,
+        "stride": 64,
+        "length_norm": False,
+    }
+    run |= {"grad_norm": 1, "activation_checkpointing": False, "num_freeze_layers": 2, "data_norm": 0}
+    save("old.pt", {"model": LanguageModel().state_dict(), "cfg": SAVED | run})
+    ask("diff", "old.pt", write("new.json", json.dumps(SAVED | dict.fromkeys(run, 3)))).assert_clean()
+
+
 def test_a_setting_of_unknown_meaning_is_said_to_be_unjudged():
     answer = ask("diff", "old.pt", write("new.yaml", "nhead: 2\nflavour: spicy\n"))
     answer.assert_clean()
