@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from importlib import import_module
 
@@ -12,6 +13,7 @@ from ckptcheck.records.source import Source
 
 HEAD_BYTES = 1024
 LEGACY_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
+_INDEX_NAME = re.compile(r"\.(safetensors|bin)\.index(\.\w+)?\.json$")
 
 # The module that reads a format, and how its files start. The first match wins.
 READERS: dict[str, Callable[[bytes], bool]] = {
@@ -31,7 +33,9 @@ def _first_member(head: bytes) -> bytes:
 
 def reader_for(source: Source) -> str | None:
     head = source.read(0, HEAD_BYTES)
-    return next((name for name, recognises in READERS.items() if recognises(head)), None)
+    # An index may be damaged, or have more metadata than the head holds.
+    by_name = "shard_index" if _INDEX_NAME.search(source.name) else None
+    return next((name for name, recognises in READERS.items() if recognises(head)), by_name)
 
 
 def read_file(source: Source, key: str | None = None) -> Checkpoint:

@@ -39,6 +39,9 @@ def read_folder(folder: Source, key: str | None) -> Checkpoint:
     files = by_name(folder)
     for layout in LAYOUTS:
         found: Checkpoint | None = import_module(f"{__package__}.{layout}").read(folder, files, key)
+        if found is not None and found.source is not folder and "training_args.bin" in files:
+            # The Trainer keeps its own files above those of FSDP or DeepSpeed.
+            return with_companions(replace(found, source=folder), "", files)
         if found is not None:
             return found
     return _read_loose(folder, files, key)

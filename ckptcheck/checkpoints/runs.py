@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 from ckptcheck.checkpoints import read_checkpoint
 from ckptcheck.checkpoints.companions import check_state_files, read_table
 from ckptcheck.checkpoints.folders import SAVE_FOLDER, loose_files
-from ckptcheck.checkpoints.parts import SHARD_NAME, by_name, side_by_side
+from ckptcheck.checkpoints.hub_folder import entry_files
+from ckptcheck.checkpoints.parts import by_name, side_by_side
+from ckptcheck.checkpoints.zero import tagged_folder
 from ckptcheck.pickles.values import members, scalar, sequence
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck, Fault, NoCheckpoint, broken
@@ -21,12 +23,14 @@ from ckptcheck.records.wording import listing
 MAX_OPENED = 100
 MAX_REMOTE_OPENED = 16
 
-_NOT_A_SAVE = re.compile(r".*\.index\..*json|consolidated\.\d+\.pth|.*_(model|optim)_states\.pt")
-_LAST = re.compile(r"(^|[-_.])(last|latest)([-_.]|$)")
+_NOT_A_SAVE = re.compile(r".*\.distcp|.*_(model|optim)_states\.pt")
+_LAST = re.compile(r"(^|[-_.])(last|latest)([-_.]|$)|^model\.")
 _TEMPORARY = re.compile(r"(^|[-_.])(tmp|temp|part|incomplete)([-_.]|$)")
 _STEP_IN_NAME = re.compile(r"(?:step|iter|update)s?[-_=]?(\d{1,18})|^checkpoint(?:-|_\d+_)(\d{1,18})")
 _NUMBER = re.compile(r"\d{1,18}")
 _STEP_KEYS = ("global_step", "global_steps", "num_updates", "step", "steps", "iteration", "iter", "iter_num")
+_WRITTEN_FIRST = re.compile(r"(\w+_)?config\.json|training_args\.bin|rng_state.*|\.tmp.*|.*\.tmp")
+_NO_WEIGHTS = "no weights were found directly in it"
 _RESUME_ROLES = ("optimizer", "scheduler", "trainer_state")
 
 
@@ -44,11 +48,14 @@ class Run(NamedTuple):
     saves: list[Save]
     # Those past the limit, or in a format that is not read, with the reason.
     unopened: dict[str, str]
+    # The name in the folder's own pointer to its latest save, where it has one.
+    pointed_at: str | None = None
 
     @property
     def newest(self) -> Save | None:
         """What a restart would pick: never a temporary file."""
-        return next((s for s in reversed(self.saves) if not _TEMPORARY.search(s.source.name)), None)
+        saves = [save for save in self.saves if self.pointed_at in (None, save.source.name)]
+        return next((s for s in reversed(saves) if not _TEMPORARY.search(s.source.name)), None)
 
     @property
     def newest_whole(self) -> Save | None:
@@ -60,14 +67,11 @@ def find_saves(folder: Source) -> list[Source]:
     """Empty for a folder that is one checkpoint and no more."""
     files = by_name(folder)
     inner = [file for name, file in files.items() if SAVE_FOLDER.fullmatch(name) and file.is_dir()]
-    if "config.json" in files and "latest" in files:
+    if "training_args.bin" in files and "latest" in files:
         return []  # One save of the Trainer, with DeepSpeed's part of it below.
-    loose = [
-        file
-        for file in loose_files(files)
-        if not (SHARD_NAME.fullmatch(file.name) or _NOT_A_SAVE.fullmatch(file.name) or _is_entry(file.name))
-        and not file.name.endswith(".distcp")
-    ]
+    # What lies beside a Hugging Face model is spare: no loader takes it.
+    loose = [] if entry_files(files) else loose_files(files)
+    loose = [file for file in loose if not _NOT_A_SAVE.fullmatch(file.name)]
     if not (inner or loose) and "checkpoints" in files and files["checkpoints"].is_dir():
         return find_saves(files["checkpoints"]) or loose_files(by_name(files["checkpoints"]))
     return [*inner, *loose] if inner or len(loose) > 1 else []
@@ -83,12 +87,8 @@ def read_run(folder: Source, sources: Sequence[Source]) -> Run:
             saves.append(found)
         else:
             unopened[source.name] = found
-    return Run(list(_with_gaps_found(_by_step(saves))), unopened)
-
-
-def _is_entry(name: str) -> bool:
-    """A Hugging Face folder's own weights, in their several formats and variants."""
-    return bool(re.fullmatch(r"((diffusion_)?pytorch_|adapter_)?model(\.\w+)?\.(safetensors|bin)", name))
+    tagged = tagged_folder(by_name(folder))
+    return Run(list(_with_gaps_found(_by_step(saves))), unopened, tagged.name if tagged else None)
 
 
 def _open(source: Source) -> Save | str:
@@ -99,14 +99,27 @@ def _open(source: Source) -> Save | str:
     except Fault as fault:
         return Save(source, _named_step(source), fault.finding)
     except NoCheckpoint:
-        fault_found = broken(source, "holds no weights, as when a save is cut off at its start").finding
-        return Save(source, _named_step(source), fault_found)
+        return _open_several(source)
     except CannotCheck as obstacle:
         return str(obstacle)
+    if not checkpoint.tensors:
+        return _NO_WEIGHTS
     errors = (remark for remark in checkpoint.remarks if isinstance(remark, Finding))
     error = next((finding for finding in errors if finding.severity == "error"), None)
     held = {role: file.name for role, file in checkpoint.companions.items() if role in _RESUME_ROLES}
     return Save(source, _named_step(source) if step is None else step, error, held)
+
+
+def _open_several(folder: Source) -> Save | str:
+    """A folder with no one set of weights: a GAN's two networks, samples, or a save that had just begun."""
+    files = by_name(folder)
+    saves = [save for file in loose_files(files) if isinstance(save := _open(file), Save)]
+    if saves:
+        return Save(folder, _named_step(folder), next((save.fault for save in saves if save.fault), None))
+    if all(map(_WRITTEN_FIRST.fullmatch, files)) and not folder.name.isdigit():
+        fault = broken(folder, "holds no weights, as when a save is cut off at its start")
+        return Save(folder, _named_step(folder), fault.finding)
+    return _NO_WEIGHTS
 
 
 def _saved_step(checkpoint: Checkpoint) -> int | None:

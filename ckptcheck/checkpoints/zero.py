@@ -34,7 +34,7 @@ _STATES = re.compile(r".*mp_rank_\d+_(model|optim)_states\.pt")
 
 
 def read(folder: Source, files: Mapping[str, Source], key: str | None) -> Checkpoint | None:
-    tagged = _latest(files["latest"]) if "latest" in files and files["latest"].is_file() else None
+    tagged = tagged_folder(files)
     if tagged is not None:
         folder, files = tagged, by_name(tagged)
     if not any(map(_STATES.fullmatch, files)):
@@ -49,6 +49,8 @@ def read(folder: Source, files: Mapping[str, Source], key: str | None) -> Checkp
     if first not in files:
         raise broken(folder, f"lacks {first}", "Copy the missing file, or use an earlier checkpoint")
     model = read_file(files[first], key)
+    others = {name: size for name, size in model.other_keys.items() if name != "frozen_param_fragments"}
+    model = replace(model, other_keys=others)
     ranks = _rank_files(folder, files, model)
     if is_stage_3:
         return replace(_gathered(folder, files, model, ranks), source=folder, format="deepspeed")
@@ -67,7 +69,11 @@ def recorded_shapes(checkpoint: Checkpoint, entry: str = "param_shapes") -> dict
         raise broken(checkpoint.source, f"is damaged: its {entry} are not shapes") from None
 
 
-def _latest(pointer: Source) -> Source | None:
+def tagged_folder(files: Mapping[str, Source]) -> Source | None:
+    """The save that `latest` names, which is the one that a resume takes."""
+    pointer = files.get("latest")
+    if pointer is None or not pointer.is_file():
+        return None
     tag = pointer.read(0, MAX_TAG_BYTES).decode("utf-8-sig", "replace").strip()
     if not tag or not tag.isprintable() or pointer.size() > MAX_TAG_BYTES:
         return None

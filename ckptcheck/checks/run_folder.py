@@ -7,14 +7,14 @@ from dataclasses import replace
 from ckptcheck.checkpoints import read_checkpoint
 from ckptcheck.checkpoints.runs import Run, Save, find_saves, read_run
 from ckptcheck.records.checkpoint import Checkpoint
-from ckptcheck.records.errors import NoCheckpoint
+from ckptcheck.records.errors import CannotCheck, Fault, NoCheckpoint
 from ckptcheck.records.findings import Finding, Fix, Log, Table
 from ckptcheck.records.source import Source
 from ckptcheck.records.wording import count, listing
 
 
 def choose_in_folder(folder: Source, key: str | None, log: Log) -> Checkpoint | None:
-    """The folder's own weights, or else the newest whole save in it. None where all are broken."""
+    """The folder's own weights, or else the newest whole save in it. None where there is no such one."""
     sources = find_saves(folder)
     if not sources:
         return read_checkpoint(folder, key)
@@ -23,10 +23,29 @@ def choose_in_folder(folder: Source, key: str | None, log: Log) -> Checkpoint | 
         _report(folder, run, log)
     for why in dict.fromkeys(run.unopened.values()):
         log.skip(listing(name for name, reason in run.unopened.items() if reason == why), why)
+    if own := _own_weights(folder, key, run):
+        return own
+    if run.newest_whole is None:
+        return None
     try:
-        return read_checkpoint(folder, key)
+        return read_checkpoint(run.newest_whole.source, key)
     except NoCheckpoint:
-        return read_checkpoint(run.newest_whole.source, key) if run.newest_whole else None
+        log.skip(f"what is in {run.newest_whole.source}", "it holds several sets of weights; name one")
+        return None
+
+
+def _own_weights(folder: Source, key: str | None, run: Run) -> Checkpoint | None:
+    if not run.saves:
+        return read_checkpoint(folder, key)
+    try:
+        own = read_checkpoint(folder, key)
+    except CannotCheck:
+        return None
+    except Fault as fault:
+        if all(save.fault != fault.finding for save in run.saves):
+            raise
+        return None
+    return own if own.tensors else None
 
 
 def _report(folder: Source, run: Run, log: Log) -> None:

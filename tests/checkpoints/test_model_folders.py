@@ -49,6 +49,14 @@ def test_a_missing_or_cut_shard_is_named(sharded, damage):
     assert sharded[1].name in ask("inspect", "model").only("broken-file")["message"]
 
 
+def test_an_index_is_known_by_its_name_where_its_start_says_nothing(sharded):
+    index = Path("model/model.safetensors.index.json")
+    index.write_text(json.dumps({"notes": "x" * 5000} | json.loads(index.read_text())))
+    ask("inspect", "model").assert_clean()
+    index.write_text(f"// edited\n{index.read_text()}")
+    assert "not valid JSON" in ask("inspect", "model").only("broken-file")["message"]
+
+
 def test_shards_without_their_index_are_broken(sharded):
     os.remove("model/model.safetensors.index.json")
     assert "index" in ask("inspect", "model").only("broken-file")["message"]

@@ -62,6 +62,18 @@ def test_a_wrong_pointer_is_broken(tag, says):
     assert says in ask("inspect", "stage3").only("broken-file")["message"]
 
 
+def test_an_unfinished_save_that_the_pointer_does_not_name_blocks_nothing():
+    shutil.copytree("stage3/global_step1", "stage3/global_step2")
+    os.remove(RANK.format(3, 1, "optim").replace("step1", "step2"))
+    assert ask("inspect", "stage3").only("broken-file")["severity"] == "warning"
+
+
+def test_the_trainers_files_above_the_save_belong_with_it():
+    os.rename("stage3", "checkpoint-1")
+    torch.save({}, "checkpoint-1/training_args.bin")
+    assert "trainer_state.json" in ask("inspect", "checkpoint-1").only("broken-file")["message"]
+
+
 def test_a_pointer_may_be_edited_on_windows():
     write("stage3/latest", "\ufeffglobal_step1\r\n")
     ask("inspect", "stage3").assert_clean()

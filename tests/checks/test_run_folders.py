@@ -91,6 +91,24 @@ def test_steps_inside_files_order_them_whatever_their_names():
     assert (answer.status, answer["run"]["newest_whole"]) == (1, "run/checkpoint10.pt")
 
 
+def test_folders_of_several_networks_are_saves_and_folders_of_samples_are_not():
+    for name in ("epoch_1/G.pt", "epoch_1/D.pt", "epoch_2/G.pt", "epoch_2/D.pt"):
+        save(f"run/{name}", LanguageModel())
+    write("run/epoch_3/sample.txt", "a sample")
+    save("run/vocab.pt", ["a", "b"])
+    answer = ask("inspect", "run")
+    answer.assert_clean()
+    assert listed(answer) == [("epoch_1", None, True), ("epoch_2", None, True)]
+    os.truncate("run/epoch_2/D.pt", 500)
+    assert "D.pt" in ask("inspect", "run").only("broken-file")["message"]
+
+
+def test_spare_files_beside_a_model_make_no_run(out):
+    for name in ("old1.pt", "old2.pt"):
+        write(out / "checkpoint-4" / name, "")
+    ask("inspect", out / "checkpoint-4").assert_clean()
+
+
 def test_a_temporary_file_is_not_what_a_resume_takes():
     for name in ("epoch_1.pt", "epoch_2.pt", "epoch_3.pt.tmp"):
         save(f"run/{name}", LanguageModel())
