@@ -8,7 +8,7 @@ from ckptcheck.fixes.edits import ROWS_DROPPED, ROWS_UNTRAINED, Fitted, Plan
 from ckptcheck.fixes.options import FixOptions
 from ckptcheck.fixes.rows import RowMap
 from ckptcheck.fixes.situation import Situation
-from ckptcheck.frameworks.general import WEIGHT_NORM_ENDINGS
+from ckptcheck.frameworks.general import BANDED_OUTPUT, WEIGHT_NORM_ENDINGS
 from ckptcheck.records.checkpoint import Tensor
 from ckptcheck.records.findings import Skipped
 from ckptcheck.records.vocabulary import Embedding, Pairing
@@ -42,6 +42,17 @@ class Fitter:
         rows = RowMap(embedding.rows, now, embedding.role, old, new)
         if not axes:
             return
+        target = self._situation.target
+        is_size_free = self._situation.framework.allows_padding and not (target.tensors or target.settings)
+        if (
+            is_size_free
+            and old
+            and new.size < old.size
+            and rows.moved
+            and self._situation.checkpoint.source.is_dir()
+        ):
+            # The copy's own config decides, and need not keep rows for a vocabulary that is gone.
+            rows = RowMap(embedding.rows, new.size, embedding.role, old, new)
         if all(self._plan.edits[name].fresh for name in axes):
             for name, axis in axes.items():
                 self._plan.edits[name] = self._plan.edits[name].following(rows, axis)._replace(rows=None)
@@ -91,6 +102,12 @@ class Fitter:
         plan.fitted.append(Fitted(rows, tuple(axes)))
         if not rows.changes_rows or earlier:
             return
+        banded = [name for name, edit in plan.edits.items() if BANDED_OUTPUT.search(name) and not edit.fresh]
+        if banded and rows.role in ("tokens", "target"):
+            obstacle = f"{listing(banded, 2)} hold the output rows in bands, between which rows cannot move"
+            plan.refuse(
+                rule, obstacle, banded, "Keep the old vocabulary: ckptcheck reindex converts the data"
+            )
         for name, axis in axes.items():
             edit = plan.edits[name].following(rows, axis, self._options.init)
             edit = edit._replace(directions=self._directions(name))
@@ -124,9 +141,12 @@ class Fitter:
         sizes = {each.rows.was for each in self._plan.fitted if each.rows.changes_rows and not each.is_fresh}
         if not sizes or self._situation.target.bindings:
             return
-        certain = {e.rows for e in self._situation.framework.embeddings() if e.certain}
-        for size in sorted(sizes - certain):
-            names = [n for n, e in self._plan.edits.items() if size in e.shape and n not in self._claimed]
+        known = {name for embedding in self._situation.framework.embeddings() for name in embedding.axes}
+        known |= self._claimed.keys()
+        for size in sorted(sizes):
+            names = [
+                n for n, e in self._plan.edits.items() if size in e.shape and n not in known and not e.fresh
+            ]
             if names:
                 why = f"it has a dimension of {size} too; a model spec can make it follow the vocabulary"
                 self._plan.skipped.append(Skipped(listing(names), why))
@@ -137,4 +157,5 @@ def _change(rows: RowMap, names: list[str]) -> str:
     if rows.new is None or rows.old is None:
         return f"resize {listing(names)} {sizes}, by position"
     resized = f", {sizes}" if rows.was != rows.now else ""
-    return f"fit {listing(names)} to {rows.new.path}{resized}, moving {rows.moved}"
+    moved = f", moving {rows.moved}" if rows.moved else ""
+    return f"fit {listing(names)} to {rows.new.path}{resized}{moved}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import NamedTuple
 
 from ckptcheck.pickles.values import attributes
@@ -20,6 +21,8 @@ _ENDINGS = {
     ".npz": "npz",
     **dict.fromkeys((".pt", ".pth", ".bin", ".ckpt", ".pth.tar"), "torch-zip"),
 }
+# Nothing but its own client should write into the Hub's cache.
+_HUB_CACHE = re.compile(r"--([^/\\]+?)[/\\]snapshots[/\\]")
 _UNWRITTEN_ENDINGS = (".gguf", ".onnx", ".h5", ".keras", ".msgpack")
 
 
@@ -82,6 +85,8 @@ def usual_out(checkpoint: Checkpoint, keeps_names: bool) -> str:
     path = checkpoint.folder.path if is_several_files(checkpoint) else usual_input(checkpoint)
     ending = "" if os.path.isdir(path) else _ending(path) or os.path.splitext(path)[1]
     stem = path[: len(path) - len(ending)]
+    if cached := _HUB_CACHE.search(stem):
+        stem = cached[1].rpartition("--")[2]
     if checkpoint.format in _MERGED:
         ending = ".pt"
     elif checkpoint.format not in WRITABLE or (is_whole_module(checkpoint) and not keeps_names):

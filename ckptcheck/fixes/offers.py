@@ -21,6 +21,7 @@ from ckptcheck.records.vocabulary import Pairing
 from ckptcheck.records.wording import command, cost, count, listing, path_word
 from ckptcheck.rules.keys import modules
 from ckptcheck.rules.matching import Match
+from ckptcheck.rules.vocabulary_fit import MAX_SPARE_ROWS
 
 MAX_SUGGESTED_GLOBS = 3
 
@@ -104,6 +105,8 @@ def for_data(
         place = os.path.join(os.path.abspath(finding.path or ""), "")
         data = [path for path in paths if place.startswith(os.path.join(os.path.abspath(path), ""))]
         for field, table, rows in growths([finding], framework, options.fields) if data else ():
+            if rows - finding.data["limit"] > MAX_SPARE_ROWS:
+                continue  # More likely another tokenizer's ids, which new rows would only hide.
             loss = f"{count(rows - finding.data['limit'], 'row starts', 'rows start')} untrained"
             words = ["--field", f"{field}={table}", *_flags(DiffOptions(options.key))]
             line = _line(

@@ -40,9 +40,12 @@ class RowMap:
         # Rows that no token names: an id kept for padding, or rows that the code adds after the last token.
         shift = old.size - new.size if self.was - old.size == self.now - new.size else 0
         taken, named = set(sources), new.tokens
+        is_prefix = all(old.tokens.get(row) == token for row, token in named.items())
         for row in range(self.now):
             source = row + shift if row >= new.size else row
-            if row not in named and source < self.was and source not in taken:
+            # A spare row that kept a vanished token's numbers would go on winning that token's predictions.
+            is_vanished = row >= new.size and source in old.tokens and not is_prefix
+            if row not in named and source < self.was and source not in taken and not is_vanished:
                 sources[row] = source
         return sources
 

@@ -95,12 +95,12 @@ class Updater:
         """Returns the names of the settings that changed."""
         if not self._changed and not self._changes and all(rows.was == rows.now for rows in self._maps):
             return []
-        changed = self._relabel(root) if type(root) is dict and is_config(root) else []
-        done: set[int] = set()
+        changed = (
+            self._relabel(root) + self._name_padding(root) if type(root) is dict and is_config(root) else []
+        )
+        settled, done = set(changed), set[int]()
         for slot in slots(root, passed_over):
-            if id(slot.holder) in done or id(slot.value) in done or not slot.path:
-                continue
-            if slot.path[0] in changed and slot.path[0] in ("id2label", "label2id"):
+            if id(slot.holder) in done or id(slot.value) in done or not slot.path or slot.path[0] in settled:
                 continue
             if self._rewrite_vocabulary(slot):
                 done.add(id(slot.value))
@@ -129,9 +129,18 @@ class Updater:
             "label2id": {name: row for row, name in enumerate(names)},
         }
         self.rewritten.add(rows.old)
-        changed = [name for name, table in tables.items() if config.get(name) != table]
+        changed = list(tables) if any(config.get(name) != table for name, table in tables.items()) else []
         config.update(tables)
         return changed
+
+    def _name_padding(self, config: dict[str, Any]) -> list[str]:
+        """Where the new tokenizer has a pad token and the old one had none."""
+        for rows in self._changed:
+            if rows.old and rows.new and "pad" in rows.new.specials.keys() - rows.old.specials.keys():
+                is_unset = config.get("pad_token_id") is None and "vocab_size" in config
+                config |= {"pad_token_id": rows.new.specials["pad"]} if is_unset else {}
+                return ["pad_token_id"] * is_unset
+        return []
 
     def _options(self, name: str, value: Any) -> dict[RowMap, Any]:
         """What the value becomes under each vocabulary that it may speak of."""

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from ckptcheck.fixes.rows import counterparts
 from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.records.wording import count
@@ -14,13 +12,8 @@ UNKNOWN, LOST = -1, -2
 # A few words may start with ## by chance; a subword vocabulary marks a good part of its tokens.
 MIN_MARKED_SHARE = 0.03
 
-_MARKS: dict[str, Callable[[str], bool]] = {
-    "@@": lambda token: token.endswith("@@"),
-    "##": lambda token: token.startswith("##"),
-    "▁": lambda token: token.startswith("▁"),
-    "Ġ": lambda token: token.startswith("Ġ"),
-    "</w>": lambda token: token.endswith("</w>"),
-}
+# Each mark as it shows where every token has a line of its own.
+_MARKS = ("@@\n", "\n##", "\n▁", "\nĠ", "</w>\n")
 # These cut text by their own set of pieces, so a piece more or less changes the cuts.
 _CUTTING_FORMATS = ("BPE", "Unigram", "WordPiece", "sentencepiece", "tiktoken")
 
@@ -54,7 +47,8 @@ def other_splitting(present: Vocabulary, wanted: Vocabulary) -> str | None:
 
 
 def mark_of(vocabulary: Vocabulary) -> str | None:
-    marked = {mark: sum(map(has, vocabulary.ids)) for mark, has in _MARKS.items()}
+    lines = "\n".join(("", *vocabulary.ids, ""))
+    marked = {mark.strip(): lines.count(mark) for mark in _MARKS}
     mark = max(marked, key=lambda mark: marked[mark])
     return mark if marked[mark] > MIN_MARKED_SHARE * len(vocabulary.ids) else None
 

@@ -7,7 +7,7 @@ import re
 import tempfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,16 +15,16 @@ from numpy.typing import NDArray
 
 from ckptcheck.checkpoints.numbers import (
     BLOCK_ELEMENTS,
-    Box,
     Numbers,
     block_elements,
     blocks,
     boxes,
     numpy_dtype,
 )
+from ckptcheck.checkpoints.storage_reader import StorageReader
 from ckptcheck.fixes.edits import Edit
 from ckptcheck.fixes.rows import NEW, RowMap
-from ckptcheck.records.checkpoint import ByteRange, Tensor, is_contiguous
+from ckptcheck.records.checkpoint import ITEM_BYTES, ByteRange, Tensor, is_contiguous
 from ckptcheck.records.errors import Fault
 from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.source import Source
@@ -87,8 +87,8 @@ def _fresh(name: str, shape: tuple[int, ...]) -> Iterator[Array]:
 
 def _fitted(edit: Edit, tensor: Tensor, rows: RowMap) -> Iterator[Array]:
     if edit.axis == 0 and tensor.elements > MAX_HELD_ELEMENTS:
-        with _row_by_row(tensor) as plain, Numbers(plain) as numbers:
-            yield from _reordered(_StoredRows(numbers, plain), edit, rows)
+        with _row_by_row(tensor) as plain, closing(_StoredRows(plain)) as table:
+            yield from _reordered(table, edit, rows)
         return
     # Each box spans the whole axis, so it can be reordered by itself.
     most = max(block_elements(tensor), math.prod(tensor.shape[edit.axis :]))
@@ -99,20 +99,27 @@ def _fitted(edit: Edit, tensor: Tensor, rows: RowMap) -> Iterator[Array]:
 
 
 class _StoredRows:
-    """Stands for an array that is too large to hold."""
+    """Stands for an array that is too large to hold. `tensor` lies in plain order in a file."""
 
-    def __init__(self, numbers: Numbers, tensor: Tensor) -> None:
-        self._numbers = numbers
+    def __init__(self, tensor: Tensor) -> None:
+        assert tensor.storage is not None
         self.shape = tensor.shape
+        self._dtype: Any = numpy_dtype(tensor.dtype)
+        self._start = tensor.offset * ITEM_BYTES[tensor.dtype]
+        self._width = math.prod(tensor.shape[1:]) * ITEM_BYTES[tensor.dtype]
+        self._reader = StorageReader(tensor.storage, tensor.storage.size)
+
+    def close(self) -> None:
+        self._reader.close()
 
     def __getitem__(self, rows: Array) -> Array:
-        edges = [0, *(np.flatnonzero(np.diff(rows) != 1) + 1).tolist(), len(rows)]
-        rest, corner = self.shape[1:], (0,) * (len(self.shape) - 1)
-        runs = (
-            Box((int(rows[first]), *corner), (end - first, *rest))
-            for first, end in zip(edges, edges[1:], strict=False)  # noqa: RUF007
-        )
-        return np.concatenate([self._numbers.read(run) for run in runs])
+        """Rows that follow each other take one read."""
+        firsts = np.flatnonzero(np.diff(rows, prepend=-2) != 1)
+        offsets = self._start + rows[firsts] * self._width
+        lengths = np.diff(firsts, append=len(rows)) * self._width
+        runs = map(self._reader.read, offsets.tolist(), lengths.tolist())
+        values: Array = np.concatenate(list(runs)).view(self._dtype)
+        return values.reshape(len(rows), *self.shape[1:])
 
 
 def _reordered(table: Array | _StoredRows, edit: Edit, rows: RowMap) -> Iterator[Array]:
@@ -173,7 +180,8 @@ def _rows_per_block(shape: tuple[int, ...]) -> int:
 @contextmanager
 def _row_by_row(tensor: Tensor) -> Iterator[Tensor]:
     """The same values where any row takes one read: a transposed or scattered table goes through the disk."""
-    if tensor.layout != "pieces" and is_contiguous(tensor):
+    storage = tensor.storage
+    if storage and storage.start() is not None and not storage.big_endian and is_contiguous(tensor):
         yield tensor
         return
     with tempfile.TemporaryDirectory() as folder:

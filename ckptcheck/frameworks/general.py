@@ -27,6 +27,8 @@ WEIGHT_NORM_ENDINGS = {
 }
 # Other spellings of a parameter's own name.
 LEAF_SPELLINGS = {"gamma": "weight", "beta": "bias"}
+# Adaptive softmax, which cuts a vocabulary's rows into bands of different widths.
+BANDED_OUTPUT = re.compile(r"adaptive_softmax\.|(^|\.)(tail\.\d+\.\d+|crit\.out_layers\.\d+)\.weight$")
 SIZE_SETTING = re.compile(
     r"dim|size|width|hidden|channels|units|features|classes|labels|^d_|^n_?emb|positions"
 )

@@ -71,6 +71,14 @@ def test_weight_norm_does_not_stretch_a_new_row():
     assert torch.allclose(row, 3 * directions.mean(0), atol=1e-5)
 
 
+def test_spare_rows_keep_nothing_of_tokens_that_are_gone():
+    table = torch.randn(37, 8)
+    model = set_up({"table": table}, ["w3", "w1"])
+    spec = write("new/model.yaml", "sizes: {v: {vocab: vocab.json, plus: 35}}\ntensors: {table: [v, 8]}")
+    assert "35 rows dropped" in str(fixed(model, spec))
+    assert torch.allclose(load("out.pt")["table"][2:], table.mean(0), atol=1e-6)
+
+
 def test_a_bias_of_minus_infinity_does_not_reach_new_rows():
     model = Speaker()
     model.lm_head.bias.data[0] = -torch.inf
@@ -188,6 +196,17 @@ def test_without_the_old_vocabulary_rows_are_resized_only_when_asked():
 
     assert fixed(*paths, "--by-position").skips("proves nothing about the tokens")
     assert torch.equal(load("out.pt")["lm_head.weight"][:37], model.lm_head.weight)
+
+
+def test_an_adaptive_softmax_is_not_left_on_the_old_order():
+    model = Speaker()
+    model.lm_head = nn.AdaptiveLogSoftmaxWithLoss(8, 37, [10])
+    assert "in bands" in refused(set_up(model, SHUFFLED), "new").only("vocab-order")["message"]
+
+
+def test_a_tensor_that_may_be_on_the_vocabulary_too_is_named():
+    weights = {"layers.0.gate.weight": torch.ones(8, 37), **Speaker().state_dict()}
+    assert fixed(set_up(weights, SHUFFLED), "new").skips("layers.0.gate.weight")
 
 
 def test_tied_sides_cannot_follow_two_vocabularies():

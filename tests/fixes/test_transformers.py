@@ -23,7 +23,7 @@ SIZES = {"hidden_size": 8, "intermediate_size": 12, "num_attention_heads": 2, "n
 
 def save_tokenizer(folder, tokens):
     backend = Tokenizer(models.WordLevel({token: index for index, token in enumerate(tokens)}, "<unk>"))
-    named = {"pad_token": "<pad>", "unk_token": "<unk>", "eos_token": "w30"}
+    named = {"pad_token": "<pad>" if "<pad>" in tokens else None, "unk_token": "<unk>", "eos_token": "w30"}
     transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **named).save_pretrained(folder)
     return folder
 
@@ -58,6 +58,19 @@ def test_a_model_folder_follows_a_new_tokenizer(tied, shard):
     assert new.config.eos_token_id == new.generation_config.eos_token_id == GROWN.index("w30")
     assert sorted(os.listdir(out)) == sorted(os.listdir("model"))
     assert "nothing needs to change" in str(fixed(out, "tokenizer", out="again"))
+
+
+def test_a_smaller_tokenizer_with_a_pad_token_gives_a_smaller_table_outside_the_cache():
+    cached, smaller = "hub/models--org--tiny-lm/snapshots/0a1b", ["w30", "<unk>", "w3", "<pad>"]
+    config = transformers.GPT2Config(
+        vocab_size=36, n_embd=8, n_head=2, n_layer=1, bos_token_id=None, eos_token_id=31
+    )
+    transformers.GPT2LMHeadModel(config).save_pretrained(save_tokenizer(cached, OLD[1:]))
+    fix = offered(ask("diff", cached, save_tokenizer("tokenizer", smaller)), "fix")
+
+    assert "33 rows dropped" in fix["title"] and paste(fix) == "tiny-lm.fitted"
+    new = opened(transformers.AutoModelForCausalLM, "tiny-lm.fitted").config
+    assert (new.vocab_size, new.pad_token_id, new.eos_token_id) == (4, 3, 0)
 
 
 def test_a_head_follows_its_labels():
