@@ -69,14 +69,20 @@ def _unless_explained(finding: Finding, log: Log) -> Finding:
 def _log_coverage(every: Sequence[Scanned], log: Log) -> None:
     if measured := [scanned.field.name for scanned in every if scanned.bound.positions]:
         log.check(f"the lengths of {listing(measured)} against the model's positions")
-    for field, bound, _ in every:
+    for scanned in every:
+        field, bound, splits = scanned
         if field.is_dtype_assumed:
             why = f"it has no header and was read as {field.shards[0].dtype}; pass --dtype if it is not"
             log.skip(f"the dtype of {field.name}", why)
         if field.classes and bound.embedding and bound.vocabulary:
             log.check(f"the class names of {field.name} against {bound.vocabulary.path}")
         if field.encode and bound.vocabulary:
-            log.check(f"the words of {field.name} against {bound.vocabulary.path}")
+            shares = (
+                f"{unknown_share(scanned, split) or 0:.1%}{split and ' in '}{split}" for split in splits
+            )
+            log.check(
+                f"the words of {field.name} against {bound.vocabulary.path} (unknown: {listing(shares)})"
+            )
 
 
 def _rows(scanned: Scanned) -> Iterator[tuple[str, ...]]:

@@ -46,15 +46,17 @@ def _read(source: Source, options: VocabOptions, log: Log) -> tuple[list[Vocabul
     remarks = len(log.findings) + len(log.skipped)
     fields = find_fields(source, log, options.dtype, options.fields)
     is_data = bool(fields) or len(log.findings) + len(log.skipped) > remarks
-    found: list[Vocabulary] = []
+    found = [vocabulary for field in fields for vocabulary in field.held]
     if source.is_dir():
-        found = readers.find_in_folder(source)
+        found += readers.find_in_folder(source)
     elif not is_data:
         # Short lines could be either. Text has a split in its name, or is named by --field.
         is_named = any(
             fnmatchcase(alias, name) for name in options.fields for alias in (source.name, source.path)
         )
-        is_limit = source.path in options.fields.values() or readers.is_likely(source.name)
+        is_limit = (
+            source.path in options.fields.values() or readers.is_likely(source.name) or "dict" in source.name
+        )
         if is_limit or not (is_named or split_in(source.name)) or not is_text(source):
             found = readers.read_file(source)
         if not found and is_text(source):

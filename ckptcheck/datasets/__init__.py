@@ -14,6 +14,7 @@ from ckptcheck.checkpoints import reader_for
 from ckptcheck.checkpoints.impostors import refuse_failed_download
 from ckptcheck.datasets import fairseq_folder
 from ckptcheck.datasets.search import Search
+from ckptcheck.frameworks.fairseq import DICTIONARY_NAME
 from ckptcheck.frameworks.field_names import split_in, split_of_folder
 from ckptcheck.records.dataset import Field
 from ckptcheck.records.errors import Fault, broken
@@ -68,9 +69,10 @@ def _in_folder(folder: Source, search: Search, split: str, depth: int) -> Iterat
     yield from fairseq_folder.find(folder, children, search.log)
     if "input0" in names:
         return
-    _require_all_shards(folder, names, search.log)
+    is_data_bin = any(map(DICTIONARY_NAME.fullmatch, names)) and any(name.endswith(".idx") for name in names)
+    _mention_absent_shards(folder, names, search.log)
     for child in children:
-        is_indexed = child.name.endswith(".bin") and f"{child.name[:-4]}.idx" in names
+        is_indexed = child.name.endswith(".bin") and (is_data_bin or f"{child.name[:-4]}.idx" in names)
         if _LIKELY_NAME.search(child.name) and not child.is_dir():
             if not is_indexed and not _NOT_DATA.search(child.name):
                 yield from _in_file(child, search._replace(is_guess=True), split)
@@ -119,7 +121,7 @@ def _read(source: Source, search: Search) -> list[Field]:
     return []
 
 
-def _require_all_shards(folder: Source, names: Collection[str], log: Log) -> None:
+def _mention_absent_shards(folder: Source, names: Collection[str], log: Log) -> None:
     found: dict[tuple[str, str, int], set[int]] = {}
     for name in sorted(names):
         if (parts := _NUMBERED.fullmatch(name)) and _LIKELY_NAME.search(name) and not _NOT_DATA.search(name):

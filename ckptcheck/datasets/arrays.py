@@ -12,6 +12,7 @@ from ckptcheck.checkpoints.numbers import Box, Numbers, block_elements, boxes
 from ckptcheck.datasets.binary import array_block, binary_chunks, row_ranges
 from ckptcheck.records.checkpoint import ITEM_BYTES, Shape, Tensor, is_contiguous
 from ckptcheck.records.dataset import Block, Chunk
+from ckptcheck.records.source import Source
 
 
 class StridedChunk(NamedTuple):
@@ -34,16 +35,15 @@ class StridedChunk(NamedTuple):
                 yield numbers.read(Box((corner[0] + self.first, *corner[1:]), shape)).reshape(-1)
 
 
-def tensor_chunks(tensor: Tensor) -> Sequence[Chunk]:
+def tensor_chunks(source: Source, tensor: Tensor) -> Sequence[Chunk]:
     """`tensor` is dense, and holds whole numbers."""
     if not tensor.shape:
         tensor = tensor._replace(shape=(1,), strides=None)
     storage, width = tensor.storage, ITEM_BYTES[tensor.dtype]
     start = storage.start() if storage else None
-    if storage is None or start is None:
-        # A compressed stream can only be read from its start.
-        return [StridedChunk(tensor, 0, tensor.shape)] if tensor.elements else []
-    if is_contiguous(tensor):
+    if storage and start is not None and is_contiguous(tensor):
         dtype = np.dtype(tensor.dtype).newbyteorder(">" if storage.big_endian else "<").str
         return binary_chunks(storage.source, start + tensor.offset * width, dtype, tensor.shape)
-    return [StridedChunk(tensor, first, shape) for first, shape in row_ranges(tensor.shape, width)]
+    chunks = [StridedChunk(tensor, first, shape) for first, shape in row_ranges(source, tensor.shape, width)]
+    # A compressed stream can only be read from its start.
+    return [StridedChunk(tensor, 0, tensor.shape)] if chunks and start is None else chunks

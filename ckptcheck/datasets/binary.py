@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 
 from ckptcheck.records.checkpoint import Shape
 from ckptcheck.records.dataset import Block
-from ckptcheck.records.errors import cut_short
+from ckptcheck.records.errors import cut_short, over_limit
 from ckptcheck.records.source import Source
 
+# A small file can declare an array of any size, by repeating or leaving out its values.
+MAX_ARRAY_BYTES = 1 << 44
 CHUNK_BYTES = 32 << 20
 CHUNK_ROWS = 1 << 19
 # How much of a file each thread has in memory at a time.
@@ -45,14 +47,16 @@ def binary_chunks(source: Source, offset: int, dtype: str, shape: Shape) -> list
     row_bytes = math.prod(shape[1:]) * width
     return [
         BinaryChunk(source, offset + first * row_bytes, dtype, first, part)
-        for first, part in row_ranges(shape, width)
+        for first, part in row_ranges(source, shape, width)
     ]
 
 
-def row_ranges(shape: Shape, width: int) -> Iterator[tuple[int, Shape]]:
+def row_ranges(source: Source, shape: Shape, width: int) -> Iterator[tuple[int, Shape]]:
     """The first row and the shape of each chunk of an array."""
     if 0 in shape:
         return
+    if math.prod(shape) * width > MAX_ARRAY_BYTES:
+        raise over_limit(source, "bytes in one array", MAX_ARRAY_BYTES)
     rows, *rest = shape or (1,)
     step = max(CHUNK_BYTES // (math.prod(rest) * width), 1)
     step = min(step, max(CHUNK_ROWS // math.prod(rest[:-1]), 1)) if rest else step

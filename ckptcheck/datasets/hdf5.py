@@ -58,6 +58,9 @@ def read(source: Source, search: Search) -> list[Field]:
             dtype = np.dtype((dataset.dtype.metadata or {}).get("vlen", dataset.dtype))
             if dtype.kind not in "iu":
                 search.pass_over(source, path, dtype.name)
+            elif dataset.is_virtual or dataset.external:
+                # h5py would read zeros for whichever of those files is missing.
+                search.log.skip(f"{path} in {source}", "its values lie in other files; name those as PATHs")
             elif dataset.shape:
                 *groups, name = path.split("/")
                 is_split = name == split_in(name) and bool(groups)
@@ -98,7 +101,7 @@ def _chunks(source: Source, dataset: Any) -> Sequence[Chunk]:
     width = GUESSED_ROW_BYTES if is_ragged else dataset.dtype.itemsize
     return [
         DatasetChunk(source, first, shape, math.prod(shape) * width)
-        for first, shape in row_ranges(dataset.shape, width)
+        for first, shape in row_ranges(source, dataset.shape, width)
     ]
 
 

@@ -17,8 +17,9 @@ from ckptcheck.records.source import Source
 MAX_KEY_DEPTH = 3
 
 _NAME = re.compile(r"\.(jsonl|ndjson)(\.gz)?$")
-_START = re.compile(r'\s*(\{\s*"[^\r\n]*(\}[ \t]*[\r\n]\s*(\{|$)|$)|\[\s*-?\d)')
-_IDS_START = re.compile(r'"\s*:\s*\[\s*-?\d')
+_TWO_RECORDS = re.compile(r'\s*(\{[ \t]*"|\[[ \t]*-?\d)[^\r\n]*[}\]][ \t]*[\r\n]\s*[{\[]')
+# Or one that is too long to see the end of.
+_ONE_RECORD = re.compile(r'\s*(\{[ \t]*"[^\r\n]{0,200}?"[ \t]*:[ \t]*)?\[[ \t]*-?\d[^\r\n]*(?:[\r\n]\s*)?$')
 
 
 class JsonChunk(NamedTuple):
@@ -57,7 +58,7 @@ class JsonChunk(NamedTuple):
 def read(source: Source, search: Search) -> list[Field] | None:
     head = head_of(source)
     text = head.decode(encoding_of(head), "replace")
-    if not _NAME.search(source.name) and not _has_records(text):
+    if not _NAME.search(source.name) and not _has_records(text, search.is_guess):
         return None
     from ckptcheck.datasets.nested import kind_of
 
@@ -83,10 +84,11 @@ def read(source: Source, search: Search) -> list[Field] | None:
     return fields
 
 
-def _has_records(text: str) -> bool:
+def _has_records(text: str, is_guess: bool) -> bool:
     """A vocabulary or a config on one line is JSON too, but has no second record."""
-    start = _START.match(text)
-    return start is not None and (start[2] is None or start[3] == "{" or bool(_IDS_START.search(text[:200])))
+    if _TWO_RECORDS.match(text):
+        return True
+    return not is_guess and bool(_ONE_RECORD.match(text))
 
 
 def _occurs(column: str, parts: Sequence[Span]) -> bool:

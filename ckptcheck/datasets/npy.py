@@ -53,7 +53,7 @@ def read(source: Source, search: Search) -> list[Field]:
         raise cut_short(source, header.end, source.size())
     storage = ByteRange(source, start, header.end - start, dtype.str.startswith(">"))
     chunks = tensor_chunks(
-        Tensor(shape, dtype.name, storage, 0, column_strides(shape) if by_column else None)
+        source, Tensor(shape, dtype.name, storage, 0, column_strides(shape) if by_column else None)
     )
     shard = Shard(source.path, "", dtype.name, chunks)
     return [Field(source.name, (shard,), "sequences" if len(shape) > 1 else "flat")]

@@ -63,7 +63,7 @@ def read(source: Source, search: Search) -> list[Field] | None:
         if by_column:
             member.big_endian = dtype.str.startswith(">")
             chunks = tensor_chunks(
-                Tensor(shape, dtype.name, member, start // dtype.itemsize, column_strides(shape))
+                source, Tensor(shape, dtype.name, member, start // dtype.itemsize, column_strides(shape))
             )
         shard = Shard(source.path, "", dtype.name, chunks, name)
         fields.append(Field(name, (shard,), "sequences" if len(shape) > 1 else "flat"))

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ckptcheck.checkpoints import read_file, reader_for
 from ckptcheck.checkpoints.inline_tensors import with_storage
 from ckptcheck.checkpoints.torch_tensors import TensorReader
 from ckptcheck.datasets.search import Search
-from ckptcheck.frameworks.field_names import split_in
+from ckptcheck.frameworks.field_names import field_role, name_words, split_in
 from ckptcheck.pickles.values import members, sequence
 from ckptcheck.records.checkpoint import ITEM_BYTES, Checkpoint, Tensor
 from ckptcheck.records.dataset import Block, Chunk, Field, Shard
 from ckptcheck.records.errors import CannotCheck, over_limit
+from ckptcheck.records.findings import Log
 from ckptcheck.records.source import Source
 from ckptcheck.vocabularies.maps import find_vocabularies
 
@@ -96,16 +98,20 @@ def read(source: Source, search: Search) -> list[Field] | None:
         if search.is_guess:
             return None
         raise
-    if _is_model(saved) or (
-        saved.pickled and find_vocabularies(saved.pickled.root, source, "", not is_pickle)
-    ):
+    if _is_model(saved):
         return None
     columns = _Columns(source, TensorReader(source, saved.pickled.storages if saved.pickled else {}))
     if saved.pickled:
         columns.take(saved.pickled.root)
     else:
         columns.whole.update(saved.tensors)
-    return list(_fields(source, columns, search)) or None
+    root = saved.pickled.root if saved.pickled else None
+    if not find_vocabularies(root, source, "pickle", named_only=not is_pickle):
+        return list(_fields(source, columns, search)) or None
+    # Beside a vocabulary, numbers are as likely its counts as they are data.
+    found = _fields(source, columns, search._replace(log=Log()))
+    held = tuple(find_vocabularies(root, source, "pickle"))
+    return [replace(f, held=held) for f in found if field_role(f.name, ()) or not name_words(f.name)] or None
 
 
 def _is_model(saved: Checkpoint) -> bool:
@@ -127,7 +133,7 @@ def _fields(source: Source, columns: _Columns, search: Search) -> Iterator[Field
             chunks = [RowsChunk(rows[at : at + CHUNK_ROWS], at) for at in range(0, len(rows), CHUNK_ROWS)]
             is_flat = name in columns.scalars
         else:
-            chunks, is_flat = tensor_chunks(rows[0]), len(rows[0].shape) < 2
+            chunks, is_flat = tensor_chunks(source, rows[0]), len(rows[0].shape) < 2
         front, _, rest = name.partition(".")
         shown = rest if rest and front == split_in(front) else name
         shard = Shard(source.path, split_in(name), dtype, chunks, name)

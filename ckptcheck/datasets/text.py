@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -12,6 +13,8 @@ from ckptcheck.files.text import encoding_of
 from ckptcheck.records.dataset import Block, Field, Shard
 from ckptcheck.records.source import Source
 from ckptcheck.records.vocabulary import Vocabulary
+
+_JSON = re.compile(r'\s*(\{|\[\s*["\[{])')
 
 
 class TextChunk(NamedTuple):
@@ -42,7 +45,7 @@ class TextChunk(NamedTuple):
 def is_text(source: Source) -> bool:
     head = head_of(source)
     text = head.decode(encoding_of(head), "replace")
-    return "\0" not in text and text.count("\ufffd") * 10 < len(text) and text.lstrip()[:1] != "{"
+    return "\0" not in text and text.count("\ufffd") * 10 < len(text) and not _JSON.match(text)
 
 
 def text_field(source: Source, split: str) -> Field:

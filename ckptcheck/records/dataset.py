@@ -70,6 +70,8 @@ class Field:
     layout: Literal["sequences", "scalars", "flat", "packed"] = "sequences"
     # The vocabulary file that the format itself ties to this field.
     vocabulary_path: str | None = None
+    # Vocabularies that were saved in the same file.
+    held: tuple[Vocabulary, ...] = ()
     # The size that the vocabulary had when the data was encoded, where a log records it.
     encoded_size: int | None = None
     # The class names that were saved with it, and an id that its loader takes out.

@@ -267,3 +267,26 @@ def test_raw_text_gives_its_share_of_unknown_words(name):
     ask("vocab", write("vocab.txt", "<unk>\nthe\ncat\nsat\ndog\n"), name).assert_clean()
     finding = ask("vocab", write("vocab.txt", "<unk>\nthe\n"), name).only("data-vocab")
     assert (finding["data"]["unknown"], finding["evidence"][0]) == (0.7, "'dog'  3 times")
+
+
+@pytest.mark.parametrize("save", [writers.by_torch, writers.by_pickle])
+def test_a_file_may_hold_both_the_data_and_its_vocabulary(save):
+    path = save({"vocab": {"a": 0, "b": 1}, "counts": [90, 9], "train": np.array([[0, 2]])})
+    assert ask("vocab", path).only("id-out-of-range")["data"]["limit"] == 2
+
+
+def test_settings_on_one_line_are_not_taken_for_data():
+    write("sizes.json", '{"dims": [512, 64]}\n')
+    write("vocab.txt", "a\nb\n")
+    ask("vocab", ".").assert_clean()
+
+
+def test_values_that_an_hdf5_file_only_declares_are_not_passed():
+    with h5py.File("virtual.h5", "w") as file:
+        layout = h5py.VirtualLayout((4,), "int32")
+        layout[:] = h5py.VirtualSource("absent.h5", "ids", (4,))
+        file.create_virtual_dataset("ids", layout)
+    with h5py.File("endless.h5", "w") as file:
+        file.create_dataset("ids", (10**15,), "int32", chunks=(9,))
+    for path in ("virtual.h5", "endless.h5"):
+        assert ask("vocab", path, "--field", "ids=5").status == 2
