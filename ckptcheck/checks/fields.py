@@ -63,7 +63,7 @@ def _unless_explained(finding: Finding, log: Log) -> Finding:
         return finding
     causes = (f for f in log.findings if f.rule == "vocab-size" and set(f.keys) & set(finding.keys))
     is_explained = any(f.severity == "error" and f.data["target"] > finding.data["max"] for f in causes)
-    return replace(finding, severity="note") if is_explained else finding
+    return replace(finding, severity="note", picture=(), fixes=()) if is_explained else finding
 
 
 def _log_coverage(every: Sequence[Scanned], log: Log) -> None:

@@ -21,7 +21,8 @@ class Search(NamedTuple):
 
     def pass_over(self, source: Source, column: str, kind: str) -> None:
         """Say so where something that would be taken for ids holds other values."""
+        is_prose = kind == "text" and not column.endswith(("ids", "label", "labels"))
         if not column:
             self.log.skip(source.path, f"it holds {kind} values, not ids")
-        elif column in self.named or (field_role(column.rpartition("/")[2], ()) and column != "text"):
+        elif column in self.named or (field_role(column.rpartition("/")[2], ()) and not is_prose):
             self.log.skip(column, f"it holds {kind} values, not ids")

@@ -10,6 +10,9 @@ from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.records.wording import count, evidence
 
 MAX_UNKNOWN_SHARE = 0.5
+# People do take a few reserved tokens for markers of their own.
+MAX_PLACEHOLDERS = 32
+MAX_PLACEHOLDER_SHARE = 0.05
 # With fewer different frequencies, ids may fall in frequency by chance.
 MIN_DISTINCT_FREQUENCIES = 6
 # How many standard deviations a sampled count may be off by chance, among a million of them.
@@ -26,6 +29,7 @@ def foreign_data(scanned: Scanned) -> Iterator[Finding]:
         finding = (
             _past_last_token(scanned, vocabulary)
             or _mostly_unknown(scanned, vocabulary)
+            or _uses_placeholders(scanned, vocabulary)
             or _other_dictionary(scanned, vocabulary)
         )
     if finding:
@@ -145,6 +149,28 @@ def _mostly_unknown(scanned: Scanned, vocabulary: Vocabulary) -> Finding | None:
         fixes=(
             Fix("Encode the text again with its own language's vocabulary, and the same subword splitting"),
         ),
+    )
+
+
+def _uses_placeholders(scanned: Scanned, vocabulary: Vocabulary) -> Finding | None:
+    """Another tokenizer's commonest ids land on the tokens that this one keeps in reserve."""
+    field, counts = scanned.field, scanned.whole.counts
+    # Such labels may be the classes of a head that is yet to come.
+    if counts is None or scanned.bound.ignored is not None:
+        return None
+    reserved = sorted(index for token in vocabulary.fillers if (index := vocabulary.ids[token]) < len(counts))
+    used = [index for index in reserved if counts[index]]
+    if len(used) <= MAX_PLACEHOLDERS or (share := counts[used].sum() / counts.sum()) <= MAX_PLACEHOLDER_SHARE:
+        return None
+    return Finding(
+        "data-vocab",
+        "warning",
+        f"{share:.0%} of {field.name} are tokens that {vocabulary.path} keeps in reserve, "
+        f"such as {vocabulary.tokens[used[0]]}",
+        field.shards[0].path,
+        data={"field": field.name},
+        effect="no text gives those ids, so another tokenizer probably encoded this data",
+        fixes=(Fix("Encode the data again with this tokenizer"),),
     )
 
 

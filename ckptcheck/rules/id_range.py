@@ -16,11 +16,12 @@ from ckptcheck.rules.histogram import histogram
 
 # Past this many ids beyond the end, it is another vocabulary rather than a few added tokens.
 MAX_ADDED_SHARE = 0.05
+FEW_TOKENS = 8
 _STOPS = "training would stop there with an index error, or on CUDA a device-side assert"
 
 
 def ids_out_of_range(every: Sequence[Scanned]) -> Iterator[Finding]:
-    """One finding for each field. Labels that copy the inputs share the inputs' finding."""
+    """One finding for each field. Labels that overrun the inputs' limit share their finding."""
     faulty = []
     for scanned in every:
         unlabelled = {split for split, scan in scanned.splits.items() if _is_unlabelled(scanned, split, scan)}
@@ -85,7 +86,11 @@ def _unlabelled(scanned: Scanned, splits: set[str]) -> Finding:
 
 def _mirrors(labels: Scanned, inputs: Scanned) -> bool:
     one, other = labels.whole, inputs.whole
-    are_alike = labels.bound.limit == inputs.bound.limit and one.largest == other.largest and not one.negative
+    are_alike = (
+        labels.bound.limit == inputs.bound.limit
+        and (one.largest or 0) <= (other.largest or 0)
+        and not one.negative
+    )
     return are_alike and labels.bound.ignored is not None and inputs.bound.ignored is None
 
 
@@ -183,12 +188,12 @@ def _too_large(scanned: Scanned, scan: Scan, largest: int) -> tuple[str, str]:
             "that is one past the end: a vocabulary file older than the data, or ids that start at 1",
             f"Use the vocabulary that encoded this data, so that the embedding gets {rows + 1} rows",
         )
-    if scan.least_bad == largest:
+    if scan.least_bad == largest >= rows + FEW_TOKENS:
         return (
             f"all of them are {largest}, like the end or pad token of another vocabulary",
             "Encode the data again with this vocabulary's own special ids",
         )
-    if largest - rows < max(rows * MAX_ADDED_SHARE, 8):
+    if largest - rows < max(rows * MAX_ADDED_SHARE, FEW_TOKENS):
         return (
             "they lie just past the end, like tokens that were added without a resize",
             f"Use the vocabulary that encoded this data, and an embedding of {largest + 1} rows or more",

@@ -139,6 +139,9 @@ def test_class_names_are_set_against_those_of_the_head():
     saved_model("BertForSequenceClassification", **BERT, id2label={0: "NO", 1: "MAYBE", 2: "YES"})
     classified(["no", "maybe", "yes"], train=[0, 2], test=[-1, -1]).assert_clean()
     assert classified(["yes", "maybe", "no"], train=[0, 2]).only("vocab-order")["data"]["moved"] == 2
+    label2id = {"NO": 0, "MAYBE": 1, "YES": 2}
+    datasets.load_from_disk("saved").align_labels_with_mapping(label2id, "label").save_to_disk("aligned")
+    ask("vocab", "aligned", "--checkpoint", "model").assert_clean()
     classified(["no", "maybe", "yes"], train=[0, -1]).only("id-out-of-range")
     classified(["no", "maybe"], train=[0, 1]).only("vocab-size")
     renamed = classified(["neg", "neutral", "pos"], train=[0, 2])
@@ -188,6 +191,13 @@ def test_the_histogram_of_healthy_data_is_shown_on_request():
     np.save("ids.npy", [0, 0, 1])
     assert "█" not in invoke("vocab", "ids.npy", "--field", "ids.npy=2").stdout
     assert f"1  {'█' * 15}\n" in invoke("vocab", "ids.npy", "--field", "ids.npy=2", "--histogram").stdout
+
+
+def test_data_that_is_full_of_reserved_tokens_is_another_tokenizers():
+    tokens = ["[PAD]", *(f"[unused{n}]" for n in range(99)), "[UNK]", "[CLS]", "[SEP]", *words(99)]
+    write("vocab.txt", "\n".join(tokens))
+    ask("vocab", "vocab.txt", writers.jsonl({"input_ids": [[101, 1, 150, 2, 102]] * 9})).assert_clean()
+    ask("vocab", "vocab.txt", writers.jsonl({"input_ids": [list(range(1, 200))]})).only("data-vocab")
 
 
 def test_an_id_in_the_spare_rows_has_no_token():
