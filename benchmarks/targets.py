@@ -35,7 +35,7 @@ FLAGS = ("--arch", "transformer_tiny", "-s", "de", "-t", "en")
 
 
 def save_hollow(path, weights, **extras):
-    tensors = {name: torch.zeros(()).expand(tensor.shape) for name, tensor in weights.items()}
+    tensors = {name: torch.zeros((), device="cpu").expand(tensor.shape) for name, tensor in weights.items()}
     torch.save({"model": tensors, **extras} if extras else tensors, path)
     return path
 
