@@ -9,7 +9,7 @@ from typing import Any
 from ckptcheck.checkpoints.saved_settings import find_settings
 from ckptcheck.checkpoints.torch_tensors import TensorReader
 from ckptcheck.checkpoints.weight_sets import choose_weights
-from ckptcheck.pickles.reader import MAX_PICKLE_BYTES, BadPickle, Pickle, parse
+from ckptcheck.pickles.reader import MAX_PICKLE_BYTES, BadPickle, HugePickle, Pickle, parse
 from ckptcheck.pickles.safety import refused_globals, unsafe_globals
 from ckptcheck.pickles.values import members
 from ckptcheck.records.checkpoint import Checkpoint, Pickled, Storage
@@ -100,8 +100,10 @@ def _safe(source: Source, found: Pickle) -> Pickle:
     )
 
 
-def _damaged(source: Source, damage: BadPickle) -> Fault:
+def _damaged(source: Source, damage: BadPickle) -> Exception:
     _safe(source, damage.partial)
+    if isinstance(damage, HugePickle):
+        return over_limit(source, str(damage), damage.limit)
     if damage.truncated:
         return broken(source, "is cut short: its pickle ends early", "Copy or download the file again")
     return broken(source, f"has a damaged pickle: {damage}")

@@ -14,6 +14,7 @@ from ckptcheck.records.fitting import fingerprint
 from ckptcheck.records.target import Target
 from ckptcheck.records.vocabulary import Embedding, Pairing, Vocabulary
 from ckptcheck.records.wording import count, listing
+from ckptcheck.rules.frozen_order import fitted_to_another
 from ckptcheck.rules.matching import Match
 from ckptcheck.rules.pairing import merge_shared, pair, same_tokens
 from ckptcheck.rules.special_tokens import special_ids
@@ -33,6 +34,8 @@ def check_vocabularies(
     pairings = _with_old(pairings, framework, old_vocab, log)
     for pairing in merge_shared(pairings):
         findings = list(vocabulary_fit(pairing, pairings, framework, match))
+        if not findings and not pairing.old and _recorded(pairing, framework):
+            findings.append(fitted_to_another(pairing, framework.checkpoint.path))
         log.add(*findings)
         # A target with settings of its own replaces the saved ids.
         if not target.settings and all(finding.severity == "note" for finding in findings):

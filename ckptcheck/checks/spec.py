@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 import os
-from dataclasses import replace
 from typing import Any
 
 from ckptcheck.checks.answer import answer
+from ckptcheck.fixes.staging import require_free, staged
 from ckptcheck.frameworks import framework_of
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck
@@ -24,7 +24,9 @@ from ckptcheck.targets.spec_writer import spec_of
 
 def spec(target: str, output: str, options: DiffOptions, force: bool = False) -> Report:
     def check(log: Log) -> None:
-        _refuse_output(output, target, force)
+        if output.lower().endswith(".toml"):
+            raise CannotCheck(f"{output}: a spec is written as YAML or JSON; end its name in .yaml or .json")
+        require_free(output, [target], folder=False, force=force)
         frozen = load_target(target, None, options)
         log.take([*frozen.remarks, *(remark for each in frozen.vocabularies for remark in each.remarks)])
         if log.has_errors:
@@ -37,24 +39,13 @@ def spec(target: str, output: str, options: DiffOptions, force: bool = False) ->
         held = [count(len(part), noun) for noun, part in parts.items() if part]
         held += [count(len(copy.vocabularies), "vocabulary", "vocabularies")] if copy.vocabularies else []
         log.check(f"wrote {output} and read it back: {listing(held)}")
-        log.take(copy.remarks)
+        log.take(Skipped(what, "a spec cannot record that") for what in copy.loader.unrecorded)
         if frozen.tensors is None:
             log.skip("the model's tensors", f"{target} does not describe them; give a class or a checkpoint")
         if frozen.kind not in ("spec", "vocabulary"):
             log.skip("later changes to the model's code or config", "freeze it again after each")
 
     return answer(check)
-
-
-def _refuse_output(output: str, target: str, force: bool) -> None:
-    if output.lower().endswith(".toml"):
-        raise CannotCheck(f"{output}: a spec is written as YAML or JSON; end its name in .yaml or .json")
-    if os.path.isdir(output):
-        raise CannotCheck(f"{output} is a folder; name a file")
-    if os.path.realpath(output) == os.path.realpath(target):
-        raise CannotCheck(f"{output} is the target itself; name another file")
-    if os.path.lexists(output) and not force:
-        raise CannotCheck(f"{output} exists; pass --force to replace it")
 
 
 def _bindings(target: Target) -> list[Binding]:
@@ -75,22 +66,16 @@ def _bindings(target: Target) -> list[Binding]:
 
 def _save(table: dict[str, Any], output: str, source: Target) -> Target:
     """Nothing is left at `output` unless it reads back with the same tensors."""
-    folder, name = os.path.split(output)
-    os.makedirs(folder or os.curdir, exist_ok=True)
-    draft = os.path.join(folder, f".{os.getpid()}.{name}")
-    try:
-        with open(draft, "w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
-            file.write(json.dumps(table, indent=1) + "\n" if name.lower().endswith(".json") else _yaml(table))
-        copy = load_target(draft, None, DiffOptions())
+    with staged(output) as stage:
+        with open(stage.path, "w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+            file.write(
+                json.dumps(table, indent=1) + "\n" if output.lower().endswith(".json") else _yaml(table)
+            )
+        copy = load_target(stage.path, None, DiffOptions())
         if _shapes(copy) != _shapes(source):
             raise CannotCheck(f"the names of the tensors in {source.path} cannot be written in a spec")
-        os.replace(draft, output)
-    finally:
-        if os.path.exists(draft):
-            os.remove(draft)
-    return replace(
-        copy, remarks=tuple(Skipped(what, "a spec cannot record that") for what in table.get("unchecked", ()))
-    )
+        stage.publish()
+    return copy
 
 
 def _shapes(target: Target) -> dict[str, Any]:

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 
 @click.command("spec", short_help="Freeze a target as a model spec, so that CI needs no framework.")
 @click.argument("target", type=PATH)
-@click.option("-o", "--output", metavar="FILE", type=PATH, required=True, help="The spec: .yaml or .json.")
+@click.option(
+    "-o", "--out", "output", metavar="FILE", type=PATH, required=True, help="The spec: .yaml or .json."
+)
 @click.option("--force", is_flag=True, help="Replace FILE if it exists.")
 @target_options
 @reporting

@@ -15,6 +15,8 @@ from ckptcheck.records.errors import Fault, broken, over_limit
 from ckptcheck.records.source import Source
 
 MAX_DIRECTORY_BYTES = 256 << 20
+# Of a member that is held whole. Real pickles pack to about a tenth.
+MAX_EXPANSION = 200
 
 _TAIL_BYTES = (1 << 12, 1 << 17)
 _BLOCK_BYTES = 1 << 20
@@ -55,6 +57,8 @@ class Member:
     def read_all(self, limit: int) -> bytes:
         if self.size > limit:
             raise over_limit(f"{self.name} in {self.source}", "bytes", limit)
+        if self.size > max(_BLOCK_BYTES, MAX_EXPANSION * self.packed):
+            raise over_limit(f"{self.name} in {self.source}", "times its packed size", MAX_EXPANSION)
         return self.read(0, self.size)
 
     def blocks(self) -> Iterator[bytes]:

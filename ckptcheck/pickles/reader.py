@@ -10,16 +10,22 @@ import codecs
 import gc
 import pickle as op
 import struct
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
+from itertools import chain, count, repeat
 from typing import Any, NamedTuple
 
 from ckptcheck.pickles.graph import NO_STATE, Call, Global, OldText, Persistent
 from ckptcheck.pickles.tensor_shortcut import TensorShortcut
 
 MAX_PICKLE_BYTES = 256 << 20
+MAX_INSTRUCTIONS = 30_000_000
+MAX_MEMO_ENTRIES = 5_000_000
+MAX_STACK_ENTRIES = 1_000_000
 MAX_KEY_PARTS = 64
 MAX_INTEGER_BYTES = 1024
 
+_BATCH = 1 << 16
 _U32 = struct.Struct("<I").unpack_from
 _DAMAGE = (IndexError, KeyError, ValueError, TypeError, AttributeError, OverflowError, struct.error)
 
@@ -41,6 +47,12 @@ class BadPickle(Exception):
         super().__init__(damage)
         self.partial = partial
         self.truncated = truncated
+
+
+class HugePickle(BadPickle):
+    def __init__(self, what: str, limit: int, partial: Pickle) -> None:
+        super().__init__(what, partial, truncated=False)
+        self.limit = limit
 
 
 class _Truncated(Exception):
@@ -89,7 +101,7 @@ class _Machine:
         data, at, stack, marks, memo = self.data, self.position, self.stack, self.marks, self.memo
         push, routine, take_tensor = stack.append, self.routine, self.shortcut.take
         try:
-            while True:
+            for _ in chain.from_iterable(self.turns()):
                 code = data[at]
                 if code == 0x72:  # LONG_BINPUT
                     slot = _U32(data, at + 1)[0]
@@ -147,6 +159,18 @@ class _Machine:
                     raise ValueError(f"there is no instruction 0x{code:02x}")
         finally:
             self.position = at
+
+    def turns(self) -> Iterator[Iterator[None]]:
+        """One for each instruction, in batches, between which the limits are checked."""
+        for done in count(0, _BATCH):
+            for what, size, limit in (
+                ("instructions in a pickle", done, MAX_INSTRUCTIONS),
+                ("objects in a pickle's memo", len(self.memo), MAX_MEMO_ENTRIES),
+                ("objects on a pickle's stack", len(self.stack) + len(self.marks), MAX_STACK_ENTRIES),
+            ):
+                if size > limit:
+                    raise HugePickle(what, limit, self.result(None))
+            yield repeat(None, _BATCH)
 
     def take(self, length: int) -> bytes:
         if length < 0:
@@ -257,6 +281,12 @@ def _keys(keys: list[Any]) -> list[Any]:
     return keys
 
 
+def _unescaped(raw: bytes) -> bytes:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # About escapes that pickle itself lets pass.
+        return codecs.escape_decode(raw)[0]
+
+
 def _integer(raw: bytes) -> int:
     if len(raw) > MAX_INTEGER_BYTES:
         raise ValueError(f"an integer is past the limit of {MAX_INTEGER_BYTES} bytes")
@@ -304,7 +334,7 @@ _MAKERS: dict[bytes, Callable[[_Machine], Any]] = {
     op.LONG4: lambda m: _integer(m.counted(4)),
     op.FLOAT: lambda m: float(m.line()),
     op.BINFLOAT: lambda m: struct.unpack(">d", m.take(8))[0],
-    op.STRING: lambda m: OldText.of(codecs.escape_decode(m.line()[1:-1])[0]),
+    op.STRING: lambda m: OldText.of(_unescaped(m.line()[1:-1])),
     op.BINSTRING: lambda m: OldText.of(m.counted(4)),
     op.SHORT_BINSTRING: lambda m: OldText.of(m.counted(1)),
     op.UNICODE: lambda m: m.line().decode("raw-unicode-escape"),

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterator
 
 from ckptcheck.pickles.graph import Call, Global
-from ckptcheck.pickles.reader import BadPickle, Pickle, parse
+from ckptcheck.pickles.reader import BadPickle, HugePickle, Pickle, parse
 from ckptcheck.pickles.values import raw_bytes
 
 MAX_NESTED_LOADS = 4
@@ -137,6 +137,8 @@ def _unsafe_in_nested(data: bytes | None, depth: int) -> list[str]:
     for _ in range(5):  # The pickles of the legacy layout.
         try:
             inner = parse(data, position)
+        except HugePickle:
+            return ["torch.storage._load_from_bytes"]
         except BadPickle as damage:
             return names + unsafe_globals(damage.partial, depth + 1)
         names += unsafe_globals(inner, depth + 1)

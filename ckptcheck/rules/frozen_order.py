@@ -1,4 +1,4 @@
-"""A vocabulary that was rebuilt in place since a spec recorded its order."""
+"""A vocabulary that is not the one whose order a spec, or a fitted copy, recorded."""
 
 from __future__ import annotations
 
@@ -37,3 +37,19 @@ def rebuilt_vocabularies(
                 Fix("Or, if the checkpoint was trained with the new one, freeze the spec again"),
             ),
         )
+
+
+def fitted_to_another(pairing: Pairing, path: str) -> Finding:
+    """A warning, since the record cannot tell moved tokens from appended ones."""
+    return Finding(
+        "vocab-order",
+        "warning",
+        f"{path} was fitted to another vocabulary than {pairing.new.path}",
+        path,
+        keys=tuple(pairing.embedding.axes),
+        data={"moved": None},
+        effect="it would load without a word, and its rows may stand for other tokens",
+        fixes=(
+            Fix("Use the vocabulary that it was fitted to, or pass that as --old-vocab to see what moved"),
+        ),
+    )

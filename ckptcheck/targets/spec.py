@@ -9,7 +9,7 @@ from typing import Any
 from ckptcheck.records.checkpoint import ITEM_BYTES, Tensor
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.findings import Skipped
-from ckptcheck.records.target import Binding, Target
+from ckptcheck.records.target import Binding, Loader, Target
 from ckptcheck.targets.request import Request
 from ckptcheck.targets.spec_loader import with_loader
 from ckptcheck.targets.spec_sizes import Size, read_size
@@ -46,6 +46,7 @@ def load(request: Request) -> Target | None:
     target = Target(
         path,
         "spec",
+        loader=Loader(unrecorded=tuple(unchecked)),
         partial=bool(document.get("partial")),
         ties=tuple(tuple(texts(f"{path}: each tie", tie)) for tie in document.get("ties") or ()),
         vocabularies=tuple(size.vocabulary for size in sizes.values() if size.vocabulary),

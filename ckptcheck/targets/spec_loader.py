@@ -32,7 +32,9 @@ def with_loader(target: Target, table: Mapping[str, Any], checkpoint: Checkpoint
     where = f"{target.path}: loader"
     check_keys(where, table, _KEYS)
     given = {key: value for key, value in table.items() if value is not None}
-    loader = Loader(**given)._replace(drops=tuple(texts(f"{where}: drops", given.get("drops", []))))
+    loader = target.loader._replace(**given)._replace(
+        drops=tuple(texts(f"{where}: drops", given.get("drops", [])))
+    )
     if not all(isinstance(text, str) and text for pair in loader.renames.items() for text in pair):
         raise CannotCheck(f"{where}: renames must give a name for a name")
     if checkpoint is None or not (loader.prefix or loader.renames or loader.drops):

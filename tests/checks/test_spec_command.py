@@ -18,6 +18,7 @@ SCHEMA = json.loads((ROOT / "ckptcheck/schemas/spec.schema.json").read_text())
 
 
 def freeze(target, *flags, output="specs/model.yaml"):
+    Path(output).parent.mkdir(exist_ok=True)
     ask("spec", target, "-o", output, *flags).assert_clean()
     table = yaml.safe_load(Path(output).read_text(encoding="utf-8"))
     jsonschema.validate(table, SCHEMA)
@@ -125,7 +126,12 @@ def test_a_loader_forgives_what_the_spec_says_that_it_does():
 
 @pytest.mark.parametrize(
     ("output", "says"),
-    [("kept.yaml", "--force"), ("m.pt", "target itself"), ("a.toml", "YAML"), (".", "folder")],
+    [
+        ("kept.yaml", "--force"),
+        ("m.pt", "replace the input"),
+        ("a.toml", "YAML"),
+        ("absent/a.yaml", "does not exist"),
+    ],
 )
 def test_nothing_is_replaced_unasked(output, says):
     save("m.pt", LanguageModel())
