@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -66,11 +67,12 @@ def read(source: Source, search: Search) -> list[Field] | None:
     rows = [row for line in next(parts[0].batches(), []) if (row := _parsed(line)) is not None]
     if not rows:
         raise broken(source, "does not start with a JSON record on a line of its own")
-    kinds: dict[str, tuple[str, int]] = {}
+    votes: dict[str, Counter[tuple[str, int]]] = {}
     for name, value in (entry for row in rows for entry in row.items()):
-        kind = kind_of(value)
-        if kind[0] and kinds.get(name, ("int",))[0] == "int":
-            kinds[name] = kind if name not in kinds or not kind[1] else kinds[name]
+        if (kind := kind_of(value))[0]:
+            votes.setdefault(name, Counter())[kind] += 1
+    # A stray value is a fault in a column of ids, and no reason to leave the column out.
+    kinds = {name: counted.most_common(1)[0][0] for name, counted in votes.items()}
     if not any(name in search.named for name in (source.name, source.path)) and "" not in kinds:
         kinds |= {name: ("int", 1) for name in search.named if name not in kinds and _occurs(name, parts)}
     chunks = [JsonChunk(part, frozenset(kinds)) for part in parts]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,12 +16,12 @@ _JUST_INT = frozenset([int])
 
 
 def kind_of(value: Any) -> tuple[str, int]:
-    """The type of its innermost values and how many lists lie around them; "" where it has none."""
+    """The commonest type of its innermost values and how many lists lie around them; "" where it has none."""
     level, depth = [value], 0
     while depth < MAX_DEPTH and any(type(item) in (list, tuple) for item in level):
         level, depth = [inner for item in level if type(item) in (list, tuple) for inner in item], depth + 1
-    kinds = {type(item).__name__ for item in level if item is not None}
-    return min(kinds - {"int"}, default="int" if kinds else ""), depth
+    kinds = Counter(type(item).__name__ for item in level if item is not None)
+    return max(kinds, key=kinds.__getitem__, default=""), depth
 
 
 def block_of(column: str, rows: Sequence[Any]) -> Block:

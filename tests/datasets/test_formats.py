@@ -290,3 +290,9 @@ def test_values_that_an_hdf5_file_only_declares_are_not_passed():
         file.create_dataset("ids", (10**15,), "int32", chunks=(9,))
     for path in ("virtual.h5", "endless.h5"):
         assert ask("vocab", path, "--field", "ids=5").status == 2
+
+
+@pytest.mark.parametrize("stray", [float("nan"), "n/a", 1.5, True])
+def test_a_stray_value_is_reported_and_its_column_still_scanned(stray):
+    answer = ask("vocab", writers.jsonl({"ids": [[stray, 1, 2], [stray], [1, 9]]}), "--field", "ids=5")
+    assert [(f["severity"], f["data"]["count"]) for f in answer.alarms] == [("error", 1), ("warning", 2)]
