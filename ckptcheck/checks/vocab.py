@@ -6,22 +6,17 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from ckptcheck.checks.answer import answer
-from ckptcheck.checks.embeddings import check_special_ids, check_vocabularies, own_vocabularies
 from ckptcheck.checks.fields import check_fields
-from ckptcheck.checks.opening import open_checkpoint
 from ckptcheck.checks.vocab_inputs import Inputs, read_inputs
 from ckptcheck.files.locate import locate
-from ckptcheck.frameworks import framework_of
+from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.dataset import VocabOptions
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.findings import Log, Table
-from ckptcheck.records.target import DiffOptions, Target
 from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.records.wording import count, listing
 from ckptcheck.reports.report import Report
 from ckptcheck.rules.field_limits import Limits
-from ckptcheck.rules.matching import Match
-from ckptcheck.rules.side_by_side import counterparts, side_by_side
 from ckptcheck.rules.special_tokens import pad_is_end
 from ckptcheck.vocabularies import read_vocabularies
 
@@ -42,28 +37,16 @@ def _check(paths: Sequence[str], options: VocabOptions, log: Log) -> None:
     for vocabulary in vocabularies:
         log.take([*vocabulary.remarks, *pad_is_end(vocabulary)])
     if options.checkpoint is None:
-        is_compared = _compare(inputs, options.old_vocab, log)
+        is_compared = bool(vocabularies) and _compare(inputs, options.old_vocab, log)
         log.skip("embedding rows" if is_compared else "embedding rows and token order", "pass --checkpoint")
         limits = Limits(vocabularies, (), None, ())
     else:
-        checkpoint = open_checkpoint(options.checkpoint, options.key, log)
-        if "adapter_config" in checkpoint.companions:
-            from ckptcheck.checks.adapters import for_vocabularies
-
-            checkpoint = for_vocabularies(checkpoint, vocabularies, log)
-        framework = framework_of(checkpoint)
-        target = Target(paths[0], "vocabulary", vocabularies=tuple(vocabularies))
-        pairings = check_vocabularies(
-            framework, target, Match(checkpoint.tensors, {}), options.old_vocab, log
-        )
-        is_open = any(field.vocabulary_path is None for field in fields)
-        own = own_vocabularies(framework, options.old_vocab) if is_open else []
-        check_special_ids([] if pairings else own, framework, log)
-        limits = Limits(vocabularies, pairings, framework, framework.embeddings(), own)
+        limits = _against(options.checkpoint, inputs, paths[0], options, log)
     paired = check_fields(fields, limits, options, log)
     # An adapter is judged through its base, which is not the file to repair.
     if log.has_errors and limits.framework and limits.framework.checkpoint.path == options.checkpoint:
         from ckptcheck.fixes import offers
+        from ckptcheck.records.target import DiffOptions
 
         comparison = DiffOptions(options.key, options.old_vocab)
         found = offers.for_vocabularies(log.findings, limits.framework, limits.pairings, comparison)
@@ -72,7 +55,32 @@ def _check(paths: Sequence[str], options: VocabOptions, log: Log) -> None:
         raise CannotCheck(f"nothing in {listing(paths)} could be paired with an embedding or a vocabulary")
 
 
+def _against(given: str | Checkpoint, inputs: Inputs, path: str, options: VocabOptions, log: Log) -> Limits:
+    """Check the vocabularies against the checkpoint, and return what it offers the fields."""
+    from ckptcheck.checks.embeddings import check_special_ids, check_vocabularies, own_vocabularies
+    from ckptcheck.checks.opening import open_checkpoint
+    from ckptcheck.frameworks import framework_of
+    from ckptcheck.records.target import Target
+    from ckptcheck.rules.matching import Match
+
+    vocabularies, fields, _ = inputs
+    checkpoint = open_checkpoint(given, options.key, log)
+    if "adapter_config" in checkpoint.companions:
+        from ckptcheck.checks.adapters import for_vocabularies
+
+        checkpoint = for_vocabularies(checkpoint, vocabularies, log)
+    framework = framework_of(checkpoint)
+    target = Target(path, "vocabulary", vocabularies=tuple(vocabularies))
+    pairings = check_vocabularies(framework, target, Match(checkpoint.tensors, {}), options.old_vocab, log)
+    is_open = any(field.vocabulary_path is None for field in fields)
+    own = own_vocabularies(framework, options.old_vocab) if is_open else []
+    check_special_ids([] if pairings else own, framework, log)
+    return Limits(vocabularies, pairings, framework, framework.embeddings(), own)
+
+
 def _compare(inputs: Inputs, old_vocab: str | None, log: Log) -> bool:
+    from ckptcheck.rules.side_by_side import counterparts, side_by_side
+
     if old_vocab is None:
         pairs = [pair for old, new in pairwise(inputs.apart) for pair in counterparts(old, new)]
     else:
