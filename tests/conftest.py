@@ -10,6 +10,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture
+def tmp_path(tmp_path):
+    """Without siblings, among which ckptcheck would find other tests' files to suggest."""
+    (tmp_path / "work").mkdir()
+    return tmp_path / "work"
+
+
 @pytest.fixture(autouse=True)
 def _in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

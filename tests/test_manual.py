@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -66,3 +67,13 @@ def test_links_lead_somewhere(page):
 )
 def test_each_listed_error_message_leads_to_its_rule(message, rule):
     assert rule in invoke("explain", message).output
+
+
+def test_the_picture_shows_the_present_report():
+    subprocess.run([sys.executable, ROOT / "scripts/write-picture", "fresh.svg"], check=True)
+    fresh, kept = (
+        "".join(ElementTree.parse(path).find("{*}g[@transform][last()]").itertext()).split()
+        for path in ("fresh.svg", ROOT / "docs/vocab.svg")
+    )
+    assert "error[id-out-of-range]:" in fresh
+    assert fresh == kept, "run scripts/write-picture"

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import os
+import sys
+
 from ckptcheck.records.findings import Finding, Fix
+from ckptcheck.records.wording import command
 
 
 class Fault(Exception):
@@ -44,4 +48,15 @@ def over_limit(path: object, what: str, limit: int) -> CannotCheck:
 
 
 def needs_package(purpose: str, package: str, extra: str) -> CannotCheck:
-    return CannotCheck(f"{purpose} needs the extra '{extra}'; install it with: pip install {package}")
+    return CannotCheck(f"{purpose} needs the extra '{extra}'; install it with: {install_command(package)}")
+
+
+def install_command(packages: str) -> str:
+    """For ckptcheck's own environment, which a bare `pip` may not reach."""
+    from importlib.util import find_spec
+
+    if os.path.exists(os.path.join(sys.prefix, "pipx_metadata.json")):
+        return f"pipx inject {command(os.path.basename(sys.prefix))} {packages}"
+    if find_spec("pip") is None:
+        return f"uv pip install --python {command(sys.executable)} {packages}"
+    return f"{command(sys.executable)} -m pip install {packages}"

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
-from ckptcheck.records.errors import CannotCheck
+from ckptcheck.records.errors import CannotCheck, install_command
 from ckptcheck.records.target import DiffOptions
 
 TIME_LIMIT_VARIABLE = "CKPTCHECK_BUILD_SECONDS"
@@ -34,7 +34,10 @@ def require(package: str, options: DiffOptions) -> None:
     if not options.build:
         raise Unavailable(f"pass --python to have {package} build it")
     if options.python is None and find_spec(package) is None:
-        raise Unavailable(f"{package} is not installed; install it, or name its interpreter with --python")
+        # fairseq needs an old environment of its own.
+        packages = {"transformers": "torch transformers"}.get(package)
+        or_install = f", or run: {install_command(packages)}" if packages else ""
+        raise Unavailable(f"{package} is not installed; name its interpreter with --python{or_install}")
 
 
 def ask(

@@ -33,7 +33,7 @@ def load(request: Request) -> Target | None:
         require("torch", options)
     except Unavailable:
         missing = needs_package(f"building {text}", "torch", "torch")
-        raise CannotCheck(f"{missing}, or name an interpreter that has it with --python") from None
+        raise CannotCheck(f"{missing} (or name an interpreter that has it with --python)") from None
     question = {"module": where, "name": name, "is_file": is_file, "flags": options.flags}
     literals = {key: repr(value) for key, value in options.arguments.items()}
     try:
