@@ -1,6 +1,6 @@
 """`vocab` on encoded data, beside the few lines that would find only the largest id.
 
-`CKPTCHECK_BENCH_SCALES=1` leaves out the runs at ten times the size, which need 20 GB of disk.
+`BENCHMARK_SMALL=1` leaves out the runs at ten times the size, which need 20 GB of disk.
 """
 
 import json
@@ -110,7 +110,7 @@ def tables(folder, model, scale, rounds):
 
 def run(folder):
     model = write_model(folder / "model")
-    for scale in map(int, os.environ.get("CKPTCHECK_BENCH_SCALES", "1 10").split()):
+    for scale in (1,) if os.environ.get("BENCHMARK_SMALL") else (1, 10):
         rounds = 5 if scale == 1 else 2
         binary(folder, model, scale, rounds)
         tables(folder, model, scale, rounds)
