@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 from importlib import import_module
 
 import click
@@ -37,5 +36,3 @@ def main() -> None:
 
     Exit status: 0 no error, 1 at least one error, 2 the question could not be asked.
     """
-    # A large checkpoint's description is a million objects that all stay in use.
-    gc.set_threshold(5_000_000)

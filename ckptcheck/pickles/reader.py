@@ -85,7 +85,9 @@ class _Machine:
         self.protocol = 0
         self.stack: list[Any] = []
         self.marks: list[int] = []
-        self.memo: dict[int, Any] = {}
+        # Picklers fill the slots in order. From the first that is not, new ones are kept by number.
+        self.memo: list[Any] = []
+        self.scattered: dict[int, Any] = {}
         self.globals: dict[tuple[str, str], Global] = {}
         self.routine: set[Global] = set()
         self.calls: list[Call] = []
@@ -99,19 +101,22 @@ class _Machine:
     def run(self) -> Any:  # noqa: C901
         """The instructions that make up a tensor are inline, commonest first; the rest are in `_STEPS`."""
         data, at, stack, marks, memo = self.data, self.position, self.stack, self.marks, self.memo
-        push, routine, take_tensor = stack.append, self.routine, self.shortcut.take
+        push, routine, scattered, take_tensor = stack.append, self.routine, self.scattered, self.shortcut.take
         try:
             for _ in chain.from_iterable(self.turns()):
                 code = data[at]
                 if code == 0x72:  # LONG_BINPUT
                     slot = _U32(data, at + 1)[0]
-                    if slot in memo:
-                        self.shortcut.forget()
-                    memo[slot] = stack[-1]
+                    if slot == len(memo) and not scattered:
+                        memo.append(stack[-1])
+                    else:
+                        self.remember(slot)
                     at += 5
                 elif code in (0x68, 0x6A):  # BINGET, LONG_BINGET
-                    value = memo[data[at + 1] if code == 0x68 else _U32(data, at + 1)[0]]
-                    if type(value) is Global and value in routine and (taken := take_tensor(data, at)):
+                    slot = data[at + 1] if code == 0x68 else _U32(data, at + 1)[0]
+                    value = memo[slot] if slot < len(memo) else scattered[slot]
+                    is_routine = type(value) is Global and value in routine
+                    if is_routine and not scattered and (taken := take_tensor(data, at)):
                         value, at = taken
                     else:
                         at += 2 if code == 0x68 else 5
@@ -165,7 +170,7 @@ class _Machine:
         for done in count(0, _BATCH):
             for what, size, limit in (
                 ("instructions in a pickle", done, MAX_INSTRUCTIONS),
-                ("objects in a pickle's memo", len(self.memo), MAX_MEMO_ENTRIES),
+                ("objects in a pickle's memo", len(self.memo) + len(self.scattered), MAX_MEMO_ENTRIES),
                 ("objects on a pickle's stack", len(self.stack) + len(self.marks), MAX_STACK_ENTRIES),
             ):
                 if size > limit:
@@ -226,9 +231,16 @@ class _Machine:
         return reference
 
     def remember(self, index: int) -> None:
-        if index in self.memo:
+        if 0 <= index < len(self.memo):
             self.shortcut.forget()
-        self.memo[index] = self.stack[-1]
+            self.memo[index] = self.stack[-1]
+        elif index == len(self.memo) and not self.scattered:
+            self.memo.append(self.stack[-1])
+        else:
+            self.scattered[index] = self.stack[-1]
+
+    def recall(self, index: int) -> Any:
+        return self.memo[index] if 0 <= index < len(self.memo) else self.scattered[index]
 
     def append(self, items: list[Any]) -> None:
         owner = self.stack[-1]
@@ -353,7 +365,7 @@ _MAKERS: dict[bytes, Callable[[_Machine], Any]] = {
     op.TUPLE1: lambda m: (m.stack.pop(),),
     op.TUPLE3: lambda m: tuple(m.last(3)),
     op.DUP: lambda m: m.stack[-1],
-    op.GET: lambda m: m.memo[_decimal(m.line())],
+    op.GET: lambda m: m.recall(_decimal(m.line())),
     op.GLOBAL: lambda m: m.named(_text(m.line()), _text(m.line())),
     op.STACK_GLOBAL: lambda m: m.named(*m.last(2)),
     op.NEWOBJ: lambda m: m.call(*m.last(2), creates=True),
@@ -369,7 +381,7 @@ _ACTIONS: dict[bytes, Callable[[_Machine], object]] = {
     op.FRAME: lambda m: m.take(8),
     op.PUT: lambda m: m.remember(_decimal(m.line())),
     op.BINPUT: lambda m: m.remember(m.number(1)),
-    op.MEMOIZE: lambda m: m.remember(len(m.memo)),
+    op.MEMOIZE: lambda m: m.remember(len(m.memo) + len(m.scattered)),
     op.APPEND: lambda m: m.append(m.last(1)),
     op.APPENDS: lambda m: m.append(m.since_mark()),
     op.SETITEM: lambda m: m.assign(m.last(2)),

@@ -23,11 +23,11 @@ _TENSOR = re.compile(
     re.DOTALL,
 )
 _PIECE = re.compile(rb"%b|%b" % (_GET, _INT), re.DOTALL)
-_SLOTS = struct.Struct("<7I").unpack
+_SLOTS = struct.Struct("<7I").pack
 
 
 class TensorShortcut:
-    def __init__(self, memo: dict[int, Any], routine: set[Global], persistent: list[Persistent]) -> None:
+    def __init__(self, memo: list[Any], routine: set[Global], persistent: list[Persistent]) -> None:
         self._memo = memo
         self._routine = routine
         self._persistent = persistent
@@ -46,19 +46,19 @@ class TensorShortcut:
         known, memo = self._known, self._memo
         pieces = head + tail + hooks
         function, word, storage_class, device, size, hooks_class = known.get(pieces) or self._values(pieces)
-        slots = _SLOTS(a + b + c + d + e + f + g)
         is_usual = type(hooks_class) is Global and hooks_class in self._routine and len(key) == length[0]
-        if not is_usual or not memo.keys().isdisjoint(slots):
+        if not is_usual or a + b + c + d + e + f + g != _SLOTS(*range(len(memo), len(memo) + 7)):
             return None
-        memo[slots[0]] = name = key.decode()
-        memo[slots[1]] = identifier = (word, storage_class, name, device, size)
-        memo[slots[2]] = sizes = known.get(shape) or self._values(shape)
-        memo[slots[3]] = steps = known.get(strides) or self._values(strides)
-        memo[slots[4]] = no_hooks = Call(hooks_class, ())
+        name = key.decode()
+        identifier = (word, storage_class, name, device, size)
+        sizes = known.get(shape) or self._values(shape)
+        steps = known.get(strides) or self._values(strides)
+        no_hooks = Call(hooks_class, ())
         storage = Persistent(identifier)
         self._persistent.append(storage)
-        memo[slots[5]] = arguments = (storage, 0, sizes, steps, False, no_hooks)
-        memo[slots[6]] = tensor = Call(function, arguments)
+        arguments = (storage, 0, sizes, steps, False, no_hooks)
+        tensor = Call(function, arguments)
+        memo += (name, identifier, sizes, steps, no_hooks, arguments, tensor)
         return tensor, found.end()
 
     def _values(self, pieces: bytes) -> tuple[Any, ...]:

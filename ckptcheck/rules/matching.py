@@ -70,7 +70,8 @@ def _is_adapted(old: Tensor, new: Tensor) -> bool:
 
 
 def _accepted_old_names(old: Mapping[str, Tensor], new: Mapping[str, Tensor]) -> dict[str, str]:
-    candidates = (name for name in old if name.endswith(tuple(WEIGHT_NORM_ENDINGS)) and name not in new)
+    endings = tuple(WEIGHT_NORM_ENDINGS)
+    candidates = (name for name in old if name.endswith(endings) and name not in new)
     modern = {
         name: name.removesuffix(ending) + replacement
         for name in candidates

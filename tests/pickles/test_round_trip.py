@@ -128,3 +128,18 @@ def test_a_huge_memo_index_costs_nothing():
 def test_streams_that_would_hurt_a_real_unpickler_are_refused(data):
     with pytest.raises(BadPickle):
         parse(data)
+
+
+@given(st.lists(st.tuples(st.sampled_from("rj\x94"), st.integers(0, 6)), max_size=12))
+def test_memo_slots_in_any_order_mean_what_they_do_to_python(steps):
+    data = b"\x80\x04("
+    for number, (code, slot) in enumerate(steps):
+        data += b"K%c%c" % (number, ord(code)) + (b"" if code == "\x94" else slot.to_bytes(4, "little"))
+    data += b"l."
+    try:
+        expected = pickle.loads(data)
+    except pickle.UnpicklingError:
+        with pytest.raises(BadPickle):
+            parse(data)
+    else:
+        assert parse(data).root == expected
