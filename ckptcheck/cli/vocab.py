@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -44,6 +45,8 @@ def command(paths: tuple[str, ...], **options: Any) -> Report:
       ckptcheck vocab old-tokenizer/ new-tokenizer/
       ckptcheck vocab tags.npy --field tags.npy=tag_vocab.pkl
     """
+    # numpy would start a spinning thread on each core, for matrix products that a scan does not need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from ckptcheck.checks.vocab import vocab
     from ckptcheck.records.dataset import VocabOptions
 
