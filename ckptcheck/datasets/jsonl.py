@@ -21,6 +21,7 @@ _NAME = re.compile(r"\.(jsonl|ndjson)(\.gz)?$")
 _TWO_RECORDS = re.compile(r'\s*(\{[ \t]*"|\[[ \t]*-?\d)[^\r\n]*[}\]][ \t]*[\r\n]\s*[{\[]')
 # Or one that is too long to see the end of.
 _ONE_RECORD = re.compile(r'\s*(\{[ \t]*"[^\r\n]{0,200}?"[ \t]*:[ \t]*)?\[[ \t]*-?\d[^\r\n]*(?:[\r\n]\s*)?$')
+_ARRAY_OF_RECORDS = re.compile(r'\s*\[\s*\{[^{}]*":\s*[\[\s]+-?\d+\s*[,\]]')
 
 
 class JsonChunk(NamedTuple):
@@ -59,6 +60,11 @@ class JsonChunk(NamedTuple):
 def read(source: Source, search: Search) -> list[Field] | None:
     head = head_of(source)
     text = head.decode(encoding_of(head), "replace")
+    if _ARRAY_OF_RECORDS.match(text):
+        search.log.skip(
+            source.path, "one JSON array cannot be read in parts; save it with a record on each line"
+        )
+        return []
     if not _NAME.search(source.name) and not _has_records(text, search.is_guess):
         return None
     from ckptcheck.datasets.nested import kind_of

@@ -14,7 +14,8 @@ _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*["\[{\]])')
 
 
 def is_json(source: Source) -> bool:
-    return bool(_JSON_START.match(head_text(source) or ""))
+    """A damaged file of that name is no list of tokens."""
+    return source.name.lower().endswith(".json") or bool(_JSON_START.match(head_text(source) or ""))
 
 
 def read(source: Source) -> list[Vocabulary]:

@@ -7,6 +7,7 @@ import re
 from ckptcheck.files.text import head_text, read_text
 from ckptcheck.records.source import Source
 from ckptcheck.records.vocabulary import Vocabulary
+from ckptcheck.vocabularies.json_maps import is_json
 from ckptcheck.vocabularies.malformed import Flaw, malformed, quoted
 from ckptcheck.vocabularies.maps import find_specials, stem
 
@@ -15,7 +16,7 @@ _NUMBERED_LINE = re.compile(r"(.+?)[ \t]+(-?\d{1,18}(\.\d+)?(e-?\d+)?)")
 
 def read(source: Source) -> list[Vocabulary]:
     head = head_text(source)
-    if head is None or not _looks_like_tokens(head):
+    if head is None or is_json(source) or not _looks_like_tokens(head):
         return []
     lines = [line.rstrip(" \t") for line in read_text(source).removesuffix("\n").split("\n")]
     written = len(lines)

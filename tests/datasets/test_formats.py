@@ -1,4 +1,5 @@
 import gzip
+import json
 import struct
 from pathlib import Path
 
@@ -296,3 +297,19 @@ def test_values_that_an_hdf5_file_only_declares_are_not_passed():
 def test_a_stray_value_is_reported_and_its_column_still_scanned(stray):
     answer = ask("vocab", writers.jsonl({"ids": [[stray, 1, 2], [stray], [1, 9]]}), "--field", "ids=5")
     assert [(f["severity"], f["data"]["count"]) for f in answer.alarms] == [("error", 1), ("warning", 2)]
+
+
+@pytest.mark.parametrize("name", ["train.json", "train.jsonl"])
+@pytest.mark.parametrize("indent", [None, 2])
+def test_an_array_of_records_is_skipped_aloud(name, indent):
+    write(f"data/{name}", json.dumps([{"text": "a b", "input_ids": [1, 99]}], indent=indent))
+    write("data/vocab.json", '{"a": 0, "b": 1}')
+    answer = ask("vocab", "data")
+    assert (answer.alarms, answer.skips("a record on each line")) == ([], True)
+    assert ask("vocab", f"data/{name}").status == 2
+
+
+@pytest.mark.parametrize("opening", ["// words\n", "```json\n"])
+def test_damaged_json_is_not_taken_for_a_list_of_tokens(opening):
+    answer = ask("vocab", write("vocab.json", opening + '{"a":0,"b":1}'))
+    assert (answer.status, "not valid JSON" in str(answer)) == (2, True)
