@@ -15,6 +15,7 @@ def answer(check: Callable[[Log], object]) -> Report:
         check(log)
     except Fault as fault:
         log.add(fault.finding)
+        log.stopped_early = True
     except CannotCheck as obstacle:
         if obstacle.finding:
             log.add(obstacle.finding)

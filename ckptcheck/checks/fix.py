@@ -151,6 +151,7 @@ def _check_data(path: str, key: str | None, data: str, fields: Mapping[str, str]
     log.add(*report.findings)
     log.take(report.skipped)
     log.checked += report.checked
+    log.stopped_early |= report.stopped_early
     if report.reason:
         raise CannotCheck(report.reason)
 

@@ -26,7 +26,9 @@ def run_entry(entry: Entry) -> Report:
     report = gate_commands.run(entry.command, entry.settings)
     if any(f.rule == "missing-file" and f.message == report.reason for f in report.findings):
         # A listed file that has gone is an answer. Only on the command line is it a slip of the user's.
-        report = replace(report, reason=None, checked=(*report.checked, "that its files exist"))
+        report = replace(
+            report, reason=None, checked=(*report.checked, "that its files exist"), stopped_early=True
+        )
     report = judged(report, entry.settings.get("ignore", ()), "error")
     if entry.settings.get("fail_on") == "warning":
         raised = [replace(f, severity="error") if f.severity == "warning" else f for f in report.findings]
@@ -40,6 +42,7 @@ def _run_all(config: str, log: Log) -> None:
         results = [(entry.name, run_entry(entry)) for entry in entries]
     for name, report in results:
         log.add(*(_seen_from_here(finding, name, folder) for finding in report.findings))
+        log.stopped_early |= report.stopped_early
         for what in report.checked:
             log.check(f"{name}: {what}")
         for skip in report.skipped:

@@ -101,6 +101,8 @@ class Log:
         self.tables: list[Table] = []
         # Further top-level fields of the JSON report.
         self.extra: dict[str, Any] = {}
+        # Whether an error ended the check before its question was answered.
+        self.stopped_early = False
 
     def add(self, *findings: Finding) -> None:
         self.findings.extend(findings)

@@ -29,6 +29,7 @@ class Report:
     fail_on: Literal["error", "warning"] = "error"
     tables: tuple[Table, ...] = ()
     extra: Mapping[str, Any] = field(default_factory=dict)
+    stopped_early: bool = False
 
     @property
     def errors(self) -> tuple[Finding, ...]:
@@ -101,6 +102,7 @@ def conclude(log: Log, reason: str | None = None) -> Report:
         reason=reason,
         tables=tuple(log.tables),
         extra=log.extra,
+        stopped_early=log.stopped_early,
     )
 
 
@@ -108,7 +110,8 @@ def judged(report: Report, ignore: Collection[str], fail_on: Literal["error", "w
     """The report with the findings of ignored rules turned into notes."""
     findings = [replace(f, severity="note") if f.rule in ignore else f for f in report.findings]
     reason = report.reason
-    if reason is None and not report.checked and not any(f.severity == "error" for f in findings):
+    is_unanswered = report.stopped_early or not report.checked
+    if reason is None and is_unanswered and not any(f.severity == "error" for f in findings):
         reason = "nothing could be checked past the ignored finding"
     return replace(report, findings=_by_severity(findings), fail_on=fail_on, reason=reason)
 

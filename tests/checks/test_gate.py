@@ -85,6 +85,15 @@ def test_a_listed_file_that_has_gone_fails():
     assert (answer.status, answer.rules) == (1, ["missing-file"])
 
 
+@pytest.mark.parametrize(("path", "rule"), [("gone.pt", "missing-file"), ("empty.pt", "broken-file")])
+def test_ignoring_what_stopped_an_entry_is_not_a_pass(path, rule):
+    write("empty.pt", "")
+    entries = f'{DIFF}[[inspect]]\ncheckpoint = "{path}"\n'
+    assert check(entries).status == 1
+    assert check(entries, "--ignore", rule).status == 2
+    assert check(f'{entries}ignore = ["{rule}"]').status == 2
+
+
 def test_an_entry_that_checks_nothing_keeps_the_gate_from_passing():
     write("idle.sh", "echo hello")
     answer = check(f'{DIFF}[[launch]]\nscript = "idle.sh"')

@@ -31,6 +31,7 @@ def test_ignoring_a_rule_makes_notes_and_warnings_can_fail():
 def test_ignoring_a_broken_file_is_not_a_pass():
     open("m.pt", "w").close()
     assert ask("inspect", "m.pt", "--ignore", "broken-file").status == 2
+    assert ask("diff", save("whole.pt", LanguageModel()), "m.pt", "--ignore", "broken-file").status == 2
 
 
 def test_names_from_a_file_cannot_act_on_the_terminal():

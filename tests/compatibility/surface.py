@@ -18,7 +18,7 @@ from tests.support import ROOT
 
 PROMISED = Path(__file__).with_name("promised.txt")
 # Fields that only the reports use.
-_PRIVATE = {"evidence", "effect", "excerpt", "picture", "tables", "extra"}
+_PRIVATE = {"evidence", "effect", "excerpt", "picture", "tables", "extra", "stopped_early"}
 
 
 def parameters(name, function):
