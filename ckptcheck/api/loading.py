@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import re
+import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -21,7 +22,7 @@ from ckptcheck.records.wording import count, listing
 from ckptcheck.reports.report import Report
 from ckptcheck.rules.matching import Match
 
-_ALLOW_FLAGS = re.compile(r"--allow '.*'")
+_ALLOW_FLAGS = re.compile(r"(?<=pass )--allow (?!GLOB$).*")
 
 
 def load(
@@ -75,7 +76,7 @@ def _for_loading(finding: Finding, rename: bool) -> Finding:
 
 
 def _in_python(advice: str) -> str:
-    listed = _ALLOW_FLAGS.sub(lambda flags: f"allow=[{', '.join(flags[0].split(' --allow '))[8:]}]", advice)
+    listed = _ALLOW_FLAGS.sub(lambda flags: f"allow={shlex.split(flags[0])[1::2]}", advice)
     return (
         listed.replace("--allow GLOB", "allow=GLOB")
         .replace("--allow", "name in allow=")

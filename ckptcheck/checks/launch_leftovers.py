@@ -13,6 +13,7 @@ from ckptcheck.launch.words import is_known, spelled
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.settings import setting
+from ckptcheck.records.wording import command
 
 # A finding of these rules says that the file is another model's. The first is the nearest to the cause.
 _OTHER_MODEL = (
@@ -137,4 +138,4 @@ def _new_folder(job: Job) -> Fix:
     base = spelled(given.text if given else job.trainer.default_save or "run").rstrip("/")
     number = next(n for n in range(2, 1 << 30) if not job.exists(job.path(f"{base}-{n}")))
     flag = given.flag if given else "--" + job.trainer.saves[0].replace("_", "-")
-    return Fix(f"Give this run a folder of its own, such as {flag}={base}-{number}")
+    return Fix(f"Give this run a folder of its own, such as {command(f'{flag}={base}-{number}')}")

@@ -156,6 +156,8 @@ def _fix(situation: Situation, target: str, options: FixOptions, out: str | None
         title = "Keep the new vocabulary, and fit a copy to it" if is_rows else "Write a copy that fits"
     own = [word for old, new in options.renames.items() for word in ("--rename", f"{old}={new}")]
     own += [*(["--by-position"] if options.by_position else []), *(["--force"] if options.force else [])]
+    own += ["--init", options.init] if options.init != FixOptions.init else []
+    own += ["--shard-size", str(options.shard_size)] if options.shard_size else []
     own += [word for rule in options.ignore for word in ("--ignore", rule)]
     path = situation.checkpoint.path if out else usual_input(situation.checkpoint)
     out = out or usual_out(situation.checkpoint, keeps_names)

@@ -19,6 +19,7 @@ from ckptcheck.launch.job import Job, names_in
 from ckptcheck.launch.options import Option
 from ckptcheck.launch.words import is_known, unknown
 from ckptcheck.records.findings import Finding, Fix
+from ckptcheck.records.wording import command
 
 
 def training(job: Job) -> None:
@@ -115,7 +116,7 @@ def _enter_run_folder(job: Job) -> None:
         meant = os.path.normpath(os.path.join(start, option.text))
         if not is_known(job.folder) and os.path.exists(meant):
             message = f"{option.flag} is relative, and Hydra changes to a new run folder before it is opened"
-            fixes = (Fix(f"Give the absolute path: {option.flag}={meant}"),)
+            fixes = (Fix(f"Give the absolute path: {command(f'{option.flag}={meant}')}"),)
             effect = job.need(option, Flag("file", "scratch" if name == "restore_file" else "stops")).effect
             finding = Finding(
                 "missing-file", "warning", message, data={"suggestion": meant}, fixes=fixes, effect=effect

@@ -9,7 +9,7 @@ from ckptcheck.frameworks.general import WRAPPERS
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
 from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.target import Target
-from ckptcheck.records.wording import count, evidence, listing, shape_text
+from ckptcheck.records.wording import command, count, evidence, listing, shape_text
 from ckptcheck.rules.matching import Match
 from ckptcheck.rules.renaming import substitutions
 
@@ -142,7 +142,7 @@ def _described(names: Sequence[str], side: Mapping[str, Tensor]) -> str:
 
 def _allow_advice(names: Sequence[str], side: Mapping[str, Tensor], fate: str) -> Fix:
     globs = modules(names, side)
-    flags = " ".join(f"--allow '{glob}'" for glob in globs) if len(globs) <= 3 else "--allow GLOB"
+    flags = " ".join(command("--allow", glob) for glob in globs) if len(globs) <= 3 else "--allow GLOB"
     return Fix(f"Build the model as it was trained; or, if they are meant to {fate}, pass {flags}")
 
 

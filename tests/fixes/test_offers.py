@@ -24,6 +24,7 @@ from tests.support import ROOT, ask
 
 MODELS = """
 from torch import nn
+import shlex
 class Net(nn.Module):
     def __init__(self, name, classes):
         super().__init__()
@@ -160,3 +161,17 @@ def test_a_diff_that_passes_imports_nothing_of_fix():
         command, env={**os.environ, "PYTHONPATH": str(ROOT)}, capture_output=True, text=True, check=True
     )
     assert "ckptcheck.rules" in done.stderr and "ckptcheck.fixes" not in done.stderr
+
+
+def test_the_advice_to_allow_is_quoted_whatever_the_name():
+    shared = {"a.weight": torch.zeros(2, 3), "b.weight": torch.zeros(3, 4)}
+    answer = ask("diff", save("old.pt", shared), save("new.pt", shared | {"it's; $x.bias": torch.zeros(5)}))
+    flags = answer.only("missing-keys")["fixes"][-1]["title"].partition(" pass ")[2]
+    assert shlex.split(flags) == ["--allow", "it's; $x.*"]
+
+
+def test_the_offer_keeps_the_choices_of_the_refused_command():
+    shared = {"a.weight": torch.zeros(2, 3), "b.weight": torch.zeros(3, 4)}
+    pair = save("old.pt", shared), save("new.pt", shared | {"head.bias": torch.zeros(5)})
+    (line,) = commands(refused(*pair, "--init", "pieces", "--shard-size", "1KB", out="copy"))
+    assert "--init pieces --shard-size 1000 " in line
