@@ -26,9 +26,8 @@ def run_entry(entry: Entry) -> Report:
     report = gate_commands.run(entry.command, entry.settings)
     if any(f.rule == "missing-file" and f.message == report.reason for f in report.findings):
         # A listed file that has gone is an answer. Only on the command line is it a slip of the user's.
-        report = replace(
-            report, reason=None, checked=(*report.checked, "that its files exist"), stopped_early=True
-        )
+        checked = (*report.checked, "that its files exist")
+        report = replace(report, reason=None, checked=checked, stopped_early=True)
     report = judged(report, entry.settings.get("ignore", ()), "error")
     if entry.settings.get("fail_on") == "warning":
         raised = [replace(f, severity="error") if f.severity == "warning" else f for f in report.findings]

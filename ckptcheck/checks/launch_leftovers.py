@@ -138,4 +138,7 @@ def _new_folder(job: Job) -> Fix:
     base = spelled(given.text if given else job.trainer.default_save or "run").rstrip("/")
     number = next(n for n in range(2, 1 << 30) if not job.exists(job.path(f"{base}-{n}")))
     flag = given.flag if given else "--" + job.trainer.saves[0].replace("_", "-")
-    return Fix(f"Give this run a folder of its own, such as {command(f'{flag}={base}-{number}')}")
+    word = f"{flag}={base}-{number}"
+    # Quotes would keep the script's own variables from being expanded.
+    has_variables = given and not is_known(given.text)
+    return Fix(f"Give this run a folder of its own, such as {word if has_variables else command(word)}")

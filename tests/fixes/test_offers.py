@@ -1,6 +1,7 @@
 """Each offered command is pasted, and the question is then asked again."""
 
 import os
+import shlex
 import subprocess
 import sys
 
@@ -24,7 +25,6 @@ from tests.support import ROOT, ask
 
 MODELS = """
 from torch import nn
-import shlex
 class Net(nn.Module):
     def __init__(self, name, classes):
         super().__init__()
