@@ -38,6 +38,10 @@ def reader_for(source: Source) -> str | None:
     return next((name for name, recognises in READERS.items() if recognises(head)), by_name)
 
 
+def is_torch_file(source: Source) -> bool:
+    return reader_for(source) in ("torch_zip", "torch_legacy")
+
+
 def read_file(source: Source, key: str | None = None) -> Checkpoint:
     """One file alone, without those that belong with it."""
     reader = reader_for(source)

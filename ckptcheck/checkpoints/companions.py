@@ -9,7 +9,7 @@ from typing import Any
 
 from ckptcheck.checkpoints.impostors import refuse_failed_download
 from ckptcheck.records.checkpoint import Checkpoint
-from ckptcheck.records.errors import CannotCheck, Fault, broken
+from ckptcheck.records.errors import CannotCheck, Fault, broken, dead_link
 from ckptcheck.records.findings import Finding, Skipped
 from ckptcheck.records.source import Source
 from ckptcheck.records.wording import listing
@@ -89,13 +89,9 @@ def check_state_files(checkpoint: Checkpoint) -> list[Source]:
     files = [held[role] for role in _STATE_ROLES if role in held]
     for file in files:
         if not file.is_file():
-            raise _dead_link(file)
+            raise dead_link(file)
         _ = read_table(file) if file.name.endswith(".json") else read_file(file)
     return files
-
-
-def _dead_link(source: Source) -> Fault:
-    return broken(source, "is a link to a file that is not there", "Download or copy the folder again")
 
 
 def read_table(source: Source) -> dict[str, Any]:
@@ -103,7 +99,7 @@ def read_table(source: Source) -> dict[str, Any]:
     from ckptcheck.files.text import read_json
 
     if not source.is_file():
-        raise _dead_link(source)
+        raise dead_link(source)
     refuse_failed_download(source)
     try:
         table = read_json(source)

@@ -13,7 +13,7 @@ from ckptcheck.checkpoints import read_file
 from ckptcheck.checkpoints.companions import read_table, with_companions
 from ckptcheck.checkpoints.parts import SHARD_NAME, named_parts
 from ckptcheck.records.checkpoint import Checkpoint
-from ckptcheck.records.errors import Fault, broken
+from ckptcheck.records.errors import Fault, broken, dead_link
 from ckptcheck.records.findings import Finding, Skipped
 from ckptcheck.records.source import Source
 from ckptcheck.records.wording import listing
@@ -46,7 +46,7 @@ def read(folder: Source, files: Mapping[str, Source], key: str | None) -> Checkp
         return None
     taken, *shadowed = _named_in_config(folder, files) or entries
     if not taken.is_file():
-        raise broken(taken, "is a link to a file that is not there", "Download or copy the folder again")
+        raise dead_link(taken)
     checkpoint = read_file(taken, key)
     remarks = (*checkpoint.remarks, *_passed_over(folder, files, taken))
     checkpoint = replace(checkpoint, source=folder, shadowed=tuple(shadowed), remarks=remarks)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ckptcheck import vocabularies
-from ckptcheck.checkpoints import reader_for
+from ckptcheck.checkpoints import is_torch_file
 from ckptcheck.checks.writing import write_checked, writing_answer
 from ckptcheck.datasets import find_fields
 from ckptcheck.files.locate import existing
@@ -202,7 +202,7 @@ def _vocabulary_files(vocabulary: Vocabulary) -> list[Source]:
     source = Source(vocabulary.path)
     if vocabulary.name == "tokenizer" and source.name in MAIN_FILES:
         return [file for name in (*MAIN_FILES, *SIDE_FILES) if (file := source.parent.child(name)).is_file()]
-    return [] if reader_for(source) in ("torch_zip", "torch_legacy") else [source]
+    return [] if is_torch_file(source) else [source]
 
 
 def _check_copy(path: str, home: str | None, recodings: Sequence[Recoding], log: Log) -> None:

@@ -10,6 +10,7 @@ from ckptcheck.checkpoints.summaries import overflows
 from ckptcheck.frameworks.embedding_names import WORD_ROLES
 from ckptcheck.frameworks.general import Framework
 from ckptcheck.records.checkpoint import Checkpoint
+from ckptcheck.records.errors import COPY_AGAIN
 from ckptcheck.records.findings import Finding, Fix, Log
 from ckptcheck.records.target import Target
 from ckptcheck.records.values import Summary
@@ -100,7 +101,7 @@ def _undamaged(found: Scan, log: Log) -> dict[str, Summary]:
             keys=tuple(names),
             evidence=evidence(names, lambda _: "damaged"),
             effect="torch.load does not look at checksums, and would load the damaged values",
-            fixes=(Fix("Copy or download the file again, or use an earlier checkpoint"),),
+            fixes=(Fix(COPY_AGAIN),),
         )
     )
     spoiled = set(names)

@@ -112,3 +112,8 @@ def _toml(text: str) -> Any:
     else:
         import tomli as tomllib
     return tomllib.loads(text)
+
+
+def starts_as_json_object(source: Source) -> bool:
+    """In UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
+    return source.read(0, 256).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{")

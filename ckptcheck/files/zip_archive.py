@@ -11,7 +11,7 @@ import struct
 import zlib
 from collections.abc import Iterator
 
-from ckptcheck.records.errors import Fault, broken, over_limit
+from ckptcheck.records.errors import COPY_AGAIN, Fault, broken, over_limit
 from ckptcheck.records.source import Source
 
 MAX_DIRECTORY_BYTES = 256 << 20
@@ -140,7 +140,7 @@ def _find_directory(source: Source, start: int, size: int) -> tuple[int, int]:
         raise broken(
             source,
             f"is cut short: its {size} bytes end before the zip directory",
-            "Copy or download the file again, or use an earlier checkpoint",
+            COPY_AGAIN,
         )
     length, offset = struct.unpack_from("<II", tail, end + 12)
     if end >= 20 and tail[end - 20 : end - 16] == b"PK\x06\x07":

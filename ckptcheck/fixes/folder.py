@@ -9,11 +9,12 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ckptcheck.checkpoints import read_file, reader_for
+from ckptcheck.checkpoints import is_torch_file, read_file
 from ckptcheck.checkpoints.companions import read_table
 from ckptcheck.checkpoints.folders import loose_files
 from ckptcheck.checkpoints.parts import SHARD_NAME, by_name
 from ckptcheck.checkpoints.pickled import parse_leading
+from ckptcheck.files.paths import is_within
 from ckptcheck.fixes.edits import Edit
 from ckptcheck.fixes.flat_writers import flat_file
 from ckptcheck.fixes.formats import WRITABLE
@@ -83,7 +84,7 @@ def _carried(job: Job) -> dict[str, File]:
 def carried_file(source: Source) -> File:
     """A file that is copied as it is. It is never one that would run code when loaded."""
     try:
-        if reader_for(source) in ("torch_zip", "torch_legacy"):
+        if is_torch_file(source):
             read_file(source)
         elif is_pickle(source):
             parse_leading(source, 1)
@@ -102,7 +103,7 @@ def files_below(source: Source, above: frozenset[str] = frozenset()) -> Iterator
     elif source.is_dir() and not source.name.startswith("."):
         place = os.path.realpath(source.path)
         parent = os.path.realpath(source.parent.path)
-        if place not in above and not os.path.join(parent, "").startswith(os.path.join(place, "")):
+        if place not in above and not is_within(parent, place):
             for child in source.children():
                 yield from files_below(child, above | {place})
 

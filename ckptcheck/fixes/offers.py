@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from ckptcheck.files.paths import is_within
 from ckptcheck.fixes.formats import can_write, unused_name, usual_input, usual_out
 from ckptcheck.fixes.options import FixOptions
 from ckptcheck.fixes.situation import Situation
@@ -102,8 +103,8 @@ def for_data(
 
     def offers(finding: Finding) -> Iterator[Fix]:
         yield from finding.fixes
-        place = os.path.join(os.path.abspath(finding.path or ""), "")
-        data = [path for path in paths if place.startswith(os.path.join(os.path.abspath(path), ""))]
+        place = os.path.abspath(finding.path or "")
+        data = [path for path in paths if is_within(place, os.path.abspath(path))]
         for field, table, rows in growths([finding], framework, options.fields) if data else ():
             if rows - finding.data["limit"] > MAX_SPARE_ROWS:
                 continue  # More likely another tokenizer's ids, which new rows would only hide.

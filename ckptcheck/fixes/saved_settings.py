@@ -10,6 +10,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ckptcheck.files.paths import folders_up
 from ckptcheck.fixes.edits import Fitted
 from ckptcheck.fixes.rows import RowMap, counterparts
 from ckptcheck.frameworks.embedding_names import WORD_ROLES
@@ -166,7 +167,7 @@ class Updater:
     def _new_path(self, saved: str, rows: RowMap) -> str | None:
         if rows.old is None or rows.new is None or "\0" in saved:
             return None
-        homes = [os.path.join(self._folder, *[os.pardir] * level) for level in range(MAX_LEVELS_UP)]
+        homes = folders_up(self._folder, MAX_LEVELS_UP)
         places = {os.path.realpath(os.path.join(home, saved)) for home in (*homes, os.curdir)}
         is_gone = not any(map(os.path.exists, places))
         folders = (os.path.dirname(path) or os.curdir for path in (rows.old.path, rows.new.path))

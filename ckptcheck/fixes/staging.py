@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from types import FrameType
 
+from ckptcheck.files.paths import is_within
 from ckptcheck.files.progress import progress
 from ckptcheck.fixes.sink import File, new_file
 from ckptcheck.records.errors import CannotCheck
@@ -24,7 +25,7 @@ def require_free(out: str, inputs: Iterable[str], *, folder: bool, force: bool) 
     place = os.path.realpath(out)
     for path in inputs:
         given = os.path.realpath(path)
-        if _is_within(given, place) or _is_same(given, place):
+        if is_within(given, place) or _is_same(given, place):
             raise CannotCheck(f"writing {out} would replace the input {path}; choose another OUT")
     if not os.path.isdir(os.path.dirname(os.path.abspath(out))):
         raise CannotCheck(f"the folder of {out} does not exist")
@@ -34,12 +35,12 @@ def require_free(out: str, inputs: Iterable[str], *, folder: bool, force: bool) 
         raise CannotCheck(f"{out} exists; pass --force to replace it")
     if not (os.path.isdir(out) if folder else os.path.isfile(out)):
         raise CannotCheck(f"{out} exists and is not a {'folder' if folder else 'file'}; choose another OUT")
-    if _is_within(os.path.realpath(os.curdir), place):
+    if is_within(os.path.realpath(os.curdir), place):
         raise CannotCheck(f"{out} holds the working folder; choose another OUT")
 
 
 def require_outside(out: str, folder: str) -> None:
-    if os.path.isdir(folder) and _is_within(os.path.realpath(out), os.path.realpath(folder)):
+    if os.path.isdir(folder) and is_within(os.path.realpath(out), os.path.realpath(folder)):
         raise CannotCheck(f"{out} lies inside the input {folder}, which is never changed; choose another OUT")
 
 
@@ -120,10 +121,6 @@ def _termination_as_exit() -> Iterator[None]:
 def _unused_name(out: str) -> str:
     folder, name = os.path.split(out)
     return os.path.join(folder, f"{UNFINISHED}{os.urandom(4).hex()}-{name[-50:]}")
-
-
-def _is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(os.path.join(folder, ""))
 
 
 def _is_same(one: str, other: str) -> bool:

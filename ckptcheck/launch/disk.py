@@ -63,10 +63,6 @@ def shown(path: str) -> str:
     )
 
 
-def is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
-
-
 class Disk:
     def __init__(self) -> None:
         self._changes: dict[str, list[tuple[int, Change]]] = {}

@@ -6,11 +6,12 @@ import os
 import re
 from dataclasses import dataclass, field
 
+from ckptcheck.files.paths import is_within
 from ckptcheck.frameworks import restore_flags as table
 from ckptcheck.frameworks.launchers import BYSTANDERS, INLINE_CODE
 from ckptcheck.frameworks.restore_flags import Flag, Trainer
 from ckptcheck.launch.configs import add_config, fill_references
-from ckptcheck.launch.disk import Change, Disk, Presence, is_within, resolve
+from ckptcheck.launch.disk import Change, Disk, Presence, resolve
 from ckptcheck.launch.habits import HABITS
 from ckptcheck.launch.job import Job, Need, names_in, program_name
 from ckptcheck.launch.options import Option, Options, plain

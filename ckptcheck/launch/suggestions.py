@@ -10,8 +10,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from ckptcheck.files.locate import suggest
+from ckptcheck.files.paths import is_within
 from ckptcheck.frameworks.restore_flags import CHECKPOINT_SUFFIXES, STEP_FOLDER
-from ckptcheck.launch.disk import is_within
 from ckptcheck.launch.habits import latest_step
 from ckptcheck.launch.job import Job, Need, names_in
 from ckptcheck.launch.words import Spot, is_known

@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ckptcheck.records.findings import Excerpt
+from ckptcheck.records.wording import shortened
 
 MAX_EXCERPT_CHARS = 160
 _MAX_CAUSE_CHARS = 60
@@ -77,7 +78,7 @@ class Spot(NamedTuple):
         before, room = before.lstrip(), max(20, (MAX_EXCERPT_CHARS - len(marked)) // 2)
         if len(before + marked + after) > MAX_EXCERPT_CHARS:
             before = before if len(before) <= room else "..." + before[-room:]
-            after = after if len(after) <= room else after[:room] + "..."
+            after = shortened(after, room)
         return Excerpt(before + marked + after, len(before), len(before + marked))
 
 

@@ -8,6 +8,8 @@ import sys
 from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.wording import command
 
+COPY_AGAIN = "Copy or download the file again, or use an earlier checkpoint"
+
 
 class Fault(Exception):
     """An input is too damaged to go on with. That is an answer: exit status 1."""
@@ -39,8 +41,12 @@ def cut_short(path: object, expected: int, actual: int) -> Fault:
     return broken(
         path,
         f"is cut short: it has {actual} bytes and needs at least {expected}",
-        "Copy or download the file again, or use an earlier checkpoint",
+        COPY_AGAIN,
     )
+
+
+def dead_link(path: object) -> Fault:
+    return broken(path, "is a link to a file that is not there", "Download or copy the folder again")
 
 
 def over_limit(path: object, what: str, limit: int) -> CannotCheck:

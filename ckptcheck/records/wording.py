@@ -19,6 +19,10 @@ def listing(words: Iterable[str], most: int = 3) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]}..."
+
+
 def shape_text(shape: Sequence[int] | None) -> str:
     return "any shape" if shape is None else f"[{', '.join(map(str, shape))}]"
 

@@ -12,7 +12,7 @@ from ckptcheck.frameworks.general import NOT_SIZE_SETTING, SIZE_SETTING, Framewo
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
 from ckptcheck.records.findings import Table
 from ckptcheck.records.settings import leaves
-from ckptcheck.records.wording import byte_size, count, listing, shape_text
+from ckptcheck.records.wording import byte_size, count, listing, shape_text, shortened
 
 MAX_TREE_ROWS = 80
 MAX_TREE_DEPTH = 32
@@ -143,8 +143,7 @@ def _setting_rows(settings: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
         telling = {path[-1]: (path, value) for path, value in reversed(every) if value and _is_telling(path)}
         shown = list(reversed(telling.values()))[:MAX_SETTING_ROWS]
     for path, value in shown:
-        text = str(value)
-        yield ".".join(path), text if len(text) <= MAX_VALUE_LENGTH else f"{text[:MAX_VALUE_LENGTH]}..."
+        yield ".".join(path), shortened(str(value), MAX_VALUE_LENGTH)
     if len(shown) < len(every):
         yield (f"and {len(every) - len(shown)} more; --format json lists them all",)
 

@@ -7,6 +7,7 @@ import signal
 
 from ckptcheck.records.findings import Finding
 from ckptcheck.records.run import Crash, Raised, Trace
+from ckptcheck.records.wording import shortened
 from ckptcheck.rules.run_site import at, place
 
 SHOWN_LINES = 6
@@ -98,8 +99,7 @@ def _line(raised: Raised) -> str:
 
 
 def _brief(text: str) -> str:
-    first = text.strip().partition("\n")[0]
-    return first if len(first) <= MAX_MESSAGE else f"{first[:MAX_MESSAGE]}..."
+    return shortened(text.strip().partition("\n")[0], MAX_MESSAGE)
 
 
 def _when(steps: int) -> str:

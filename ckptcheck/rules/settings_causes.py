@@ -9,7 +9,7 @@ from typing import Any
 
 from ckptcheck.frameworks.setting_names import TENSORS_OF
 from ckptcheck.records.findings import Finding, Fix
-from ckptcheck.records.wording import count, listing
+from ckptcheck.records.wording import count, listing, shortened
 from ckptcheck.rules.settings_pairs import Change
 
 MAX_VALUE_CHARACTERS = 60
@@ -21,7 +21,7 @@ _NUMBERED = re.compile(r"(^|[._])l?\d+(\.|$|_)")
 
 def shown(value: Any) -> str:
     text = "not set" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-    return text if len(text) <= MAX_VALUE_CHARACTERS else f"{text[: MAX_VALUE_CHARACTERS - 3]}..."
+    return shortened(text, MAX_VALUE_CHARACTERS)
 
 
 def headline(changes: Sequence[Change], where: str) -> str:

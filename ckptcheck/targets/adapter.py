@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from ckptcheck.files.hub_cache import cached
+from ckptcheck.files.paths import folders_up
 from ckptcheck.frameworks import peft
 from ckptcheck.frameworks.huggingface import is_config
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
@@ -58,7 +59,7 @@ def named_base(config: Mapping[str, Any], folder: Source) -> str | None:
     name = config.get("base_model_name_or_path")
     if not isinstance(name, str) or not name or "\0" in name:
         return None
-    homes = (os.curdir, *(os.path.join(folder.path, *[os.pardir] * level) for level in (1, 2)))
+    homes = (os.curdir, *folders_up(folder.parent.path, 2))
     paths = [os.path.normpath(os.path.join(home, name)) for home in homes]
     if snapshot := cached(f"{name}@{config.get('revision') or 'main'}"):
         paths.append(snapshot.path)

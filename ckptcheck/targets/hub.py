@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from ckptcheck.files.text import starts_as_json_object
 from ckptcheck.frameworks.huggingface import is_config
 from ckptcheck.records.target import Target
 from ckptcheck.targets.request import Request
@@ -33,5 +34,4 @@ def named_config(request: Request, name: str) -> Request | None:
     source = request.source
     if source.is_dir():
         return replace(request, source=source.child(name)) if source.child(name).is_file() else None
-    start = source.read(0, 256).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n") if source.is_file() else b""
-    return request if start.startswith(b"{") else None
+    return request if source.is_file() and starts_as_json_object(source) else None

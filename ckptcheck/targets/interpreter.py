@@ -16,6 +16,7 @@ from typing import Any
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
 from ckptcheck.records.errors import CannotCheck, install_command
 from ckptcheck.records.target import DiffOptions
+from ckptcheck.records.wording import shortened
 
 TIME_LIMIT_VARIABLE = "CKPTCHECK_BUILD_SECONDS"
 DEFAULT_SECONDS = 120
@@ -77,8 +78,7 @@ def stored(checkpoint: Checkpoint | None) -> dict[str, Any]:
 
 
 def one_line(text: str) -> str:
-    words = " ".join(text.split())
-    return words if len(words) <= MAX_REASON_CHARACTERS else f"{words[:MAX_REASON_CHARACTERS]}..."
+    return shortened(" ".join(text.split()), MAX_REASON_CHARACTERS)
 
 
 def _single_value(tensor: Tensor) -> float | None:

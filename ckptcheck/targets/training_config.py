@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
+from ckptcheck.files.paths import folders_up
 from ckptcheck.frameworks.setting_names import kind_of, name_of, spelled
 from ckptcheck.frameworks.setting_values import is_open, is_path, resolved
 from ckptcheck.records.findings import Finding, Skipped
@@ -103,7 +104,7 @@ def _paths(settings: Mapping[str, Any]) -> Iterator[tuple[str, str, bool]]:
 
 def _locate(text: str, config: Source) -> Source | None:
     """From the working folder, or else from the config's own or one above it."""
-    homes = [os.path.join(config.parent.path, *[os.pardir] * level) for level in range(MAX_LEVELS_UP)]
+    homes = folders_up(config.parent.path, MAX_LEVELS_UP)
     # fairseq lists the shards of its data as `a:b`.
     for path in dict.fromkeys((text, text.split(os.pathsep)[0])):
         for home in (os.curdir, *homes) if path and "\0" not in path else ():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ckptcheck.checkpoints import reader_for
+from ckptcheck.files.text import starts_as_json_object
 from ckptcheck.records.target import Target
 from ckptcheck.targets.request import Request
 from ckptcheck.vocabularies import find_in_folder, read_file
@@ -12,11 +13,7 @@ def load(request: Request) -> Target | None:
     source = request.source
     if source.is_dir():
         found = find_in_folder(source)
-    elif (
-        request.document is None
-        or reader_for(source)
-        or source.read(0, 64).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")[:1] == b"{"
-    ):
+    elif request.document is None or reader_for(source) or starts_as_json_object(source):
         found = read_file(source)
     else:
         # Lines of settings are not tokens.

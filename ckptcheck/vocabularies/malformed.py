@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ckptcheck.records.findings import Finding, Fix, Severity
-from ckptcheck.records.wording import count
+from ckptcheck.records.wording import count, shortened
 
 
 class Flaw(NamedTuple):
@@ -37,4 +37,4 @@ def malformed(path: str, flaws: Sequence[Flaw], severity: Severity = "error") ->
 
 
 def quoted(token: str) -> str:
-    return f"'{token}'" if len(token) <= 60 else f"'{token[:57]}...'"
+    return f"'{shortened(token, 60)}'"

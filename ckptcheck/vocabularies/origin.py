@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
 from ckptcheck.files.locate import locate
+from ckptcheck.files.paths import folders_up
 from ckptcheck.frameworks.general import Framework
 from ckptcheck.records.errors import CannotCheck, Fault
 from ckptcheck.records.source import Source
@@ -56,7 +57,7 @@ def old_vocabularies(framework: Framework, given: str | None) -> Iterator[Candid
 
 def _at(path: str, folder: Source) -> list[Vocabulary]:
     """A saved path is relative to a working folder that nobody recorded."""
-    homes = [os.path.join(folder.path, *[os.pardir] * level) for level in range(MAX_LEVELS_UP)]
+    homes = folders_up(folder.path, MAX_LEVELS_UP)
     for home in (*homes, os.curdir) if folder.is_local and "\0" not in path else ():
         source = Source(os.path.normpath(os.path.join(home, path)))
         if source.is_dir():

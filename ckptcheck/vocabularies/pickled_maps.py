@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ckptcheck.checkpoints import read_file, reader_for
+from ckptcheck.checkpoints import is_torch_file, read_file
 from ckptcheck.checkpoints.pickled import parse_leading
 from ckptcheck.records.source import Source
 from ckptcheck.records.vocabulary import Vocabulary
@@ -20,7 +20,7 @@ def is_pickle(source: Source) -> bool:
 
 
 def read(source: Source) -> list[Vocabulary]:
-    if reader_for(source) in ("torch_zip", "torch_legacy"):
+    if is_torch_file(source):
         pickled = read_file(source).pickled
         return find_vocabularies(pickled.root, source, "pickle") if pickled else []
     return find_vocabularies(parse_leading(source, 1)[0].root, source, "pickle") if is_pickle(source) else []
