@@ -1,5 +1,7 @@
 """Small real models and vocabulary files for tests."""
 
+import json
+import os
 import shutil
 from pathlib import Path
 
@@ -26,6 +28,11 @@ class LanguageModel(nn.Module):
         self.add_module(head, nn.Linear(dim, vocab))
 
 
+class RunsCode:
+    def __reduce__(self):
+        return os.system, ("echo hello",)
+
+
 def save(path, weights, **options):
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     torch.save(weights.state_dict() if isinstance(weights, nn.Module) else weights, path, **options)
@@ -49,6 +56,10 @@ def words(number, start=0):
 
 def write_dictionary(path, tokens):
     return write(path, "".join(f"{token} 1\n" for token in tokens))
+
+
+def write_vocabulary(path, tokens):
+    return write(path, json.dumps({token: index for index, token in enumerate(tokens)}))
 
 
 def copy_fixtures():

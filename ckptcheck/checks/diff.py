@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ckptcheck.checks.answer import answer
 from ckptcheck.checks.opening import open_checkpoint
 from ckptcheck.frameworks import framework_of
+from ckptcheck.frameworks.embedding_names import TOKENLESS_ROLES
 from ckptcheck.frameworks.general import Framework
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck
@@ -129,7 +130,5 @@ def _compare_tensors(
         log.skip(count(len(match.old) - len(match.pairs), "other tensor"), f"{target.path} is partial")
     if checkpoint.opaque:
         log.skip(listing(checkpoint.opaque), "only tensors are compared")
-    if not pairings and any(
-        embedding.role not in ("positions", "types", "labels") for embedding in embeddings
-    ):
+    if not pairings and any(embedding.role not in TOKENLESS_ROLES for embedding in embeddings):
         log.skip("token order", "the target names no vocabulary; diff against the new one as well")

@@ -52,8 +52,7 @@ def own_vocabularies(framework: Framework, given: str | None) -> list[Pairing]:
     waiting = [embedding for embedding in embeddings if embedding.role not in ("positions", "types")]
     found = []
     for candidates in old_vocabularies(framework, given) if waiting else ():
-        usable = framework.at_run_time([v for v in candidates.vocabularies if not v.refused])
-        for pairing in pair(embeddings, usable):
+        for pairing in pair(embeddings, candidates.usable(framework)):
             embedding, vocabulary, _ = pairing
             # A tokenizer that was saved with the model is its own, even where it has outgrown the rows.
             is_part = (
@@ -123,7 +122,7 @@ def _with_old(pairings: list[Pairing], framework: Framework, given: str | None, 
         if mark and mark == fingerprint(pairing.new):
             pairings[number] = pairing._replace(old=pairing.new)
     for candidates in () if all(pairing.old for pairing in pairings) else old_vocabularies(framework, given):
-        usable = framework.at_run_time([v for v in candidates.vocabularies if not v.refused])
+        usable = candidates.usable(framework)
         for number, pairing in enumerate(pairings):
             old = None if pairing.old else _counterpart(pairing, usable, candidates, framework)
             if old is None:

@@ -10,7 +10,8 @@ from ckptcheck.checks.answer import answer
 from ckptcheck.checks.launch_fit import Fitter
 from ckptcheck.checks.launch_paths import Presences, at, unlock
 from ckptcheck.files.locate import existing
-from ckptcheck.frameworks.restore_flags import ANY_PROGRAM, CONFIG_SUFFIXES, STARTS_AFRESH
+from ckptcheck.files.text import DOCUMENT_SUFFIXES
+from ckptcheck.frameworks.restore_flags import ANY_PROGRAM, STARTS_AFRESH
 from ckptcheck.launch.disk import shown
 from ckptcheck.launch.plan import Plan
 from ckptcheck.launch.reader import plan_command, plan_file
@@ -54,7 +55,7 @@ def make_plan(script: str | None, words: Sequence[str], cwd: str | None, log: Lo
     if cwd is None and plan.lost and own != folder:
         other = plan_file(script, words, own, os.environ)
         plan = other if other.found > plan.found and other.lost <= plan.lost else plan
-    if b"\r\n" in source.read(0, 1 << 16) and not script.lower().endswith((*CONFIG_SUFFIXES, ".py")):
+    if b"\r\n" in source.read(0, 1 << 16) and not script.lower().endswith((*DOCUMENT_SUFFIXES, ".py")):
         message = f"{script} has Windows line endings, and bash takes the CR for a part of each line"
         fix = Fix("Convert them", command("dos2unix", path_word(script)))
         log.add(

@@ -138,8 +138,7 @@ def _own_vocabulary(framework: Framework, embedding: Embedding) -> Vocabulary | 
     from ckptcheck.vocabularies.origin import old_vocabularies
 
     for candidates in old_vocabularies(framework, None):
-        usable = framework.at_run_time([found for found in candidates.vocabularies if not found.refused])
-        for pairing in pair(framework.embeddings(), usable):
+        for pairing in pair(framework.embeddings(), candidates.usable(framework)):
             if pairing.embedding == embedding and pairing.new.size <= embedding.rows:
                 return pairing.new
     return None

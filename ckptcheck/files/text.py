@@ -14,6 +14,7 @@ MAX_TEXT_BYTES = 1 << 30
 MAX_CONFIG_BYTES = 16 << 20
 MAX_YAML_NODES = 2_000_000
 MAX_NESTING = 100
+DOCUMENT_SUFFIXES = (".yaml", ".yml", ".json", ".toml")
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),

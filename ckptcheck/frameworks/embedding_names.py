@@ -18,6 +18,8 @@ ROLE_WORDS = {
     **dict.fromkeys(("char", "chars", "character", "characters"), "char"),
 }
 WORD_ROLES = ("tokens", "source", "target")
+# Tables that no vocabulary of the input indexes.
+TOKENLESS_ROLES = ("positions", "types", "labels")
 
 _TABLE = re.compile(r"emb|^(wte|wpe|lut|lookup|lookup_table|shared|position_enc)$", re.I)
 _MAY_BE_TABLE = re.compile(r"[eE]mb|EMB|w[tp]e|lut|lookup|shared|position")

@@ -29,14 +29,18 @@ WEIGHT_NORM_ENDINGS = {
 LEAF_SPELLINGS = {"gamma": "weight", "beta": "bias"}
 # Adaptive softmax, which cuts a vocabulary's rows into bands of different widths.
 BANDED_OUTPUT = re.compile(r"adaptive_softmax\.|(^|\.)(tail\.\d+\.\d+|crit\.out_layers\.\d+)\.weight$")
-SIZE_SETTING = re.compile(
+_SIZE_SETTING = re.compile(
     r"dim|size|width|hidden|channels|units|features|classes|labels|^d_|^n_?emb|positions"
 )
-NOT_SIZE_SETTING = re.compile(r"batch|world|bucket|buffer|beam|step|window|gather|pool|group")
+_NOT_SIZE_SETTING = re.compile(r"batch|world|bucket|buffer|beam|step|window|gather|pool|group")
 
 _VOCABULARY_SETTING = re.compile(
     r"vocab|dict|tokenizer|word_?map|input_json|^data(_?(dir|path|bin|folder))?$"
 )
+
+
+def is_size_setting(name: str) -> bool:
+    return bool(_SIZE_SETTING.search(name)) and not _NOT_SIZE_SETTING.search(name)
 
 
 class Framework:

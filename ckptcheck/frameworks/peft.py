@@ -19,6 +19,8 @@ TASK_CLASSES = {
     "FEATURE_EXTRACTION": "AutoModel",
 }
 
+# In the name of a tensor that any kind of adapter adds to a model.
+ADAPTER_TENSOR = re.compile(r"lora_|adapter|prompt_e")
 _OWN_PART = re.compile(r"\.(lora_|ia3_|hada_|lokr_|oft_|boft_|vera_|token_adapter\.).*$")
 # GPT-2's Conv1D stores its weight as [in, out].
 _TRANSPOSED = re.compile(r"\.(c_attn|q_attn|c_proj|c_fc)$")

@@ -80,10 +80,7 @@ CHECKPOINT_NAMES = (
     r"(?!optim|sched|rng_|scaler).*\.(pt|pth|ckpt|safetensors|gguf)|(pytorch|adapter)_model.*\.bin"
 )
 DATA_FOLDER_NAMES = r"dict(\..+)?\.txt"
-CONFIG_SUFFIXES = (".yaml", ".yml", ".json", ".toml")
 CONFIG_FLAGS = ("config", "cfg", "config_file", "cfg_file", "cfg_path", "config_path", "conf", "c", "yaml")
-# Keys that name the files which a config adds to, relative to it.
-INHERITS = ("_BASE_", "_base_")
 
 # Flags of any program that name a file or folder that it writes.
 OUTPUTS = (

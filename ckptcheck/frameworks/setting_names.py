@@ -37,6 +37,8 @@ _FOREIGN_TABLES = _words(
     "augment augmentation transforms dataloader loader sampler bmuf interactive scoring bpe tokenizer ema "
     "teacher metrics paths specific id2label label2id"
 )
+# Keys that name the files which a config adds to, relative to it.
+INHERITS = ("_BASE_", "_base_")
 # Entries that say which class their table builds.
 _SELECTORS = _words("target type name class_path class cls value")
 

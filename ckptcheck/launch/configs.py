@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ckptcheck.files.text import MAX_CONFIG_BYTES, read_document, read_text
-from ckptcheck.frameworks.restore_flags import INHERITS
+from ckptcheck.frameworks.setting_names import INHERITS
 from ckptcheck.launch.disk import resolve, shown
 from ckptcheck.launch.options import Option, Options, plain
 from ckptcheck.launch.words import Spot, Word, unknown

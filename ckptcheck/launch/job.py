@@ -9,10 +9,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ckptcheck.files import hub_cache
-from ckptcheck.files.text import head_text
+from ckptcheck.files.text import DOCUMENT_SUFFIXES, head_text
 from ckptcheck.frameworks.restore_flags import (
     CHECKPOINT_SUFFIXES,
-    CONFIG_SUFFIXES,
     FOLDER_WORDS,
     HUB_CACHES,
     HUB_OFFLINE,
@@ -33,7 +32,7 @@ _YES = ("true", "yes")
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 _FILE_SUFFIXES = (
     *CHECKPOINT_SUFFIXES,
-    *CONFIG_SUFFIXES,
+    *DOCUMENT_SUFFIXES,
     ".txt",
     ".pkl",
     ".model",

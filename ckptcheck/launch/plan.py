@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass, field
 
 from ckptcheck.files.paths import is_within
+from ckptcheck.files.text import DOCUMENT_SUFFIXES
 from ckptcheck.frameworks import restore_flags as table
 from ckptcheck.frameworks.launchers import BYSTANDERS, INLINE_CODE
 from ckptcheck.frameworks.restore_flags import Flag, Trainer
@@ -154,7 +155,7 @@ def _configs(job: Job) -> list[Option]:
     # A JSON file among other arguments is data more often than settings.
     is_alone = len(job.command.words) == 2 and not re.search(table.READERS, job.program)
     bare = [option for option in bare if is_alone or not option.text.endswith(".json")]
-    return [option for option in [*flagged, *bare] if option.text.lower().endswith(table.CONFIG_SUFFIXES)]
+    return [option for option in [*flagged, *bare] if option.text.lower().endswith(DOCUMENT_SUFFIXES)]
 
 
 def _read_flag(job: Job, option: Option, flag: Flag) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 
-from ckptcheck.frameworks.restore_flags import CONFIG_SUFFIXES
+from ckptcheck.files.text import DOCUMENT_SUFFIXES
 from ckptcheck.launch import nested, slurm
 from ckptcheck.launch.configs import add_config
 from ckptcheck.launch.disk import Disk
@@ -23,7 +23,7 @@ def plan_file(path: str, arguments: Sequence[str], folder: str, environment: Map
     path = os.path.abspath(path)
     if path.endswith(".py"):
         return plan_command(["python", os.path.relpath(path, folder), *arguments], folder, environment)
-    if not path.lower().endswith(CONFIG_SUFFIXES):
+    if not path.lower().endswith(DOCUMENT_SUFFIXES):
         return _follow(nested.read_script(path), [path, *arguments], folder, environment)
     # A config that the user names outright and that does not parse ends the check.
     add_config(path, Options([]))

@@ -35,6 +35,8 @@ class Vocabulary:
     fillers: frozenset[str] = frozenset()
     # Whether its framework accepts an embedding with spare rows.
     allows_padding: bool = False
+    # Whether its framework ends each line of text with the end token.
+    ends_lines: bool = False
     # Tokens that were appended to those that it was built with.
     added: tuple[str, ...] = ()
     # Whether its framework would refuse it, so that its size and ids prove nothing.

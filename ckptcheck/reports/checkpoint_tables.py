@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from itertools import groupby, islice
 from typing import Any
 
-from ckptcheck.frameworks.general import NOT_SIZE_SETTING, SIZE_SETTING, Framework
+from ckptcheck.frameworks.general import Framework, is_size_setting
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
 from ckptcheck.records.findings import Table
 from ckptcheck.records.settings import leaves
@@ -149,6 +149,4 @@ def _setting_rows(settings: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
 
 
 def _is_telling(path: tuple[str, ...]) -> bool:
-    name = path[-1]
-    is_size = SIZE_SETTING.search(name) and not NOT_SIZE_SETTING.search(name)
-    return bool(is_size) or name.endswith(_TELLING_SETTINGS)
+    return is_size_setting(path[-1]) or path[-1].endswith(_TELLING_SETTINGS)

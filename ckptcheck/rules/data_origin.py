@@ -56,7 +56,7 @@ def unknown_share(scanned: Scanned, split: str) -> float | None:
     if vocabulary is None or scanned.bound.is_classes:
         return None
     if scanned.field.encode:
-        words = scan.total - scan.rows * (vocabulary.format == "fairseq")
+        words = scan.total - scan.rows * vocabulary.ends_lines
         return scan.unknown / words if words else None
     counts, unknown = scan.counts, vocabulary.specials.get("unk")
     if counts is None or unknown is None or not 0 <= unknown < len(counts):

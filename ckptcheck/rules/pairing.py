@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from ckptcheck.frameworks.embedding_names import ROLE_WORDS, WORD_ROLES, words
+from ckptcheck.frameworks.embedding_names import ROLE_WORDS, TOKENLESS_ROLES, WORD_ROLES, words
 from ckptcheck.records.vocabulary import Embedding, Pairing, Vocabulary
 
 
@@ -29,7 +29,7 @@ def pair(embeddings: Sequence[Embedding], vocabularies: Sequence[Vocabulary]) ->
             lambda e, v: e.role in WORD_ROLES and _may_serve(e, v) and roles_in(v.name) <= set(WORD_ROLES),
             True,
         )
-    tables = [embedding for embedding in embeddings if embedding.role not in ("positions", "types", "labels")]
+    tables = [embedding for embedding in embeddings if embedding.role not in TOKENLESS_ROLES]
     if not chosen and len(tables) == len(vocabularies) == 1 and _may_serve(tables[0], vocabularies[0]):
         return [Pairing(tables[0], vocabularies[0])]
     return [Pairing(embeddings[number], vocabulary) for number, vocabulary in sorted(chosen.items())]

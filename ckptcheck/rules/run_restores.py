@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from ckptcheck.frameworks.peft import ADAPTER_TENSOR
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
 from ckptcheck.records.findings import Finding, Fix, Severity
 from ckptcheck.records.run import Restore
@@ -14,7 +14,6 @@ from ckptcheck.records.target import Loader, Target
 from ckptcheck.rules.keys import modules
 from ckptcheck.rules.run_site import at
 
-_ADAPTER = re.compile(r"lora_|adapter|prompt_e")
 _EFFECTS = {
     "nothing-loads": "every weight keeps its random start, and the run goes on without an error",
     "renamed-keys": "these are not loaded, and the run goes on without an error",
@@ -109,7 +108,7 @@ def as_it_happened(finding: Finding, restore: Restore, from_pretrained: bool) ->
 
 def _missing_severity(missing: Sequence[str], restore: Restore, from_pretrained: bool) -> Severity:
     """`strict=False` is how a script asks for a new head or an adapter. It also hides a lost layer."""
-    if all(map(_ADAPTER.search, missing)) or all(map(_ADAPTER.search, restore.given)):
+    if all(map(ADAPTER_TENSOR.search, missing)) or all(map(ADAPTER_TENSOR.search, restore.given)):
         return "note"
     parts = [glob.removesuffix(".*").split(".") for glob in modules(missing, restore.expected)]
     is_last = len(parts) == 1 and next(reversed(list(restore.expected))) in missing

@@ -7,7 +7,7 @@ from dataclasses import replace
 from math import gcd
 from typing import Any, NamedTuple
 
-from ckptcheck.frameworks.general import NOT_SIZE_SETTING, SIZE_SETTING
+from ckptcheck.frameworks.general import is_size_setting
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.settings import leaves
@@ -130,8 +130,4 @@ def _dimension_name(was: int, now: int, checkpoint: Checkpoint, target: Target) 
 
 def _sizes(settings: Mapping[str, Any], size: int) -> list[str]:
     names = (path[-1] for path, value in leaves(settings) if type(value) is int and value == size)
-    return [
-        name
-        for name in dict.fromkeys(names)
-        if SIZE_SETTING.search(name) and not NOT_SIZE_SETTING.search(name)
-    ]
+    return [name for name in dict.fromkeys(names) if is_size_setting(name)]

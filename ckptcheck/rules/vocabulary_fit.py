@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ckptcheck.frameworks.embedding_names import WORD_ROLES
+from ckptcheck.frameworks.embedding_names import TOKENLESS_ROLES, WORD_ROLES
 from ckptcheck.frameworks.general import Framework
 from ckptcheck.records.findings import Finding, Fix, Severity
 from ckptcheck.records.target import Target
@@ -93,11 +93,7 @@ def resized_embeddings(
     resized: dict[tuple[int, int], list[Embedding]] = {}
     for embedding in embeddings:
         first = next(iter(embedding.axes.items()), ("", 0))
-        if (
-            embedding.role not in ("positions", "types", "labels")
-            and first in change_at
-            and first not in explained
-        ):
+        if embedding.role not in TOKENLESS_ROLES and first in change_at and first not in explained:
             resized.setdefault(change_at[first], []).append(embedding)
     for (was, now), sharing in resized.items():
         own = {axis for embedding in sharing for axis in embedding.axes.items()}

@@ -7,13 +7,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ckptcheck.files.text import head_text, read_document
+from ckptcheck.frameworks.setting_names import INHERITS
 from ckptcheck.records.errors import CannotCheck, over_limit
 from ckptcheck.records.findings import Skipped
 from ckptcheck.records.source import Source
 
 MAX_INHERITED_FILES = 256
-
-_BASE_KEYS = ("_BASE_", "_base_")
 
 
 class Composer:
@@ -25,9 +24,9 @@ class Composer:
         self._files = 0
 
     def compose(self, source: Source, document: Mapping[Any, Any]) -> dict[str, Any]:
-        own = {str(key): value for key, value in document.items() if key not in _BASE_KEYS}
+        own = {str(key): value for key, value in document.items() if key not in INHERITS}
         defaults = own.pop("defaults") if isinstance(own.get("defaults"), list) else []
-        layers = [self._inherited(source, name) for key in _BASE_KEYS for name in _listed(document.get(key))]
+        layers = [self._inherited(source, name) for key in INHERITS for name in _listed(document.get(key))]
         for entry in defaults if "_self_" in defaults else [*defaults, "_self_"]:
             layers += [own] if entry == "_self_" else self._default(source, entry)
         result: dict[str, Any] = {}

@@ -6,11 +6,12 @@ import re
 from dataclasses import replace
 
 from ckptcheck.checkpoints.folders import weight_files
+from ckptcheck.files.text import DOCUMENT_SUFFIXES
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.findings import Skipped
 from ckptcheck.records.target import Target
 from ckptcheck.records.wording import listing
-from ckptcheck.targets.request import DOCUMENT_SUFFIXES, Request
+from ckptcheck.targets.request import Request
 
 # Larger documents are data, not descriptions of a model.
 MAX_SPEC_BYTES = 4 << 20

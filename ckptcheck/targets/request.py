@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from ckptcheck.files.text import DOCUMENT_SUFFIXES
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.source import Source
 from ckptcheck.records.target import DiffOptions
-
-DOCUMENT_SUFFIXES = (".yaml", ".yml", ".json", ".toml")
 
 
 @dataclass(frozen=True)

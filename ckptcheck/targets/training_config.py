@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from ckptcheck.files.paths import folders_up
-from ckptcheck.frameworks.setting_names import kind_of, name_of, spelled
+from ckptcheck.frameworks.setting_names import INHERITS, kind_of, name_of, spelled
 from ckptcheck.frameworks.setting_values import is_open, is_path, resolved
 from ckptcheck.records.findings import Finding, Skipped
 from ckptcheck.records.settings import leaves
@@ -59,7 +59,7 @@ def is_config(request: Request) -> bool:
     saved = {path[-1] for path, _ in leaves(request.checkpoint.settings)} if request.checkpoint else set()
     known = sum(
         path[-1] in saved
-        or path[-1] in ("defaults", "_BASE_", "_base_")
+        or path[-1] in ("defaults", *INHERITS)
         or kind_of(name_of(path)) != "unknown"
         or (isinstance(document.get(path[0]), str) and bool(_VOCABULARY.search(spelled(path[0]))))
         for path in paths

@@ -58,6 +58,7 @@ def read(source: Source) -> list[Vocabulary]:
         counts=counts,
         texts=_texts(source.parent, language) if named else {},
         fillers=frozenset(token for token in ids if token.startswith("madeup") and FILLER.fullmatch(token)),
+        ends_lines=True,
         refused=bool(refusals),
         remarks=malformed(source.path, refusals + misreadings),
     )

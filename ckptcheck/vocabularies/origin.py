@@ -27,6 +27,10 @@ class Candidates(NamedTuple):
     place: Literal["given", "inside", "beside", "saved path"]
     vocabularies: list[Vocabulary]
 
+    def usable(self, framework: Framework) -> list[Vocabulary]:
+        """Those that the framework would load, as a run has them."""
+        return framework.at_run_time([each for each in self.vocabularies if not each.refused])
+
 
 def old_vocabularies(framework: Framework, given: str | None) -> Iterator[Candidates]:
     """Most trustworthy first. Each place is read only when the ones before it did not settle the matter."""

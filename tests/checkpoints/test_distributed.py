@@ -14,7 +14,7 @@ from torch.distributed.checkpoint.format_utils import dcp_to_torch_save
 from ckptcheck.checkpoints import numbers, read_checkpoint
 from ckptcheck.checkpoints.training_state import read_training_state
 from ckptcheck.records.source import Source
-from tests.models import LanguageModel, as_torch_sees, described, save
+from tests.models import LanguageModel, RunsCode, as_torch_sees, described, save
 from tests.support import ROOT, ask
 
 pytestmark = pytest.mark.filterwarnings("ignore:torch.distributed is")
@@ -106,11 +106,7 @@ def test_a_lone_shard_comes_with_a_command_that_merges_it(merged):
 
 
 def test_an_entry_that_would_run_code_is_found():
-    class Greeting:
-        def __reduce__(self):
-            return os.system, ("echo hello",)
-
-    dcp.save({"model": LanguageModel().state_dict(), "extra": Greeting()}, checkpoint_id="saved")
+    dcp.save({"model": LanguageModel().state_dict(), "extra": RunsCode()}, checkpoint_id="saved")
     ask("inspect", "saved").only("unsafe-pickle")
 
 

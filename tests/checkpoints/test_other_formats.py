@@ -15,7 +15,7 @@ from torch import nn
 from ckptcheck.checkpoints import numbers, read_checkpoint
 from ckptcheck.checkpoints.gguf_file import read_metadata
 from ckptcheck.records.source import Source
-from tests.models import as_torch_sees, described, save, write
+from tests.models import RunsCode, as_torch_sees, described, save, write
 from tests.support import ask
 
 pytestmark = pytest.mark.filterwarnings(
@@ -83,11 +83,7 @@ def test_npz_arrays_read_as_numpy_reads_them(savez):
 
 
 def test_an_object_array_that_would_run_code_is_found():
-    class Greeting:
-        def __reduce__(self):
-            return os.system, ("echo hello",)
-
-    np.savez("weights.npz", a=GRID, b=np.array([Greeting()]))
+    np.savez("weights.npz", a=GRID, b=np.array([RunsCode()]))
     ask("inspect", "weights.npz").only("unsafe-pickle")
 
 

@@ -1,14 +1,9 @@
 import argparse
-import json
 
 import pytest
 
-from tests.models import LanguageModel, hollow, save, words, write, write_dictionary
+from tests.models import LanguageModel, hollow, save, words, write, write_dictionary, write_vocabulary
 from tests.support import ask
-
-
-def write_map(path, tokens):
-    return write(path, json.dumps({token: index for index, token in enumerate(tokens)}))
 
 
 def fairseq_checkpoint(rows, **settings):
@@ -26,8 +21,8 @@ def test_equal_sizes_in_another_order_are_caught_wherever_the_old_vocabulary_is(
         "saved path": {"args": {"vocab_file": "kept/words.json"}},
     }
     save("run/old.pt", {"model": LanguageModel().state_dict(), **extras.get(place, {})})
-    write_map("run/vocab.json" if place == "beside" else "kept/words.json", tokens)
-    write_map("new.json", [*tokens[:34], *reversed(tokens[34:])])
+    write_vocabulary("run/vocab.json" if place == "beside" else "kept/words.json", tokens)
+    write_vocabulary("new.json", [*tokens[:34], *reversed(tokens[34:])])
     flags = ["--old-vocab", "kept/words.json"] if place == "given" else []
 
     finding = ask("diff", "run/old.pt", "new.json", *flags).only("vocab-order")
@@ -37,25 +32,27 @@ def test_equal_sizes_in_another_order_are_caught_wherever_the_old_vocabulary_is(
 
 
 def test_a_replaced_token_is_caught_though_nothing_moved():
-    write_map("old.json", words(37))
-    write_map("new.json", [*words(36), "other"])
+    write_vocabulary("old.json", words(37))
+    write_vocabulary("new.json", [*words(36), "other"])
     answer = ask("diff", save("run/m.pt", LanguageModel()), "new.json", "--old-vocab", "old.json")
     assert answer.only("vocab-order")["data"]["moved"] == 0
 
 
 @pytest.mark.parametrize("path", ["elsewhere/vocab.json", "vocab.json"], ids=["not found", "the same file"])
 def test_order_is_never_passed_without_an_old_vocabulary(path):
-    answer = ask("diff", save("m.pt", LanguageModel()), write_map(path, words(37)))
+    answer = ask("diff", save("m.pt", LanguageModel()), write_vocabulary(path, words(37)))
     answer.assert_clean()
     assert answer.skips("--old-vocab")
     assert not any("order" in line for line in answer["checked"])
 
 
 def test_rows_that_the_code_added_to_the_old_vocabulary_are_added_to_the_new():
-    write_map("old.json", words(35))
+    write_vocabulary("old.json", words(35))
     save("run/m.pt", LanguageModel(vocab=37))
-    ask("diff", "run/m.pt", write_map("same.json", words(35)), "--old-vocab", "old.json").assert_clean()
-    answer = ask("diff", "run/m.pt", write_map("new.json", words(37)), "--old-vocab", "old.json")
+    ask(
+        "diff", "run/m.pt", write_vocabulary("same.json", words(35)), "--old-vocab", "old.json"
+    ).assert_clean()
+    answer = ask("diff", "run/m.pt", write_vocabulary("new.json", words(37)), "--old-vocab", "old.json")
     assert answer.only("vocab-size")["data"]["target"] == 39
 
 
@@ -63,12 +60,14 @@ def test_rows_that_the_code_added_to_the_old_vocabulary_are_added_to_the_new():
     ("rows", "severities"), [(64, []), (38, ["warning"]), (50, ["error"]), (30, ["error"])]
 )
 def test_spare_rows_are_judged_by_how_much_they_look_like_padding(rows, severities):
-    answer = ask("diff", save("run/m.pt", LanguageModel(vocab=rows)), write_map("v.json", words(37)))
+    answer = ask("diff", save("run/m.pt", LanguageModel(vocab=rows)), write_vocabulary("v.json", words(37)))
     assert [finding["severity"] for finding in answer.alarms] == severities
 
 
 def test_a_width_equal_to_the_vocabulary_is_not_taken_for_it():
-    answer = ask("diff", save("run/m.pt", LanguageModel(vocab=20, inner=20)), write_map("v.json", words(30)))
+    answer = ask(
+        "diff", save("run/m.pt", LanguageModel(vocab=20, inner=20)), write_vocabulary("v.json", words(30))
+    )
     assert answer.only("vocab-size")["keys"] == ["embed_tokens.weight", "lm_head.weight", "lm_head.bias"]
 
 
@@ -115,4 +114,4 @@ def test_saved_languages_outrank_the_direction_in_file_names():
 
 def test_a_vocabulary_that_fits_no_embedding_is_not_a_pass():
     save("m.pt", {"conv.weight": hollow(4, 3, 3, 3)})
-    assert ask("diff", "m.pt", write_map("v.json", words(9))).status == 2
+    assert ask("diff", "m.pt", write_vocabulary("v.json", words(9))).status == 2

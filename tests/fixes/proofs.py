@@ -1,6 +1,5 @@
 """A model with a forward pass, and ways to show that a copy kept what it learned."""
 
-import json
 import os
 import shlex
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from tests.models import save, words, write
+from tests.models import save, words, write_vocabulary
 from tests.support import ask
 
 OLD = ["<pad>", "<unk>", *words(35)]
@@ -28,10 +27,6 @@ class Speaker(nn.Module):
 
     def forward(self, ids):
         return self.lm_head(self.norm(self.mix(self.embed_tokens(ids))))
-
-
-def write_vocabulary(path, tokens):
-    return write(path, json.dumps({token: index for index, token in enumerate(tokens)}))
 
 
 def trained(model, steps=2, groups=None):

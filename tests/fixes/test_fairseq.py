@@ -6,11 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.fixes.proofs import (
-    assert_follows,
-    fixed,
-    load,
-)
+from tests.fixes.proofs import assert_follows, fixed, load
 from tests.models import copy_fixtures
 from tests.support import ask
 

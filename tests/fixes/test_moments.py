@@ -2,17 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from tests.fixes.proofs import (
-    GROWN,
-    SHUFFLED,
-    Speaker,
-    assert_follows,
-    fixed,
-    load,
-    refused,
-    set_up,
-    trained,
-)
+from tests.fixes.proofs import GROWN, SHUFFLED, Speaker, assert_follows, fixed, load, refused, set_up, trained
 from tests.models import save
 
 

@@ -9,17 +9,7 @@ import pytest
 import torch
 from torch import nn
 
-from tests.fixes.proofs import (
-    GROWN,
-    SHUFFLED,
-    Speaker,
-    load,
-    offered,
-    paste,
-    refused,
-    set_up,
-    trained,
-)
+from tests.fixes.proofs import GROWN, SHUFFLED, Speaker, load, offered, paste, refused, set_up, trained
 from tests.models import LanguageModel, copy_fixtures, save, write
 from tests.support import ROOT, ask
 

@@ -7,13 +7,8 @@ import h5py
 import numpy as np
 import pytest
 
-from tests.fixes.proofs import (
-    GROWN,
-    OLD,
-    refused,
-    write_vocabulary,
-)
-from tests.models import copy_fixtures, words, write, write_dictionary
+from tests.fixes.proofs import GROWN, OLD, refused
+from tests.models import copy_fixtures, words, write, write_dictionary, write_vocabulary
 from tests.support import ask
 
 

@@ -21,9 +21,8 @@ from tests.fixes.proofs import (
     refused,
     set_up,
     trained,
-    write_vocabulary,
 )
-from tests.models import copy_fixtures, save, write
+from tests.models import copy_fixtures, save, write, write_vocabulary
 from tests.support import ask
 
 

@@ -9,16 +9,7 @@ import pytest
 import torch
 
 from ckptcheck.fixes import sink, torch_writer
-from tests.fixes.proofs import (
-    GROWN,
-    Speaker,
-    assert_same,
-    fixed,
-    load,
-    prefixed,
-    refused,
-    set_up,
-)
+from tests.fixes.proofs import GROWN, Speaker, assert_same, fixed, load, prefixed, refused, set_up
 from tests.models import save, write
 from tests.support import ROOT, invoke
 

@@ -5,14 +5,7 @@ import pytest
 import torch
 from torch import nn
 
-from tests.fixes.proofs import (
-    Speaker,
-    assert_same,
-    fixed,
-    load,
-    prefixed,
-    refused,
-)
+from tests.fixes.proofs import Speaker, assert_same, fixed, load, prefixed, refused
 from tests.models import LanguageModel, save, write
 
 

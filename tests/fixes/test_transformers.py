@@ -7,15 +7,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, models
 
-from tests.fixes.proofs import (
-    GROWN,
-    OLD,
-    assert_follows,
-    fixed,
-    load,
-    offered,
-    paste,
-)
+from tests.fixes.proofs import GROWN, OLD, assert_follows, fixed, load, offered, paste
 from tests.support import ask
 
 SIZES = {"hidden_size": 8, "intermediate_size": 12, "num_attention_heads": 2, "num_hidden_layers": 2}
