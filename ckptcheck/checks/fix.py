@@ -44,7 +44,7 @@ def _fix(path: str, target: str, out: str, comparison: DiffOptions, options: Fix
         return
     form = form_of(checkpoint, out, options.shard_size is not None)
     require_outside(out, path)
-    inputs = [path, target, *filter(None, (comparison.old_vocab, comparison.base)), *_files(checkpoint)]
+    inputs = [path, target, *filter(None, (comparison.old_vocab, comparison.base)), *checkpoint.paths]
     require_free(out, inputs, folder=form.is_folder, force=options.force)
     named, stored_as = _renamed(checkpoint, options.renames, log)
     situation, grown = _situation(named, target, comparison, options, opening)
@@ -82,16 +82,9 @@ def _fix(path: str, target: str, out: str, comparison: DiffOptions, options: Fix
         _tell(plan, log)
 
 
-def _files(checkpoint: Checkpoint) -> Iterator[str]:
-    return (source.path for source in (*checkpoint.files, *checkpoint.companions.values()))
-
-
 def _sources(situation: Situation) -> Iterator[str]:
     """The inputs that only the comparison has found."""
-    target = situation.target
-    yield from (target.path, target.path.rpartition(":")[0] or target.path)
-    yield from _files(target.checkpoint) if target.checkpoint else ()
-    yield from (vocabulary.path for vocabulary in target.vocabularies)
+    yield from situation.target.paths
     yield from (pairing.old.path for pairing in situation.pairings if pairing.old)
 
 

@@ -28,6 +28,7 @@ def spec(target: str, output: str, options: DiffOptions, force: bool = False) ->
             raise CannotCheck(f"{output}: a spec is written as YAML or JSON; end its name in .yaml or .json")
         require_free(output, [target], folder=False, force=force)
         frozen = load_target(target, None, options)
+        require_free(output, frozen.paths, folder=False, force=force)
         log.take([*frozen.remarks, *(remark for each in frozen.vocabularies for remark in each.remarks)])
         if log.has_errors:
             return

@@ -192,7 +192,7 @@ def _update_optimizer(job: Job, files: dict[str, File]) -> None:
 
 def _replace_vocabulary(job: Job, old: Vocabulary | None, new: Vocabulary, files: dict[str, File]) -> None:
     checkpoint, source = job.checkpoint, Source(new.path)
-    holders = {os.path.realpath(file.path) for file in (*checkpoint.files, *checkpoint.companions.values())}
+    holders = set(map(os.path.realpath, checkpoint.paths))
     own = _inner(job, Source(old.path)) if old and os.path.realpath(old.path) not in holders else ""
     if new.name == "tokenizer" and source.name in MAIN_FILES:
         fresh = {file.name: file for file in _tokenizer_files(source.parent)}

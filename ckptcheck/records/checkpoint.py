@@ -146,5 +146,10 @@ class Checkpoint:
         return self.source.path
 
     @property
+    def paths(self) -> list[str]:
+        """Of its files, and of those that belong with them."""
+        return [source.path for source in (*self.files, *self.companions.values())]
+
+    @property
     def folder(self) -> Source:
         return self.source if self.source.is_dir() else self.source.parent

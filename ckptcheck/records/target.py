@@ -69,6 +69,16 @@ class Target:
     # The trainable parameters in `model.parameters()` order, tied ones once; None where not known.
     parameters: tuple[str, ...] | None = None
 
+    @property
+    def paths(self) -> list[str]:
+        """The files that it was read from; for `file.py:Name`, that file."""
+        own = [self.path, self.path.rpartition(":")[0] or self.path]
+        return [
+            *own,
+            *(self.checkpoint.paths if self.checkpoint else ()),
+            *(v.path for v in self.vocabularies),
+        ]
+
 
 @dataclass(frozen=True)
 class DiffOptions:

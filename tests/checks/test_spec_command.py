@@ -142,6 +142,14 @@ def test_nothing_is_replaced_unasked(output, says):
     assert sorted(path.name for path in Path().iterdir()) == ["kept.yaml", "m.pt"]
 
 
+def test_force_does_not_replace_a_file_of_the_target():
+    text = json.dumps({"model": {"num_layers": 2}})
+    write("run/config.json", text)
+    answer = ask("spec", "run", "-o", "run/config.json", "--force")
+    assert (answer.status, "replace the input" in answer["reason"]) == (2, True)
+    assert Path("run/config.json").read_text() == text
+
+
 def test_a_later_version_is_refused_by_name():
     save("m.pt", LanguageModel())
     answer = ask("diff", "m.pt", write("m.yaml", "version: 2\ntensors: {a: [1]}\nnovelty: 1\n"))
