@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from ckptcheck.checkpoints.distances import comparable
 from ckptcheck.checkpoints.scanning import Scan, distances, scan
-from ckptcheck.checkpoints.summaries import overflows
+from ckptcheck.checkpoints.summaries import MAX_WATCHED_ROWS, overflows
 from ckptcheck.frameworks.embedding_names import WORD_ROLES
 from ckptcheck.frameworks.general import Framework
 from ckptcheck.records.checkpoint import Checkpoint
@@ -116,6 +116,9 @@ def _check_rows(
     log: Log,
 ) -> None:
     if not tables:
+        return
+    if embedding.rows > MAX_WATCHED_ROWS:
+        log.skip(f"rows of zeros in {listing(tables)}", f"the limit is {MAX_WATCHED_ROWS} rows")
         return
     log.check(f"rows of zeros in {listing(tables)}")
     groups: dict[tuple[int, ...], list[str]] = {}

@@ -12,6 +12,7 @@ from ckptcheck.frameworks.setting_names import INHERITS
 from ckptcheck.launch.disk import resolve, shown
 from ckptcheck.launch.options import Option, Options, plain
 from ckptcheck.launch.words import Spot, Word, unknown
+from ckptcheck.records.errors import over_limit
 from ckptcheck.records.source import Source
 
 MAX_CONFIG_FILES = 50
@@ -23,10 +24,12 @@ _REFERENCE = re.compile(r"\$\{([^${}]*)\}")
 
 
 def add_config(path: str, options: Options, prefix: str = "", seen: set[str] | None = None) -> None:
-    """Raises CannotCheck for a file that does not parse."""
+    """Raises CannotCheck for a file that does not parse, or is past a limit."""
     seen = set() if seen is None else seen
-    if path in seen or len(seen) >= MAX_CONFIG_FILES:
+    if path in seen:
         return
+    if len(seen) >= MAX_CONFIG_FILES:
+        raise over_limit(shown(path), "files that one config is made of", MAX_CONFIG_FILES)
     seen.add(path)
     source = Source(shown(path))
     text = read_text(source, MAX_CONFIG_BYTES)
@@ -37,11 +40,12 @@ def add_config(path: str, options: Options, prefix: str = "", seen: set[str] | N
     content = text.encode("utf-8", "replace")
     whole = Spot(source.path, content, 0, len(content))
     for place, (keys, value) in enumerate(_leaves(document, ())):
-        if place < MAX_KEYS:
-            items = tuple(map(str, value)) if isinstance(value, list) else ()
-            word = Word(",".join(items) if value is None or isinstance(value, list) else str(value), whole)
-            option = Option(prefix + ".".join(keys), word, isinstance(value, bool), keys, items)
-            options.add(option, wins=False)
+        if place >= MAX_KEYS:
+            raise over_limit(source, "keys", MAX_KEYS)
+        items = tuple(map(str, value)) if isinstance(value, list) else ()
+        word = Word(",".join(items) if value is None or isinstance(value, list) else str(value), whole)
+        option = Option(prefix + ".".join(keys), word, isinstance(value, bool), keys, items)
+        options.add(option, wins=False)
     for name, group in _inherited(document, options):
         parent = resolve(os.path.dirname(path), name)
         if os.path.isfile(parent):

@@ -54,7 +54,8 @@ def _with_config(request: Request, documents: list[Request]) -> Target | None:
     if len(chosen) > 1 and rest is not None:
         skip = Skipped(f"{names} in {request.source}", "there are several configs; name one as the target")
         return replace(rest, remarks=(*rest.remarks, skip))
-    config = training_config.load(chosen[0]) if chosen else None
+    has_words = bool(rest and rest.vocabularies)
+    config = training_config.load(chosen[0], has_words) if chosen else None
     if config is None or rest is None:
         return config or rest
     return replace(
@@ -63,7 +64,7 @@ def _with_config(request: Request, documents: list[Request]) -> Target | None:
         kind=config.kind if rest.tensors is None else rest.kind,
         settings=config.settings,
         vocabularies=rest.vocabularies or config.vocabularies,
-        remarks=(*rest.remarks, *(() if rest.vocabularies else config.remarks)),
+        remarks=(*rest.remarks, *config.remarks),
     )
 
 

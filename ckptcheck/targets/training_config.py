@@ -32,7 +32,8 @@ _DATA = re.compile(r"(^|_)data(set)?(_?(dir|path|bin|folder|root))?$")
 _NOT_INPUT = re.compile(r"(^|_)(state|save|out|output|old)_")
 
 
-def load(request: Request) -> Target | None:
+def load(request: Request, has_words: bool = False) -> Target | None:
+    """`has_words` says that the vocabularies beside it take the place of those that it names."""
     if not is_config(request):
         return None
     assert request.document is not None
@@ -40,7 +41,7 @@ def load(request: Request) -> Target | None:
     composer = Composer(overrides)
     settings = composer.compose(request.source, request.document)
     settings = overridden(settings, {k: v for k, v in overrides.items() if k not in composer.chosen})
-    vocabularies, remarks = named_vocabularies(settings, request.source)
+    vocabularies, remarks = ((), []) if has_words else named_vocabularies(settings, request.source)
     return Target(
         request.source.path,
         "config",

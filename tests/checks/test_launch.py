@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings, strategies
 
+from ckptcheck.launch import configs
 from tests.launch.files import launch, weights, write
 from tests.support import ask, invoke
 
@@ -416,3 +417,11 @@ def test_a_hub_name_stays_one_after_an_earlier_command_has_named_its_owner():
 def test_a_flag_that_no_table_lists_is_known_by_its_words():
     finding = launch(f"{TRAIN} --pretrain_projector s1/a.bin --save_init s2/a.bin").only("missing-file")
     assert (finding["severity"], Path(finding["data"]["file"])) == ("warning", Path("s1/a.bin"))
+
+
+def test_a_config_past_a_limit_is_listed_as_skipped():
+    write("long.yaml", "".join(f"k{n}: 1\n" for n in range(configs.MAX_KEYS)) + "resume: gone.pt")
+    for n in range(configs.MAX_CONFIG_FILES + 1):
+        write(f"deep{n}.yaml", f"_BASE_: deep{n + 1}.yaml")
+    for name in ("long.yaml", "deep0.yaml"):
+        assert launch(f"python train.py --config {name}").skips("past the limit")

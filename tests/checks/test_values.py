@@ -10,6 +10,7 @@ import torch.distributed.checkpoint as dcp
 from torch.utils.serialization import config
 
 from ckptcheck.checkpoints import numbers
+from ckptcheck.checkpoints.summaries import MAX_WATCHED_ROWS
 from tests.models import LanguageModel, hollow, save, words, write
 from tests.support import ask
 
@@ -189,3 +190,12 @@ def test_a_target_that_diverged_is_a_warning(weights):
     weights["lm_head.bias"][0] = NAN
     finding = ask("diff", old, save("new.pt", weights), "--values").only("bad-values")
     assert (finding["severity"], finding["path"]) == ("warning", "new.pt")
+
+
+def test_rows_past_the_limit_are_not_claimed_as_checked(monkeypatch):
+    monkeypatch.setattr(numbers, "BLOCK_ELEMENTS", 1 << 18)
+    answer = ask(
+        "inspect", save("m.pt", {"embed_tokens.weight": hollow(MAX_WATCHED_ROWS + 1, 1)}), "--values"
+    )
+    assert answer.skips("rows of zeros")
+    assert not any("rows of zeros" in line for line in answer["checked"])

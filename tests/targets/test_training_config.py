@@ -117,3 +117,9 @@ def test_nothing_to_compare_is_not_a_pass():
 
 def test_an_option_that_the_target_cannot_use_is_mentioned():
     assert ask("diff", "old.pt", "old.pt", "--class", "AutoModel").skips("--class")
+
+
+def test_an_unread_base_is_reported_for_a_config_beside_a_dictionary():
+    write("new/config.yaml", "_BASE_: gone.yaml\nnhead: 2\n")
+    write_dictionary("new/dict.txt", words(33))
+    assert ask("diff", "old.pt", "new").skips("gone.yaml")
