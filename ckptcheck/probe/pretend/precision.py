@@ -12,7 +12,11 @@ from .marks import tensors_in
 from .patching import Function, around
 
 _NARROW = (torch.float16, torch.bfloat16)
-_NO_KERNEL = re.compile(r"not (implemented|supported|support).{0,40}(Half|BFloat16)|mixed dtype \(CPU\)")
+_NO_KERNEL = re.compile(
+    r"not (implemented|supported|support).{0,40}(Half|BFloat16)|mixed dtype \(CPU\)"
+    # oneDNN, on a processor without the instructions.
+    r"|could not create a primitive|path needs the cpu support"
+)
 _DISAGREE = re.compile(r"dtype|scalar type|type \(.*\) should be the same")
 
 
