@@ -75,20 +75,25 @@ def reporting(ask: Callable[..., Report]) -> Callable[..., None]:
 
 def write(text: str) -> None:
     """Print to stdout, in whatever encoding the console has. A closed pipe ends quietly."""
+    if sys.stdout is None:
+        return
     encoding = sys.stdout.encoding or "utf-8"
     if not "█".encode(encoding, "ignore"):
         text = text.replace("█", "#")
     try:
         sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
         sys.stdout.flush()
-    except BrokenPipeError:
+    except OSError as error:
         # Python flushes stdout once more as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            click.echo(f"the output could not be written: {(error.strerror or '').lower()}", err=True)
+            sys.exit(CANNOT_CHECK)
 
 
 def _rendered(report: Report, format_name: str) -> str:
     wants_colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    if format_name == "text" and wants_colour and sys.stdout.isatty():
+    if format_name == "text" and wants_colour and sys.stdout and sys.stdout.isatty():
         from ckptcheck.reports import terminal
 
         return terminal.render(report, colour=True)

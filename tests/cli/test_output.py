@@ -70,6 +70,17 @@ def test_a_closed_pipe_ends_quietly():
     assert (done.returncode, done.stderr) == (0, b"")
 
 
+@pytest.mark.parametrize(
+    ("redirection", "outcome"),
+    [(">&-", (0, "")), (">/dev/full", (2, "the output could not be written: no space left on device\n"))],
+)
+def test_a_stdout_that_takes_nothing_gives_no_traceback(redirection, outcome):
+    save("m.pt", LanguageModel())
+    command = ["/bin/sh", "-c", f'"$0" -m ckptcheck inspect m.pt {redirection}', sys.executable]
+    done = subprocess.run(command, stderr=subprocess.PIPE, text=True, env={"PYTHONPATH": str(ROOT)})
+    assert (done.returncode, done.stderr) == outcome
+
+
 def test_comparing_two_checkpoints_imports_nothing_heavy():
     save("old.pt", LanguageModel())
     save("new.pt", LanguageModel(dim=12, stack="blocks"))
