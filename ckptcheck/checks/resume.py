@@ -22,12 +22,12 @@ def check_resume(
     """`match` is None where the weights do not fit: nor do their moments, but that is the same cause."""
     state = read_training_state(checkpoint)
     files = [child.name for child in checkpoint.folder.children()]
-    resume = resume_of(state, checkpoint.settings, target.settings, files)
+    resume = resume_of(state, checkpoint.settings, {**target.settings, **target.run}, files)
     findings = list(_absent(checkpoint, state, resume))
     if not findings:
         findings += _optimizer_findings(checkpoint, state, resume, target, match, log)
         # A finished run as the target says nothing of how long the resumed one is to be.
-        new = {} if target.checkpoint else target.settings
+        new = {**({} if target.checkpoint else target.settings), **target.run}
         findings += schedule.ended(state, resume, new)
         findings += schedule.other_batches(resume, new, ranks)
         if not resume.resets:
@@ -93,7 +93,7 @@ def _optimizer_findings(
     if len(state.optimizers) > 1:
         return []
     optimizer, tensors = state.optimizers[0], target.tensors or {}
-    wanted = None if resume.asserted else family_named(target.settings)
+    wanted = None if resume.asserted else family_named({**target.settings, **target.run})
     findings = list(optimizer_fit.other_family(optimizer, wanted, target.path))
     # Its parameters may belong to another of the file's models.
     if not findings and not checkpoint.other_keys:

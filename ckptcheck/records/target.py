@@ -63,6 +63,8 @@ class Target:
     settings: Mapping[str, Any] = field(default_factory=dict)
     # The checkpoint's settings as the same framework reads them, defaults filled in; None to use the saved.
     saved_settings: Mapping[str, Any] | None = None
+    # The flags of a run to be resumed, where the target describes only its model.
+    run: Mapping[str, Any] = field(default_factory=dict)
     # Set where the target is itself a checkpoint.
     checkpoint: Checkpoint | None = None
     remarks: tuple[Finding | Skipped, ...] = ()

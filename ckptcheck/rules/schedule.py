@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from ckptcheck.frameworks.resuming import EPOCH_LIMITS, RATE_SETTINGS, STEP_LIMITS, Resume, first_number
@@ -34,7 +35,17 @@ def ended(state: TrainingState, resume: Resume, new: Mapping[str, Any]) -> Itera
     effect = "the run would end at once, and exit as if it had trained"
     if steps and resume.step and resume.step >= steps:
         message = f"the checkpoint is at step {resume.step}, and the run ends at step {steps}"
-        yield resume_error(message, effect, Fix(f"Set the run's last step above {resume.step}"), WEIGHTS_ONLY)
+        longer = Fix(f"Set the run's last step above {resume.step}")
+        finding = resume_error(message, effect, longer, WEIGHTS_ONLY)
+        if not first_number(new, STEP_LIMITS):
+            # Only the saved run's length is known, and a longer one is the usual reason to resume here.
+            finding = replace(
+                finding,
+                severity="warning",
+                message=f"the checkpoint is at step {resume.step}, the last of the run that saved it",
+                effect=f"no --max_steps or number of epochs was given; unless it is longer now, {effect}",
+            )
+        yield finding
     elif epochs and resume.epochs and resume.epochs >= epochs and not (steps and resume.step_limit):
         message = (
             f"the checkpoint has finished {count(resume.epochs, 'epoch')}, and the run ends after {epochs:g}"
@@ -109,7 +120,7 @@ def outlook(state: TrainingState, resume: Resume, new: Mapping[str, Any]) -> Ite
     step = scheduled.get("last_epoch") if resume.step is None else resume.step
     end = _step_limit(resume, new) or first_number(scheduled, tuple(_ENDS))
     rates = _rates(state, "lr") if resume.keeps_saved_rate and not resume.resets else []
-    left = None if end is None or step is None else int(end) - step
+    left = None if end is None or step is None or end <= step else int(end) - step
     data = {
         "step": step,
         "learning_rate": rates[0] if rates else first_number(new, RATE_SETTINGS),

@@ -18,6 +18,7 @@ from ckptcheck.targets.request import Request
 # Tried in this order.
 LOADERS = ("hub", "fairseq", "folder", "weights", "spec", "training_config", "vocabulary")
 
+_TAKE_FLAGS = ("python", "fairseq", "flags", "config")
 _CODE = re.compile(r"(?!\w+://).+:[^\W\d][\w.]*")
 
 
@@ -31,6 +32,11 @@ def load_target(text: str, checkpoint: Checkpoint | None, options: DiffOptions) 
     if target is None:
         kinds = "a checkpoint, a vocabulary, a model spec, a config or a folder of them"
         raise CannotCheck(f"{request.source} is not a target that ckptcheck reads: {kinds}")
+    if options.resume and options.flags and target.kind not in _TAKE_FLAGS:
+        from ckptcheck.targets.flags import training_flags
+
+        run, others = training_flags(options.flags)
+        target, options = replace(target, run=run), replace(options, flags=others)
     return replace(target, remarks=(*target.remarks, *_unheeded(target, options)))
 
 
@@ -50,7 +56,7 @@ def _unheeded(target: Target, options: DiffOptions) -> list[Skipped]:
     takers = (
         ("--class", options.model_class, ("transformers", "adapter")),
         ("--arg", options.arguments, ("python", "transformers", "timm", "adapter", "config")),
-        ("the flags after --", options.flags, ("python", "fairseq", "flags", "config")),
+        ("the flags after --", options.flags, _TAKE_FLAGS),
     )
     why = f"{target.path} is not a target that is built with that"
     return [Skipped(name, why) for name, given, kinds in takers if given and target.kind not in kinds]

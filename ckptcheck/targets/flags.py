@@ -25,6 +25,15 @@ def flag_settings(words: Sequence[str], short: Mapping[str, str] | None = None) 
     return {name: _value(given) for name, given in values.items() if name}
 
 
+def training_flags(words: Sequence[str]) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """The settings that say how a model is trained, and the names of the others."""
+    from ckptcheck.frameworks.setting_names import kind_of, name_of
+
+    settings = flag_settings(words)
+    run = {name: value for name, value in settings.items() if kind_of(name_of([name])) == "training"}
+    return run, tuple(name for name in settings if name not in run)
+
+
 def literal(text: str) -> Any:
     """A Python literal, or else the text itself."""
     import ast

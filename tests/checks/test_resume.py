@@ -196,6 +196,19 @@ def test_what_would_spoil_a_trainer_resume_is_named(trainer_run, saved, config, 
     assert says in answer.only("resume-state")["message"]
 
 
+def test_flags_say_how_long_a_run_on_a_model_folder_is(trainer_run):
+    def resumed(*flags):
+        return ask("diff", trainer_run / "checkpoint-4", trainer_run / "checkpoint-2", "--resume", *flags)
+
+    assert resumed().only("resume-state")["severity"] == "warning"
+    assert resumed("--", "--max_steps", 4).only("resume-state")["severity"] == "error"
+    longer = resumed("--", "--max_steps", 9)
+    longer.assert_clean()
+    assert [note["data"]["steps_left"] for note in longer.of("note") if note["rule"] == "resume-state"] == [5]
+    assert not longer.skips("the flags after --")
+    assert resumed("--", "--max_steps", 9, "--n_head", 4).skips("the flags after --")
+
+
 @pytest.mark.parametrize("lost", ["optimizer.pt", "scheduler.pt", "trainer_state.json"])
 def test_a_trainer_folder_needs_all_of_its_state(trainer_run, lost):
     shutil.copytree(trainer_run / "checkpoint-2", "saved", ignore=shutil.ignore_patterns(lost))
