@@ -7,16 +7,19 @@ from dataclasses import replace
 
 from ckptcheck.checks.added_tokens import check_added_tokens
 from ckptcheck.checks.diff import compare
+from ckptcheck.checks.embeddings import check_vocabularies
 from ckptcheck.checks.opening import open_checkpoint
 from ckptcheck.frameworks import framework_of, peft
 from ckptcheck.records.checkpoint import Checkpoint
-from ckptcheck.records.errors import CannotCheck
-from ckptcheck.records.findings import Log
+from ckptcheck.records.errors import CannotCheck, Fault
+from ckptcheck.records.findings import Fix, Log
 from ckptcheck.records.source import Source
 from ckptcheck.records.target import DiffOptions, Target
 from ckptcheck.records.vocabulary import Vocabulary
+from ckptcheck.rules.matching import Match
 from ckptcheck.targets import adapter, load_target
 from ckptcheck.targets.request import Request
+from ckptcheck.vocabularies import tokenizer
 
 
 def with_base(checkpoint: Checkpoint, text: str, options: DiffOptions, log: Log) -> tuple[Checkpoint, Target]:
@@ -29,6 +32,8 @@ def with_base(checkpoint: Checkpoint, text: str, options: DiffOptions, log: Log)
         is_about_base = target.kind in ("vocabulary", "config")
         base = adapter.named_base(checkpoint.settings, checkpoint.folder) if is_about_base else None
         if base is None:
+            if target.kind == "adapter":
+                _check_own_tokenizer(checkpoint, text, target, options, log)
             return checkpoint, target
     model = open_checkpoint(base, None, log)
     own = replace(options, arguments={}, flags=(), resume=False)
@@ -38,6 +43,33 @@ def with_base(checkpoint: Checkpoint, text: str, options: DiffOptions, log: Log)
     target = load_target(text, both, options)
     check_added_tokens(checkpoint, model, target.vocabularies, log)
     return both, target
+
+
+def _check_own_tokenizer(
+    checkpoint: Checkpoint, text: str, target: Target, options: DiffOptions, log: Log
+) -> None:
+    """LoRA's shapes are the same on a base with other tokens. Only a tokenizer saved with it can tell."""
+    base: str | None = text
+    if file := adapter.adapter_config(Request(Source(text), checkpoint, options)):
+        base = options.base or adapter.named_base(file.document or {}, file.source.parent)
+    own = Log()
+    compare(checkpoint, target, DiffOptions(allow=options.allow), own)
+    if base is None or own.has_errors:
+        return
+    try:
+        vocabularies = tuple(tokenizer.in_folder(checkpoint.folder))
+        model = open_checkpoint(base, None, Log()) if vocabularies else None
+    except (CannotCheck, Fault) as obstacle:
+        log.skip(f"the tokenizer beside the adapter against {base}", str(obstacle))
+        return
+    if model:
+        both, own = on_top(checkpoint, model), Log()
+        words = Target(checkpoint.path, "vocabulary", vocabularies=vocabularies)
+        check_vocabularies(framework_of(both), words, Match(both.tensors, {}), options.old_vocab, own)
+        trained_on = Fix("Use the base that it was trained on, or resize this one as the training did")
+        log.add(*(replace(f, fixes=(trained_on,)) if f.severity == "error" else f for f in own.findings))
+        log.checked += own.checked
+        log.take(own.skipped)
 
 
 def for_vocabularies(checkpoint: Checkpoint, vocabularies: Sequence[Vocabulary], log: Log) -> Checkpoint:

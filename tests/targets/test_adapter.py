@@ -6,6 +6,7 @@ from pathlib import Path
 
 import peft
 import pytest
+import tokenizers
 import transformers
 
 from tests.families import in_process, without_transformers
@@ -114,6 +115,19 @@ def test_a_base_named_as_on_the_hub_is_found_in_its_cache(monkeypatch):
     write("cache/models--org--tiny/refs/main", "abc")
     shutil.copytree("base", "cache/models--org--tiny/snapshots/abc")
     ask("diff", "adapter").assert_clean()
+
+
+def test_the_tokenizer_saved_with_an_adapter_must_have_rows_in_the_base():
+    base(), adapt()
+    ids = {word: index for index, word in enumerate(words(50))}
+    model = tokenizers.Tokenizer(tokenizers.models.WordLevel(ids, "w0"))
+    transformers.PreTrainedTokenizerFast(tokenizer_object=model).save_pretrained("adapter")
+    ask("diff", "adapter").assert_clean()
+    smaller = ask("diff", "adapter", base(folder="smaller", vocab_size=46)).only("vocab-size")
+    assert (smaller["data"]["checkpoint"], smaller["data"]["target"]) == (46, 50)
+    wider = base(folder="wider", vocab_size=46, hidden_size=32)
+    assert ask("diff", "adapter", wider).rules == ["shape-mismatch"]
+    ask("diff", "adapter", "base/config.json").assert_clean()
 
 
 def test_a_vocabulary_is_set_against_the_base_under_the_adapter():
