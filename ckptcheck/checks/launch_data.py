@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from ckptcheck.rules.field_limits import Limits
 
 MAX_SCANNED_BYTES = 256 << 20
+# The ends of the names of encoded data, and of files in a folder of it.
+_HOLD_IDS = (".npy", ".npz", ".h5", ".hdf5", ".bin", ".arrow", ".parquet", "dataset_dict.json")
 
 
 def length_settings(job: Job) -> dict[str, Any]:
@@ -64,6 +66,13 @@ def check_data(job: Job, path: str, log: Log) -> None:
         replace(f, severity="note") if f.rule == "too-long" and f.severity == "warning" else f
         for f in log.findings
     ]
+
+
+def skip_data(path: str, checkpoint: str | None, log: Log) -> None:
+    """For a script that may do anything with its data, so that no id in it is known to reach the model."""
+    if checkpoint and any(name.endswith(_HOLD_IDS) for name in (path, *names_in(path))):
+        scan = command("ckptcheck", "vocab", path_word(path), "--checkpoint", path_word(checkpoint))
+        log.skip(f"any ids in {path}", f"launch cannot tell how the script uses them; run {scan}")
 
 
 def _limits(path: str, vocabularies: Sequence[Vocabulary], settings: dict[str, Any]) -> Limits:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from ckptcheck.checks.diff import compare
-from ckptcheck.checks.launch_data import check_data, length_settings
+from ckptcheck.checks.launch_data import check_data, length_settings, skip_data
 from ckptcheck.checks.launch_doubts import resumes, weighed
 from ckptcheck.checks.launch_leftovers import as_leftover, left_by_earlier, other_fusion, overridden, unasked
 from ckptcheck.checks.launch_paths import at
@@ -46,7 +46,7 @@ class Fitter:
         fits = [self._restore(job, need, present) for need in restores]
         for need in present:
             if need.role == "data" and all(fits):
-                self._data(job, need)
+                self._data(job, need, restores)
             elif need.role not in _RESTORES:
                 self._report(job, need, self._whole(need))
 
@@ -128,11 +128,13 @@ class Fitter:
         self._log.check(f"{path} is whole" if own.checked else f"{path} exists")
         return [finding for finding in own.findings if finding.rule in ("broken-file", "unsafe-pickle")]
 
-    def _data(self, job: Job, need: Need) -> None:
+    def _data(self, job: Job, need: Need, restores: Sequence[Need]) -> None:
         path = shown(need.found.path)
         self._log.check(f"{path} exists")
         key = ("data", path, str(length_settings(job)))
-        if job.trainer.encoded_data and key not in self._done:
+        if not job.trainer.encoded_data:
+            skip_data(path, shown(restores[0].found.path) if restores else None, self._log)
+        elif key not in self._done:
             self._done.add(key)
             self._report(job, need, self._attempt(f"the ids in {path}", partial(check_data, job, path)))
 

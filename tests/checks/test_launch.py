@@ -425,3 +425,11 @@ def test_a_config_past_a_limit_is_listed_as_skipped():
         write(f"deep{n}.yaml", f"_BASE_: deep{n + 1}.yaml")
     for name in ("long.yaml", "deep0.yaml"):
         assert launch(f"python train.py --config {name}").skips("past the limit")
+
+
+def test_encoded_data_that_is_not_scanned_is_skipped_with_the_command_that_scans_it():
+    weights("a.safetensors")
+    write("encoded/dataset_dict.json", "{}"), write("photos/cat.jpg")
+    script = f"{TRAIN} --init_from a.safetensors --data"
+    assert launch(f"{script} encoded").skips("ckptcheck vocab encoded --checkpoint a.safetensors")
+    assert not launch(f"{script} photos").skips("any ids")
