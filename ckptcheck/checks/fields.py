@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ckptcheck.checks.field_binding import bind
+from ckptcheck.frameworks.embedding_names import WORD_ROLES
 from ckptcheck.records.dataset import Field, Scanned, VocabOptions
 from ckptcheck.records.findings import Finding, Log, Table
 from ckptcheck.records.wording import count, listing
@@ -43,6 +44,12 @@ def check_fields(fields: Sequence[Field], limits: Limits, options: VocabOptions,
     amount = f"all {total:,} ids" if is_whole else f"the {total:,} readable ids"
     log.check(f"{amount} of {count(len(every), 'field')} against their limits")
     _log_coverage(every, log)
+    words = [s.field.name for s in every if s.bound.embedding and s.bound.embedding.role in WORD_ROLES]
+    if words and not limits.vocabularies:
+        log.skip(
+            f"whether the checkpoint's vocabulary encoded {listing(words)}",
+            "ids do not show that; name the one that did as another PATH",
+        )
     return len(every)
 
 

@@ -289,3 +289,13 @@ def test_the_classes_of_a_sentence_task_are_its_labels_less_the_special_tokens(f
     for path in Path("bin/label").glob("valid.*"):
         path.unlink()
     ask("vocab", "bin").assert_clean()
+
+
+def test_ids_in_range_are_not_taken_to_prove_which_vocabulary_encoded_them():
+    save("m.pt", {"embed_tokens.weight": torch.zeros(9, 2)})
+    np.save("input_ids.npy", np.arange(8).reshape(2, 4))
+    write("vocab.txt", "\n".join(words(9)))
+    alone = ask("vocab", "input_ids.npy", "--checkpoint", "m.pt")
+    alone.assert_clean()
+    assert alone.skips("vocabulary encoded input_ids")
+    assert not ask("vocab", "input_ids.npy", "vocab.txt", "--checkpoint", "m.pt").skips("vocabulary encoded")
