@@ -63,6 +63,8 @@ class _Columns:
         self.whole: dict[str, Tensor] = {}
         self.rows: dict[str, list[Any]] = {}
         self.scalars: set[str] = set()
+        # What was not looked into, and why.
+        self.left: dict[str, str] = {}
         self._source, self._reader, self._visits = source, reader, 0
 
     def take(self, node: Any, path: tuple[str, ...] = (), is_row: bool = False, depth: int = 0) -> None:
@@ -77,13 +79,20 @@ class _Columns:
             self.scalars.update([name] if tensor is None or not tensor.shape else [])
         elif is_row and items is not None and all(type(item) is int for item in items):
             self.rows.setdefault(name, []).append(list(items))
-        elif depth < MAX_DEPTH and items is not None:
+        elif depth == MAX_DEPTH:
+            if items or members(node):
+                self.left[name] = f"it lies more than {MAX_DEPTH} levels down; save it in a flatter form"
+        elif items is not None:
             # A short tuple holds the parts of an example or of a data set; a list holds examples.
             has_parts = type(node) is tuple and len(items) <= 8
             for number, item in enumerate(items):
                 inner = (*path, str(number)) if has_parts else path
                 self.take(item, inner, is_row or not has_parts, depth + 1)
-        elif depth < MAX_DEPTH and len(entries := members(node) or {}) <= MAX_MEMBERS:
+        elif len(entries := members(node) or {}) > MAX_MEMBERS:
+            # A table of single values is a vocabulary, or its counts.
+            if not all(isinstance(value, str | int | float) for value in entries.values()):
+                self.left[name] = f"it has more than {MAX_MEMBERS} keys; save the examples as a list"
+        else:
             for key, value in entries.items():
                 is_holder = key in _HOLDERS and type(node) is not dict
                 if not str(key).startswith("_"):
@@ -121,6 +130,8 @@ def _is_model(saved: Checkpoint) -> bool:
 def _fields(source: Source, columns: _Columns, search: Search) -> Iterator[Field]:
     from ckptcheck.datasets.arrays import tensor_chunks
 
+    for name, why in columns.left.items():
+        search.log.skip(f"{name} in {source}" if name else source.path, why)
     chunks: Sequence[Chunk]
     for name, rows in ({name: [tensor] for name, tensor in columns.whole.items()} | columns.rows).items():
         tensors = [row for row in rows if isinstance(row, Tensor)]

@@ -56,6 +56,6 @@ def text_field(source: Source, split: str) -> Field:
 def _encoded(shard: Shard, vocabulary: Vocabulary) -> Shard:
     # Where there is no unknown token, any valid id keeps the word's place in its line.
     unknown = vocabulary.specials.get("unk", 0)
-    ending = (vocabulary.tokens[vocabulary.specials["eos"]],) if vocabulary.format == "fairseq" else ()
+    ending = (vocabulary.tokens[vocabulary.specials["eos"]],) if vocabulary.ends_lines else ()
     parts = [chunk.span for chunk in shard.chunks if isinstance(chunk, TextChunk)]
     return replace(shard, chunks=[TextChunk(span, vocabulary.ids, unknown, ending) for span in parts])

@@ -313,3 +313,15 @@ def test_an_array_of_records_is_skipped_aloud(name, indent):
 def test_damaged_json_is_not_taken_for_a_list_of_tokens(opening):
     answer = ask("vocab", write("vocab.json", opening + '{"a":0,"b":1}'))
     assert (answer.status, "not valid JSON" in str(answer)) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("hidden", "why"),
+    [
+        ({f"doc{n}": [1, 99] for n in range(300)}, "more than 256 keys"),
+        ({"a": {"b": {"c": {"d": {"e": [[1, 99]]}}}}}, "levels down"),
+    ],
+)
+def test_what_a_pickle_hides_past_a_limit_is_skipped_aloud(hidden, why):
+    torch.save({"input_ids": torch.tensor([[1, 2]]), "more": hidden}, "data.pt")
+    assert ask("vocab", "data.pt", "--field", "input_ids=5").skips(why)
