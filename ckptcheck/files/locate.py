@@ -13,6 +13,8 @@ from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.source import Source
 
 MIN_SIMILARITY = 70
+# Shorter words, such as `mnist` and `qmnist`, are often a letter apart by design.
+MIN_SLIP_LENGTH = 6
 MAX_NEIGHBOURS = 5000
 
 
@@ -86,6 +88,16 @@ def nearest(word: str, candidates: Iterable[str]) -> str | None:
         word, sorted(candidates), scorer=fuzz.ratio, processor=str.lower, score_cutoff=MIN_SIMILARITY
     )
     return best[0] if best else None
+
+
+def is_slip(word: str, name: str) -> bool:
+    """Whether one letter is lost, added, changed or swapped. Names that differ in a digit are siblings."""
+    if min(len(word), len(name)) < MIN_SLIP_LENGTH or abs(len(word) - len(name)) > 1:
+        return False
+    from rapidfuzz.distance import OSA
+
+    has_same_digits = [*filter(str.isdigit, word)] == [*filter(str.isdigit, name)]
+    return has_same_digits and OSA.distance(word, name) == 1
 
 
 def _names(folder: str) -> list[str]:

@@ -322,6 +322,12 @@ HUB_CACHES = (
     *(("XDG_CACHE_HOME", "huggingface/hub"), ("HOME", ".cache/huggingface/hub")),
 )
 HUB_OFFLINE = ("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE")
+# The models from before the Hub had owners. Any other name there has a slash.
+HUB_NAMES_WITHOUT_OWNER = (
+    r"(distil)?gpt2(-medium|-large|-xl)?|openai-gpt|ctrl|transfo-xl-wt103|t5-(small|base|large|3b|11b)"
+    r"|(al|camem|distil)?bert-(base|x*large)(-.+)?|(distil|xlm-)?roberta-(base|large)(-.+)?"
+    r"|xlnet-(base|large)-cased|xlm-[cm]lm-.+"
+)
 # First parts of `a/b` that name a folder far more often than an organisation.
 FOLDER_WORDS = (
     r"(checkpoint|ckpt|output|out|run|save|saved_model|model|weight|result|experiment|exp|log|data)s?"

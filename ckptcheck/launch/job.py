@@ -9,11 +9,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ckptcheck.files import hub_cache
+from ckptcheck.files.locate import is_slip
 from ckptcheck.files.text import DOCUMENT_SUFFIXES, head_text
 from ckptcheck.frameworks.restore_flags import (
     CHECKPOINT_SUFFIXES,
     FOLDER_WORDS,
     HUB_CACHES,
+    HUB_NAMES_WITHOUT_OWNER,
     HUB_OFFLINE,
     KEYWORDS,
     OFF,
@@ -152,9 +154,22 @@ class Job:
             return None
         if need.found.state in ("present", "coming", "unknown") or os.path.isdir(need.path):
             return need
+        if self._is_slip(need, flag):
+            effect = f"unless it is a name and not a path, {need.effect}"
+            return need._replace(severity="warning", effect=effect)
         if flag.hub and _HUB_NAME.fullmatch(text) and not text.endswith(_FILE_SUFFIXES):
             return self._on_hub(need, flag)
         return need if flag.always_path or "/" in text or text.endswith(_FILE_SUFFIXES) else None
+
+    def _is_slip(self, need: Need, flag: Flag) -> bool:
+        """A bare word may name a model or a data set, but not one that is a letter away from a folder."""
+        text = need.word.text
+        if "/" in text or text.endswith(_FILE_SUFFIXES) or (flag.always_path and not flag.hub):
+            return False
+        if flag.or_saves or re.fullmatch(HUB_NAMES_WITHOUT_OWNER, text):
+            return False
+        folders = (name for name in names_in(self.folder) if os.path.isdir(self.path(name)))
+        return any(is_slip(text, name) for name in folders)
 
     def _on_hub(self, need: Need, flag: Flag) -> Need | None:
         name, environment = need.word.text, self.command.environment

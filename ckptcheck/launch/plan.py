@@ -6,6 +6,7 @@ import os
 import re
 from dataclasses import dataclass, field
 
+from ckptcheck.files.locate import is_slip
 from ckptcheck.files.paths import is_within
 from ckptcheck.files.text import DOCUMENT_SUFFIXES
 from ckptcheck.frameworks import restore_flags as table
@@ -47,7 +48,10 @@ class Plan:
             self.jobs.append(job)
         paths = [need.found.state for need in job.needs if not need.remote and not need.implicit]
         if command.words[0].text.endswith(".py"):
-            paths.append(disk.find(resolve(command.folder, command.words[0].text)).state)
+            program = disk.find(resolve(command.folder, command.words[0].text))
+            paths.append(program.state)
+            if program.state == "absent" and command.depends_on is None:
+                self.own_needs += _mistyped_program(command.words[0], program)
         self.found += paths.count("present")
         self.lost += paths.count("absent")
 
@@ -102,6 +106,16 @@ class Plan:
                         _read_flag(job, option, flag)
         _other_weights(job)
         _newest_for_keyword(job)
+
+
+def _mistyped_program(word: Word, found: Presence) -> list[Need]:
+    """Any other absent program may be on the PATH, or in a checkout that is not at hand."""
+    folder, name = os.path.split(found.path)
+    meant = next((other for other in names_in(folder) if is_slip(name, other)), None)
+    if meant is None:
+        return []
+    fix = Fix(f"Use {os.path.join(os.path.dirname(word.text), meant)}, which exists")
+    return [Need("file", "", word, found.path, found, "the command would stop at once", fixes=(fix,))]
 
 
 def _other_weights(job: Job) -> None:

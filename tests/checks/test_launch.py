@@ -433,3 +433,30 @@ def test_encoded_data_that_is_not_scanned_is_skipped_with_the_command_that_scans
     script = f"{TRAIN} --init_from a.safetensors --data"
     assert launch(f"{script} encoded").skips("ckptcheck vocab encoded --checkpoint a.safetensors")
     assert not launch(f"{script} photos").skips("any ids")
+
+
+@pytest.mark.parametrize("flag", ["--model_name_or_path", "--tokenizer_name", "--data", "--resume"])
+def test_a_bare_word_one_letter_from_a_folder_is_a_mistyped_path(flag):
+    weights("gpt2.fitted/model.safetensors")
+    finding = launch(f"{TRAIN} {flag} gpt2.fited").only("missing-file")
+    assert (finding["severity"], finding["data"]["suggestion"]) == ("warning", "gpt2.fitted")
+
+
+@pytest.mark.parametrize(
+    ("words", "folder"),
+    [
+        ("--model_name_or_path t5-small", "mt5-small"),
+        ("--data cifar10", "cifar100"),
+        ("--data mnist", "qmnist"),
+    ],
+)
+def test_a_name_may_resemble_a_folder(words, folder):
+    weights(f"{folder}/model.safetensors")
+    assert not launch(f"{TRAIN} {words}").alarms
+
+
+def test_a_mistyped_program_is_named_with_the_one_that_was_meant():
+    weights("a.pt"), write("src/train.py")
+    finding = launch("python src/trian.py --init_from a.pt").only("missing-file")
+    assert finding["fixes"][0]["title"] == "Use src/train.py, which exists"
+    launch("python src/installed.py --init_from a.pt").assert_clean()
