@@ -19,7 +19,9 @@ def explain_restores(trace: Trace, allow: tuple[str, ...], log: Log) -> None:
             log.check(_share(restore))
         if run_restores.is_whole(restore):
             continue
-        checkpoint, target = run_restores.sides(restore, filled_in_all)
+        # The base was filled before it was wrapped, as another model.
+        base = run_restores.base_of_adapter(restore) if trace.pretrained else frozenset()
+        checkpoint, target = run_restores.sides(restore, filled_in_all | base)
         own = Log()
         compare(checkpoint, target, DiffOptions(allow=allow), own)
         for finding in own.findings:

@@ -52,6 +52,16 @@ def is_whole(restore: Restore) -> bool:
     return not restore.unexpected and filled(restore) >= restore.expected.keys()
 
 
+def base_of_adapter(restore: Restore) -> frozenset[str]:
+    """Where the call loads an adapter, the tensors below it, which it is not meant to fill."""
+    base = frozenset(name for name in restore.expected if not ADAPTER_TENSOR.search(name))
+    # It may bring a head or an embedding along.
+    is_adapter = any(map(ADAPTER_TENSOR.search, restore.given)) and 2 * len(base & filled(restore)) < len(
+        base
+    )
+    return base if is_adapter else frozenset()
+
+
 def sides(restore: Restore, filled_in_all: frozenset[str]) -> tuple[Checkpoint, Target]:
     offered = {name: tensor for name, tensor in restore.given.items() if name not in restore.returned}
     target = Target(restore.kind, "module", restore.expected, ties=restore.ties)

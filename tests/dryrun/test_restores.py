@@ -130,6 +130,25 @@ def test_from_pretrained_may_start_a_head_afresh_but_not_the_model():
     assert "whole filled 53 of 57 tensors" in answer["checked"][0]
 
 
+ADAPTER = """
+import peft, transformers
+sizes = dict(vocab_size=9, hidden_size=4, num_hidden_layers=1, num_attention_heads=1, intermediate_size=4)
+transformers.BertForSequenceClassification(transformers.BertConfig(**sizes)).save_pretrained("base")
+for task in (None, "SEQ_CLS"):
+    base = transformers.AutoModelForSequenceClassification.from_pretrained("base")
+    tuned = peft.get_peft_model(base, peft.LoraConfig(task_type=task))
+    tuned.save_pretrained(f"adapter-{task}")
+    tuned.load_adapter(f"adapter-{task}", "default")
+step()
+"""
+
+
+def test_an_adapter_is_not_said_to_leave_its_pretrained_base_random():
+    answer = run_script(ADAPTER)
+    assert sum("adapter_model.safetensors filled" in line for line in answer["checked"]) == 2
+    assert answer["findings"] == []
+
+
 LOOKUPS = """
 from pathlib import Path
 for path in sys.argv[2::2]:
