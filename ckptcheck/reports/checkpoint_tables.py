@@ -24,6 +24,10 @@ _TELLING_SETTINGS = (
     "_name",
     "task",
     "model_type",
+    "peft_type",
+    "base_model_name_or_path",
+    "lora_alpha",
+    "target_modules",
     "architectures",
     "data",
     "layers",
@@ -141,7 +145,7 @@ def _setting_rows(settings: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
     shown = every
     if len(every) > MAX_SETTING_ROWS:
         telling = {path[-1]: (path, value) for path, value in reversed(every) if value and _is_telling(path)}
-        shown = list(reversed(telling.values()))[:MAX_SETTING_ROWS]
+        shown = list(reversed(telling.values()))[:MAX_SETTING_ROWS] or every[:MAX_SETTING_ROWS]
     for path, value in shown:
         yield ".".join(path), shortened(str(value), MAX_VALUE_LENGTH)
     if len(shown) < len(every):
@@ -149,4 +153,4 @@ def _setting_rows(settings: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
 
 
 def _is_telling(path: tuple[str, ...]) -> bool:
-    return is_size_setting(path[-1]) or path[-1].endswith(_TELLING_SETTINGS)
+    return path == ("r",) or is_size_setting(path[-1]) or path[-1].endswith(_TELLING_SETTINGS)

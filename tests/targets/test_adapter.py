@@ -137,3 +137,11 @@ def test_a_vocabulary_is_set_against_the_base_under_the_adapter():
     shutil.move("base", "elsewhere")
     assert ask("diff", "adapter", "vocab.txt", "--base", "elsewhere").rules == ["vocab-size"]
     assert ask("diff", "elsewhere", "vocab.txt", "--base", "elsewhere").status == 2
+
+
+def test_inspect_shows_what_an_adapter_is():
+    base(), adapt()
+    rows = [line.split() for line in invoke("inspect", "adapter").stdout.splitlines()]
+    assert all(
+        row in rows for row in (["r", "3"], ["peft_type", "LORA"], ["base_model_name_or_path", "base"])
+    )
