@@ -58,7 +58,7 @@ _TRAINING_NAME = re.compile(
     r"^output_(attentions|hidden_states|router_logits|scores|past)$|^mask_(time|feature|channel|length)"
     r"|^(clip|max)_norm$|^weight_(?!tying|norm|shar)|_weight$|^chunk_size_feed_forward$|token_index$"
     r"|^(share|pin)_memory$|^(sync|data|doc)_|^(length|token)_norm$|^norm_clip$"
-    r"|^(cpu|shuffle|beta[12]|num_nodes|dataset|max_(tokens|sentences))$"
+    r"|^(cpu|shuffle|beta[12]|num_nodes|data|dataset|max_(tokens|sentences))$"
     r"|^(architectures|auto_map|auto_mapping|problem_type|id2label|label2id|stage_names|revision)$"
 )
 

@@ -244,3 +244,9 @@ def test_a_last_checkpoint_beside_a_fairseq_one_is_noted():
 def test_a_number_of_ranks_means_nothing_without_resume():
     save("old.pt", LanguageModel())
     assert "--resume" in ask("diff", "old.pt", "old.pt", "--world-size", 2)["reason"]
+
+
+def test_other_data_is_no_doubt_about_the_model():
+    copy_fixtures()
+    answer = ask("diff", "old.pt", "old-bin", "--resume", "--", "--data", "elsewhere")
+    assert not answer.skips("changes what the model computes")
