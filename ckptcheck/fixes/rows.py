@@ -64,12 +64,14 @@ class RowMap:
     def added(self) -> int:
         """Rows that start untrained, but for those that no text uses."""
         rows = [row for row, source in enumerate(self.sources) if source == NEW]
-        return _in_use(rows, self.new if self.follows_tokens else None)
+        # A class without a name is in use all the same.
+        return _in_use(rows, self.new if self.follows_tokens and self.role != "labels" else None)
 
     @cached_property
     def dropped(self) -> int:
         kept = set(self.sources)
-        return _in_use([row for row in range(self.was) if row not in kept], self.old)
+        rows = [row for row in range(self.was) if row not in kept]
+        return _in_use(rows, None if self.role == "labels" else self.old)
 
     def spelling(self, row: int) -> list[int]:
         """The old rows of the pieces that spell a new row's token, longest first; none if they cannot."""

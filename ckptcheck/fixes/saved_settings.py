@@ -124,7 +124,12 @@ class Updater:
         rows = next((rows for rows in self._maps if rows.role == "labels"), None)
         if rows is None or (rows.new is None and rows.was == rows.now):
             return []
-        names = [(rows.new.tokens if rows.new else {}).get(row, f"LABEL_{row}") for row in range(rows.now)]
+        # Rows that are kept by position keep their names.
+        saved = config.get("id2label")
+        known = rows.new.tokens if rows.new else {}
+        if rows.new is None and isinstance(saved, dict):
+            known = {row: name for row in range(rows.was) if isinstance(name := saved.get(str(row)), str)}
+        names = [known.get(row, f"LABEL_{row}") for row in range(rows.now)]
         tables = {
             "id2label": {str(row): name for row, name in enumerate(names)},
             "label2id": {name: row for row, name in enumerate(names)},

@@ -145,7 +145,9 @@ def _size_finding(
     sentences = [f"{needed} is {reason}"] if reason else []
     if changes:
         data |= {"moved": len(changes.moved), "added": len(changes.added), "removed": len(changes.removed)}
-        sentences.append(f"tokens: {data['added']} new, {data['removed']} gone, {data['moved']} moved")
+        # Labels such as `LABEL_2` are not counted, so the counts would not add up.
+        if not (embedding.role == "labels" and new.fillers):
+            sentences.append(f"tokens: {data['added']} new, {data['removed']} gone, {data['moved']} moved")
     return Finding(
         "vocab-size",
         severity,

@@ -2,6 +2,7 @@
 
 import os
 
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -74,6 +75,20 @@ def test_a_head_follows_its_labels():
     new, ids = opened(transformers.AutoModelForSequenceClassification, "out"), torch.arange(9)[None]
     assert new.config.label2id == {"c": 0, "a": 1, "d": 2, "b": 3}
     assert torch.allclose(old(ids).logits, new(ids).logits[:, [1, 3, 0]], atol=1e-6)
+
+
+def test_a_head_that_grows_by_position_keeps_the_names_of_its_labels():
+    transformers.BertForSequenceClassification(bert("ab")).save_pretrained("model")
+    np.save("labels.npy", np.array([0, 1, 2]))
+    out = paste(offered(ask("vocab", "labels.npy", "--checkpoint", "model"), "fix"))
+    assert transformers.AutoConfig.from_pretrained(out).id2label == {0: "a", 1: "b", 2: "LABEL_2"}
+
+
+def test_the_rows_of_labels_without_names_count_as_untrained():
+    transformers.BertForSequenceClassification(bert("ab")).save_pretrained("model")
+    finding = ask("diff", "model", "model", "--arg", "num_labels=3").only("vocab-size")
+    assert "2 rows dropped, 3 rows start untrained" in finding["fixes"][0]["title"]
+    assert "0 new" not in finding["effect"]
 
 
 def test_the_config_describes_the_layers_and_the_head_that_the_copy_has():
