@@ -64,6 +64,8 @@ def for_target(
         if (
             not fix
             and finding.rule == "vocab-size"
+            # Rows of an adapter's base are not in the file that would be fixed.
+            and finding.path == situation.checkpoint.path
             and (not situation.pairings or unknown & set(finding.keys))
         ):
             yield _BY_POSITION

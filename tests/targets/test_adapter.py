@@ -125,6 +125,7 @@ def test_the_tokenizer_saved_with_an_adapter_must_have_rows_in_the_base():
     ask("diff", "adapter").assert_clean()
     smaller = ask("diff", "adapter", base(folder="smaller", vocab_size=46)).only("vocab-size")
     assert (smaller["data"]["checkpoint"], smaller["data"]["target"]) == (46, 50)
+    assert len(smaller["fixes"]) == 1
     wider = base(folder="wider", vocab_size=46, hidden_size=32)
     assert ask("diff", "adapter", wider).rules == ["shape-mismatch"]
     ask("diff", "adapter", "base/config.json").assert_clean()
