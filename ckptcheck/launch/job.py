@@ -155,7 +155,7 @@ class Job:
         if need.found.state in ("present", "coming", "unknown") or os.path.isdir(need.path):
             return need
         if self._is_slip(need, flag):
-            effect = f"unless it is a name and not a path, {need.effect}"
+            effect = f"if it is meant as a path, {need.effect}"
             return need._replace(severity="warning", effect=effect)
         if flag.hub and _HUB_NAME.fullmatch(text) and not text.endswith(_FILE_SUFFIXES):
             return self._on_hub(need, flag)

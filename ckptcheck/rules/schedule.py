@@ -80,10 +80,13 @@ def overridden_rate(
         first_number(saved, RATE_SETTINGS),
     ]
     if not any(rate is not None and math.isclose(rate, wanted) for rate in asked_before):
+        restored = f"{in_force[0]:g}"
+        if (initial := _rates(state, "initial_lr")) and initial[0] != in_force[0]:
+            restored = f"a schedule from {initial[0]:g}, now at {restored}"
         yield Finding(
             "resume-state",
             "warning",
-            f"the new run asks for learning rate {wanted:g}, and the saved state puts back {in_force[0]:g}",
+            f"the new run asks for learning rate {wanted:g}, and the saved state puts back {restored}",
             data={"checkpoint": in_force[0], "target": wanted},
             effect="restoring an optimizer replaces its options, without a word",
             fixes=(

@@ -188,7 +188,12 @@ def test_the_trainer_goes_on_from_its_step_with_the_steps_left(trainer_run):
         ("checkpoint-4", {"max_steps": 4}, [], "ends at step 4"),
         ("checkpoint-2", {"per_device_train_batch_size": 4}, [], "from 2 to 4"),
         ("checkpoint-2", {"max_steps": 4}, ["--world-size", 2], "ranks from 1 to 2"),
-        ("checkpoint-2", {"learning_rate": 0.01}, [], "asks for learning rate 0.01"),
+        (
+            "checkpoint-2",
+            {"learning_rate": 0.01},
+            [],
+            "0.01, and the saved state puts back a schedule from 5e-05",
+        ),
     ],
 )
 def test_what_would_spoil_a_trainer_resume_is_named(trainer_run, saved, config, flags, says):
