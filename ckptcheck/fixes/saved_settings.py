@@ -27,7 +27,9 @@ MAX_DEPTH = 8
 MAX_SEARCHED_ITEMS = 64
 
 _COUNT = r"(^|_)(n|num|number|nb)_?{0}$|{0}_?(size|len|length|num|count)$"
-_WORD_SIZE = re.compile(_COUNT.format(r"(vocab\w*|tokens?|words?|symbols|dict\w*|embeddings)") + "|vocab$")
+_WORD_SIZE = re.compile(
+    _COUNT.format(r"(vocab\w*|tokens?|words?|symbols|dict\w*|embeddings)") + "|vocab$|^(words|tokens)$"
+)
 _OTHER_SIZE = re.compile(
     _COUNT.format(r"(labels?|class(es)?|tags?|tagset|chars?|pos)") + "|^(labels|classes|tags)$"
 )

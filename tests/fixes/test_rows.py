@@ -3,6 +3,7 @@ import json
 import os
 import pickle
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -17,6 +18,8 @@ from tests.fixes.proofs import (
     assert_same,
     fixed,
     load,
+    offered,
+    paste,
     prefixed,
     refused,
     set_up,
@@ -225,3 +228,11 @@ def test_a_table_grows_by_the_rows_that_the_data_needs(data):
     old, new = (load(path) for path in ("tagger/model.pt", "out.pt"))
     (name,) = [name for name in old if old[name].shape != new[name].shape]
     assert len(new[name]) == 72 and torch.equal(new[name][:71], old[name])
+
+
+def test_a_saved_size_that_is_named_only_for_what_it_counts_grows_with_its_table():
+    sizes = {"words": 10, "dim": 10}
+    save("m.ckpt", {"state_dict": {"emb.weight": torch.ones(10, 10)}, "hyper_parameters": sizes})
+    np.save("tokens.npy", np.array([[1, 10]]))
+    out = paste(offered(ask("vocab", "tokens.npy", "--checkpoint", "m.ckpt"), "fix"))
+    assert torch.load(out)["hyper_parameters"] == {"words": 11, "dim": 10}
