@@ -6,10 +6,13 @@ import gc
 def run() -> None:
     # Modules, and a large checkpoint's description, are many objects that all stay in use.
     gc.set_threshold(5_000_000)
-    from ckptcheck.cli import main
-
     try:
+        from ckptcheck.cli import main
+
         main(prog_name="ckptcheck")
+    except KeyboardInterrupt:
+        # Before a command is there to say so.
+        raise SystemExit(130) from None
     finally:
         # Python would otherwise look for garbage, several times, as it exits.
         gc.freeze()
