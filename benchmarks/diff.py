@@ -27,7 +27,7 @@ def write(path, tensors, shape, stack):
     return path
 
 
-def compare(folder, name, tensors, shape, new_stack, target, rounds=5):
+def compare(folder, name, tensors, shape, new_stack, target, rounds=9):
     files = [
         write(folder / "old.pt", tensors, shape, "layers"),
         write(folder / "new.pt", tensors, shape, new_stack),
@@ -40,4 +40,4 @@ def run(folder):
     compare(folder, "`diff`, two 1 GB files of 300 tensors", 300, (850, 1000), "layers", "1/15, 50 MB")
     compare(folder, "the same, 10 GB each", 300, (8500, 1000), "layers", "1/15, 50 MB")
     compare(folder, "`diff`, 5,000 tensors, all renamed", 5_000, (4, 4), "blocks", "", rounds=3)
-    compare(folder, "`diff`, 50,000 tensors, all renamed", 50_000, (4, 4), "blocks", "1/8, 300 MB", rounds=3)
+    compare(folder, "`diff`, 50,000 tensors, all renamed", 50_000, (4, 4), "blocks", "1/8, 300 MB", rounds=5)

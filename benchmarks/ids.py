@@ -111,6 +111,6 @@ def tables(folder, model, scale, rounds):
 def run(folder):
     model = write_model(folder / "model")
     for scale in (1,) if os.environ.get("BENCHMARK_SMALL") else (1, 10):
-        rounds = 5 if scale == 1 else 2
+        rounds = 11 if scale == 1 else 2
         binary(folder, model, scale, rounds)
         tables(folder, model, scale, rounds)

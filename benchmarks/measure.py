@@ -41,7 +41,7 @@ def _once(job):
     return Cost(float(seconds), int(peak) / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
 
 
-def side_by_side(*jobs, rounds=5):
+def side_by_side(*jobs, rounds=15):
     """The median time and the peak memory of each job. They take turns, after one round to warm up."""
     costs = [[_once(job) for job in jobs] for _ in range(rounds + 1)][1:]
     return [

@@ -96,7 +96,7 @@ def _require_extra_state(own: Mapping[str, Any], stored: Checkpoint, match: Matc
 def _fill(model: Any, own: Mapping[str, Any], stored: Checkpoint, match: Match, log: Log) -> None:
     from ckptcheck.api.state_dicts import read_values
 
-    left_out = set(match.reshaped())
+    left_out = set(match.reshaped)
     names = {old: new for old, new in match.pairs.items() if old not in left_out}
     if hollow := [name for name in names.values() if match.new[name].layout == "meta"]:
         raise CannotCheck(f"the model has {listing(hollow)} on the meta device; call to_empty() first")

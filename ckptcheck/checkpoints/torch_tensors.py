@@ -45,9 +45,9 @@ def storage_sizes(source: Source, found: Pickle) -> dict[str, tuple[int, int]]:
     """The bytes and the elements of each storage that the pickle refers to."""
     sizes = {}
     for reference in found.persistent:
-        if reference.id[:1] == ("module",):
-            continue
         try:
+            if reference.id[0] == "module":
+                continue
             kind, storage_class, key, _, elements = reference.id[:5]
             if kind != "storage" or not isinstance(key, str) or type(elements) is not int or elements < 0:
                 raise ValueError
@@ -87,10 +87,11 @@ class TensorReader:
             return Tensor(
                 as_shape(shape), dtype or _embedded_dtype(reference), layout="embedded", origin=node
             )
-        storage = self._storages[reference.id[2]]
-        dtype = dtype or STORAGE_DTYPES[reference.id[1].name]
-        if len(reference.id) > 5 and reference.id[5] is not None:
-            offset += reference.id[5][1]  # A view of a storage, which early releases saved.
+        saved = reference.id
+        storage = self._storages[saved[2]]
+        dtype = dtype or STORAGE_DTYPES[saved[1].name]
+        if len(saved) > 5 and saved[5] is not None:
+            offset += saved[5][1]  # A view of a storage, which early releases saved.
         identity = id(shape), id(strides)
         shape, strides, reach = self._views.get(identity) or self._views.setdefault(
             identity, _view(shape, strides)
@@ -98,7 +99,9 @@ class TensorReader:
         fits = type(offset) is int and 0 <= offset <= storage.size // ITEM_BYTES.get(dtype, 1) - reach
         if not fits and 0 not in shape and "x" not in dtype[5:]:  # quint4x2 packs two values in a byte.
             raise broken(self._source, "is damaged: a tensor reaches past the end of its storage")
-        return Tensor(shape, dtype, storage, offset, strides, layout, node)
+        return tuple.__new__(
+            Tensor, (shape, dtype, storage, offset, strides, layout, node)
+        )  # The quickest way.
 
     def _inner(self, node: Any) -> Tensor:
         inner = self.tensor(node)

@@ -38,7 +38,7 @@ def inner_members(source: Source, members: dict[str, Member]) -> dict[str, Membe
     stray = next((name for name in members if not name.startswith(top) or "/../" in name), None)
     if stray is not None:
         raise broken(source, f"has the member {stray} outside its top folder, which torch refuses")
-    inner = {name[len(top) :]: member for name, member in members.items()}
+    inner = {name.removeprefix(top): member for name, member in members.items()}
     if "version" not in inner and ".data/version" not in inner:
         raise broken(source, "lacks the member 'version', which torch needs")
     return inner

@@ -30,12 +30,16 @@ class Member:
 
     __slots__ = ("_start", "big_endian", "crc", "header_offset", "method", "name", "packed", "size", "source")
 
-    def __init__(self, source: Source, name: str, method: int, crc: int, sizes: tuple[int, ...]) -> None:
+    def __init__(
+        self, source: Source, name: str, method: int, crc: int, size: int, packed: int, header: int
+    ) -> None:
         self.source = source
         self.name = name
         self.method = method
         self.crc = crc
-        self.size, self.packed, self.header_offset = sizes
+        self.size = size
+        self.packed = packed
+        self.header_offset = header
         self.big_endian = False
         self._start: int | None = None
 
@@ -104,22 +108,20 @@ def read_members(source: Source, start: int = 0, extent: int | None = None) -> d
         raise over_limit(source, "bytes of zip directory", MAX_DIRECTORY_BYTES)
     directory = source.read(start + offset, length)
     members = {}
-    position = 0
+    position, unpack, fixed = 0, _ENTRY.unpack_from, _ENTRY.size
     try:
         while position < length:
-            mark, method, crc, packed, size, named, extra, comment, header = _ENTRY.unpack_from(
-                directory, position
-            )
-            name_end = position + _ENTRY.size + named
-            name = directory[position + _ENTRY.size : name_end].decode("utf-8", "replace")
-            sizes: tuple[int, ...] = (size, packed, header)
-            if _WIDE in sizes:
-                sizes = _widened(sizes, directory[name_end : name_end + extra])
-            if mark != b"PK\x01\x02" or sizes[2] + sizes[1] > offset or (not method and sizes[0] != sizes[1]):
+            mark, method, crc, packed, size, named, extra, comment, header = unpack(directory, position)
+            position += fixed
+            name_end = position + named
+            name = directory[position:name_end].decode("utf-8", "replace")
+            if extra and _WIDE in (sizes := (size, packed, header)):
+                size, packed, header = _widened(sizes, directory[name_end : name_end + extra])
+            if mark != b"PK\x01\x02" or header + packed > offset or (not method and size != packed):
                 raise _bad_directory(source)
             if name in members:
                 raise broken(source, f"lists {name} twice, so readers would disagree on what it holds")
-            members[name] = Member(source, name, method, crc, (sizes[0], sizes[1], start + sizes[2]))
+            members[name] = Member(source, name, method, crc, size, packed, start + header)
             position = name_end + extra + comment
     except struct.error:
         raise _bad_directory(source) from None

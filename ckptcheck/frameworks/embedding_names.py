@@ -22,7 +22,8 @@ WORD_ROLES = ("tokens", "source", "target")
 TOKENLESS_ROLES = ("positions", "types", "labels")
 
 _TABLE = re.compile(r"emb|^(wte|wpe|lut|lookup|lookup_table|shared|position_enc)$", re.I)
-_MAY_BE_TABLE = re.compile(r"[eE]mb|EMB|w[tp]e|lut|lookup|shared|position")
+# Each choice starts with a plain letter, which makes the search faster.
+_MAY_BE_TABLE = re.compile(r"emb|Emb|EMB|wte|wpe|lut|lookup|shared|position")
 _NOT_TABLE = re.compile(
     r"proj|norm|patch|time|linear|dense|mapping|transform|rotary|_out$|unemb|relative|^rel_", re.I
 )

@@ -47,7 +47,8 @@ class TensorShortcut:
         pieces = head + tail + hooks
         function, word, storage_class, device, size, hooks_class = known.get(pieces) or self._values(pieces)
         is_usual = type(hooks_class) is Global and hooks_class in self._routine and len(key) == length[0]
-        if not is_usual or a + b + c + d + e + f + g != _SLOTS(*range(len(memo), len(memo) + 7)):
+        n, slots = len(memo), b"".join((a, b, c, d, e, f, g))
+        if not is_usual or slots != _SLOTS(n, n + 1, n + 2, n + 3, n + 4, n + 5, n + 6):
             return None
         name = key.decode()
         identifier = (word, storage_class, name, device, size)

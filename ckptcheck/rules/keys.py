@@ -108,7 +108,7 @@ def allowed_keys(checkpoint: Checkpoint, match: Match) -> Iterator[Finding]:
     kinds = (
         ("missing-keys", match.missing, match.new, "is absent from the checkpoint"),
         ("unexpected-keys", match.unexpected, match.old, "has no place in the model"),
-        ("shape-mismatch", match.reshaped(), match.old, "has another shape"),
+        ("shape-mismatch", match.reshaped, match.old, "has another shape"),
     )
     for rule, names, side, state in kinds:
         if allowed := [name for name in names if match.allows(name)]:

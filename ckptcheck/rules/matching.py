@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import cached_property
 
 from ckptcheck.frameworks.general import WEIGHT_NORM_ENDINGS, Framework
 from ckptcheck.records.checkpoint import Tensor
@@ -31,6 +32,7 @@ class Match:
         names = (name, self.pairs.get(name, name))
         return any(each == glob or fnmatchcase(each, glob) for glob in self.globs for each in names)
 
+    @cached_property
     def reshaped(self) -> list[str]:
         """The old names of the pairs whose shapes keep them from loading."""
         old, new = self.old, self.new
@@ -51,10 +53,11 @@ def match_tensors(framework: Framework, target: Target, globs: Sequence[str]) ->
         # A new head that happens to have the old one's shape.
         match.renamed = renamed = {}
     taken = set(renamed.values())
-    same = {name: name for name in old if name in new and name not in taken}
-    partners = same | accepted | renamed
+    partners = {name: name for name in old if name in new and name not in taken}
+    partners |= accepted
+    partners |= renamed
     match.pairs = {name: partners[name] for name in old if name in partners}
-    filled = set(partners.values()) | set(framework.checkpoint.opaque)
+    filled = {*partners.values(), *framework.checkpoint.opaque}
     filled.update(name for tie in target.ties if not filled.isdisjoint(tie) for name in tie)
     for name in (name for name in new if name not in filled):
         forgiven = name in target.optional or framework.supplies(name)

@@ -84,7 +84,7 @@ def stale_moments(optimizer: Optimizer, *models: Mapping[str, Tensor]) -> Iterat
 def excused_parameters(match: Match, parameters: Sequence[str] | None) -> Iterator[Finding]:
     """--allow lets the weights differ, and leaves the optimizer with the old ones' moments."""
     fresh = [name for name in match.missing if parameters is None or name in parameters]
-    if names := [*match.reshaped(), *fresh]:
+    if names := [*match.reshaped, *fresh]:
         message = f"the saved optimizer has no moments that fit {listing(names)}"
         finding = resume_error(message, "restoring it, or the first step, would stop with an error")
         yield replace(finding, keys=tuple(names))

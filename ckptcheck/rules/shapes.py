@@ -30,7 +30,7 @@ class Cause(NamedTuple):
 def changed_axes(match: Match) -> dict[tuple[int, int], list[Axis]]:
     """Where each change of size occurs, but for allowed tensors and those whose layout changed."""
     changes: dict[tuple[int, int], list[Axis]] = {}
-    for name in match.reshaped():
+    for name in match.reshaped:
         was, now = match.old[name].shape, match.new[match.pairs[name]].shape
         if not _layout_change(was, now) and not match.allows(name):
             for axis, change in enumerate(zip(was, now, strict=True)):
@@ -52,7 +52,7 @@ def shape_mismatches(
         data = {"checkpoint": was, "target": now, "dimension": name}
         yield replace(finding, data=data, fixes=(Fix(advice),))
     layouts: dict[str, dict[str, None]] = {}
-    for name in match.reshaped():
+    for name in match.reshaped:
         change = _layout_change(match.old[name].shape, match.new[match.pairs[name]].shape)
         if change and not match.allows(name):
             layouts.setdefault(change, {})[name] = None
