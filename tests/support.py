@@ -58,3 +58,10 @@ def spawn(*words, env=None, **options):
     environment = {**os.environ, "PYTHONPATH": str(ROOT), **(env or {})}
     command = [sys.executable, "-m", "ckptcheck", *map(str, words)]
     return subprocess.run(command, env=environment, capture_output=True, text=True, check=False, **options)
+
+
+def imports_of(*words):
+    """Python's own listing of the modules that a passing command imports."""
+    done = spawn(*words, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert (done.returncode, "import time:" in done.stderr) == (0, True), done
+    return done.stderr

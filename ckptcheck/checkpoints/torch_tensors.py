@@ -99,9 +99,8 @@ class TensorReader:
         fits = type(offset) is int and 0 <= offset <= storage.size // ITEM_BYTES.get(dtype, 1) - reach
         if not fits and 0 not in shape and "x" not in dtype[5:]:  # quint4x2 packs two values in a byte.
             raise broken(self._source, "is damaged: a tensor reaches past the end of its storage")
-        return tuple.__new__(
-            Tensor, (shape, dtype, storage, offset, strides, layout, node)
-        )  # The quickest way.
+        # Half the cost of calling Tensor, which counts for 50,000 of them.
+        return tuple.__new__(Tensor, (shape, dtype, storage, offset, strides, layout, node))
 
     def _inner(self, node: Any) -> Tensor:
         inner = self.tensor(node)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ckptcheck.records.errors import CannotCheck, Fault
+from ckptcheck.records.errors import CannotCheck, Fault, cause_of
 from ckptcheck.records.findings import Log
 from ckptcheck.reports.report import Report, conclude
 
@@ -21,6 +21,6 @@ def answer(check: Callable[[Log], object]) -> Report:
             log.add(obstacle.finding)
         return conclude(log, str(obstacle))
     except OSError as error:
-        cause = (error.strerror or str(error)).lower()
+        cause = cause_of(error)
         return conclude(log, f"{error.filename}: {cause}" if error.filename else cause)
     return conclude(log)

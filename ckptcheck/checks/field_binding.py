@@ -66,7 +66,7 @@ def _require_known(unused: Sequence[str], fields: Sequence[Field], log: Log) -> 
         if log.has_errors:
             log.skip(f"--field {name}", "no file that could be read holds it")
             continue
-        for skip in (skip for skip in log.skipped if skip.what.endswith(name)):
+        if skip := next((skip for skip in log.skipped if skip.what.endswith(name)), None):
             raise CannotCheck(f"--field names '{name}', which cannot be checked: {skip.why}")
         meant = nearest(name, known)
         hint = f"write {meant}" if meant else f"its fields of ids are {listing(known, 8) or 'none'}"

@@ -72,11 +72,8 @@ def _fix(path: str, target: str, out: str, comparison: DiffOptions, options: Fix
         written = open_checkpoint(copy, key, second, strict.values)
         # A folder of vocabularies may hold the input, which would now pass for the model.
         is_reused = situation.target.kind == "vocabulary"
-        compare(
-            *((written, situation.target) if is_reused else sides(written, target, strict, second)),
-            strict,
-            second,
-        )
+        judged, model = (written, situation.target) if is_reused else sides(written, target, strict, second)
+        compare(judged, model, strict, second)
 
     if write_checked(out, files, check_copy, options, log):
         _tell(plan, log)

@@ -17,7 +17,7 @@ from ckptcheck.datasets.search import Search
 from ckptcheck.frameworks.fairseq import DICTIONARY_NAME
 from ckptcheck.frameworks.field_names import split_in, split_of_folder
 from ckptcheck.records.dataset import Field
-from ckptcheck.records.errors import Fault, broken
+from ckptcheck.records.errors import Fault, broken, cause_of
 from ckptcheck.records.findings import Log
 from ckptcheck.records.source import Source
 from ckptcheck.records.wording import listing
@@ -91,7 +91,7 @@ def _in_file(source: Source, search: Search, split: str, is_split_sure: bool = F
         search.log.add(fault.finding)
         return []
     except OSError as error:
-        search.log.add(broken(source, f"could not be read: {(error.strerror or str(error)).lower()}").finding)
+        search.log.add(broken(source, f"could not be read: {cause_of(error)}").finding)
         return []
     split = split if is_split_sure else split_in(source.name) or split
     return [replace(f, shards=tuple(replace(s, split=s.split or split) for s in f.shards)) for f in fields]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ckptcheck.records.dataset import Block, Chunk, Place, Question, Scan, Tally
-from ckptcheck.records.errors import Fault, broken
+from ckptcheck.records.errors import Fault, broken, cause_of
 from ckptcheck.records.findings import Finding
 
 CONTEXT_IDS = 4
@@ -45,7 +45,7 @@ def scan_chunk(task: Task, advance: Callable[[int], None] = lambda _: None) -> O
     except Fault as fault:
         damage = fault.finding
     except OSError as error:
-        cause = (error.strerror or str(error)).lower()
+        cause = cause_of(error)
         damage = broken(task.questions[0].path, f"could not be read: {cause}").finding
     return Outcome([counter.finish() for counter in counters], damage, late)
 

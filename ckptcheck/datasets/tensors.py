@@ -115,12 +115,15 @@ def read(source: Source, search: Search) -> list[Field] | None:
     else:
         columns.whole.update(saved.tensors)
     root = saved.pickled.root if saved.pickled else None
-    if not find_vocabularies(root, source, "pickle", named_only=not is_pickle):
+    held = find_vocabularies(root, source, "pickle", named_only=not is_pickle)
+    if not held:
         return list(_fields(source, columns, search)) or None
     # Beside a vocabulary, numbers are as likely its counts as they are data.
     found = _fields(source, columns, search._replace(log=Log()))
-    held = tuple(find_vocabularies(root, source, "pickle"))
-    return [replace(f, held=held) for f in found if field_role(f.name, ()) or not name_words(f.name)] or None
+    if not is_pickle:
+        held = find_vocabularies(root, source, "pickle")
+    ids = (field for field in found if field_role(field.name, ()) or not name_words(field.name))
+    return [replace(field, held=tuple(held)) for field in ids] or None
 
 
 def _is_model(saved: Checkpoint) -> bool:

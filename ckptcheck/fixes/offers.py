@@ -99,6 +99,7 @@ def for_data(
     findings: Sequence[Finding], framework: Framework, paths: Sequence[str], options: VocabOptions
 ) -> list[Finding]:
     """Ids just past the end of a table. `paths` are those that the user named."""
+    from ckptcheck.fixes.edits import ROWS_UNTRAINED, spelled
     from ckptcheck.fixes.growth import growths
 
     checkpoint = framework.checkpoint
@@ -110,12 +111,12 @@ def for_data(
         for field, table, rows in growths([finding], framework, options.fields) if data else ():
             if rows - finding.data["limit"] > MAX_SPARE_ROWS:
                 continue  # More likely another tokenizer's ids, which new rows would only hide.
-            loss = f"{count(rows - finding.data['limit'], 'row starts', 'rows start')} untrained"
+            losses = spelled({ROWS_UNTRAINED: rows - finding.data["limit"]})
             words = ["--field", f"{field}={table}", *_flags(DiffOptions(options.key))]
             line = _line(
                 "fix", [usual_input(checkpoint), data[0]], words, usual_out(checkpoint, keeps_names=True)
             )
-            yield Fix(f"Grow {table} to {rows} rows, in the model too ({cost([loss])})", line, lossy=True)
+            yield Fix(f"Grow {table} to {rows} rows, in the model too ({cost(losses)})", line, lossy=True)
 
     # `fix` reads a file without a header as the default dtype.
     is_possible = checkpoint.source.is_local and can_write(checkpoint) and options.dtype is None

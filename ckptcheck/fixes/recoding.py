@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ckptcheck.files.progress import progress
-from ckptcheck.fixes.token_map import LOST, UNKNOWN, id_map, mark_of, other_splitting
+from ckptcheck.fixes.token_map import LOST, UNKNOWN, id_map, mark_of, marker_ids, other_splitting
 from ckptcheck.records.dataset import Field
 from ckptcheck.records.errors import over_limit
 from ckptcheck.records.findings import Finding, Fix
@@ -145,7 +145,7 @@ class Recoding:
     def _text(self) -> int:
         """Padding and end tokens are no part of it."""
         present = self.present
-        markers = {index for purpose, index in present.specials.items() if purpose != "unk"}
+        markers = marker_ids(present)
         return int(self._counts[[i for i in present.tokens if i >= 0 and i not in markers]].sum())
 
     @property

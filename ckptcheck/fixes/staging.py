@@ -14,7 +14,7 @@ from types import FrameType
 from ckptcheck.files.paths import is_within
 from ckptcheck.files.progress import progress
 from ckptcheck.fixes.sink import File, new_file
-from ckptcheck.records.errors import CannotCheck
+from ckptcheck.records.errors import CannotCheck, cause_of
 
 UNFINISHED = ".unfinished-"
 _NO_ROOM = (errno.ENOSPC, errno.EFBIG, getattr(errno, "EDQUOT", errno.ENOSPC))
@@ -93,7 +93,7 @@ def staged(out: str) -> Iterator[Stage]:
             yield stage
         except OSError as error:
             if error.errno in _NO_ROOM or str(error.filename).startswith(stage.path):
-                cause = (error.strerror or str(error)).lower()
+                cause = cause_of(error)
                 raise CannotCheck(f"{out} could not be written: {cause}; nothing was changed") from None
             raise
         finally:

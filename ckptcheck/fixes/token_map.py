@@ -21,7 +21,7 @@ _CUTTING_FORMATS = ("BPE", "Unigram", "WordPiece", "sentencepiece", "tiktoken")
 def id_map(present: Vocabulary, wanted: Vocabulary) -> list[int]:
     """For each present id the wanted one, UNKNOWN for a word that has none, or LOST."""
     found = counterparts(present, wanted)
-    markers = {index for purpose, index in present.specials.items() if purpose != "unk"}
+    markers = marker_ids(present)
 
     def other(index: int) -> int:
         if index not in present.tokens:
@@ -30,6 +30,11 @@ def id_map(present: Vocabulary, wanted: Vocabulary) -> list[int]:
         return UNKNOWN if "unk" in wanted.specials and index not in markers else LOST
 
     return [found[index] if index in found else other(index) for index in range(present.size)]
+
+
+def marker_ids(vocabulary: Vocabulary) -> set[int]:
+    """Special tokens other than the unknown one, which stands for a word."""
+    return {index for purpose, index in vocabulary.specials.items() if purpose != "unk"}
 
 
 def other_splitting(present: Vocabulary, wanted: Vocabulary) -> str | None:

@@ -49,6 +49,10 @@ def dead_link(path: object) -> Fault:
     return broken(path, "is a link to a file that is not there", "Download or copy the folder again")
 
 
+def cause_of(error: OSError) -> str:
+    return (error.strerror or str(error)).lower()
+
+
 def over_limit(path: object, what: str, limit: int) -> CannotCheck:
     return CannotCheck(f"{path} is past the limit of {limit} {what}")
 

@@ -36,8 +36,7 @@ def require(package: str, options: DiffOptions) -> None:
         raise Unavailable(f"pass --python to have {package} build it")
     if options.python is None and find_spec(package) is None:
         # fairseq needs an old environment of its own.
-        packages = {"transformers": "torch transformers"}.get(package)
-        or_install = f", or run: {install_command(packages)}" if packages else ""
+        or_install = f", or run: {install_command('torch transformers')}" if package == "transformers" else ""
         raise Unavailable(f"{package} is not installed; name its interpreter with --python{or_install}")
 
 

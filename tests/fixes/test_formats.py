@@ -2,7 +2,6 @@ import json
 import os
 import pickle
 import subprocess
-import sys
 import zipfile
 
 import numpy as np
@@ -25,7 +24,7 @@ from tests.fixes.proofs import (
     trained,
 )
 from tests.models import save, write
-from tests.support import ROOT, ask
+from tests.support import ask, imports_of
 
 
 def mixed():
@@ -179,8 +178,6 @@ def test_an_old_torch_reads_what_came_from_an_old_torch(fairseq_python):
 def test_a_rename_imports_neither_torch_nor_numpy():
     weights = Speaker().state_dict()
     words = ["fix", save("old.pt", prefixed(weights)), save("new.pt", weights), "-o", "out.pt"]
-    command = [sys.executable, "-X", "importtime", "-m", "ckptcheck", *words]
-    done = subprocess.run(
-        command, env={**os.environ, "PYTHONPATH": str(ROOT)}, capture_output=True, text=True, check=True
+    assert {"torch", "numpy"}.isdisjoint(
+        line.split("|")[-1].strip() for line in imports_of(*words).splitlines()
     )
-    assert {"torch", "numpy"}.isdisjoint(line.split("|")[-1].strip() for line in done.stderr.splitlines())

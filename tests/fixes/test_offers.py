@@ -11,7 +11,7 @@ from torch import nn
 
 from tests.fixes.proofs import GROWN, SHUFFLED, Speaker, load, offered, paste, refused, set_up, trained
 from tests.models import LanguageModel, copy_fixtures, save, write
-from tests.support import ROOT, ask
+from tests.support import ROOT, ask, imports_of
 
 MODELS = """
 from torch import nn
@@ -138,19 +138,8 @@ def test_nothing_is_offered_that_would_be_refused_or_would_guess(new):
 
 
 def test_a_diff_that_passes_imports_nothing_of_fix():
-    command = [
-        sys.executable,
-        "-X",
-        "importtime",
-        "-m",
-        "ckptcheck",
-        "diff",
-        *[save("old.pt", Speaker())] * 2,
-    ]
-    done = subprocess.run(
-        command, env={**os.environ, "PYTHONPATH": str(ROOT)}, capture_output=True, text=True, check=True
-    )
-    assert "ckptcheck.rules" in done.stderr and "ckptcheck.fixes" not in done.stderr
+    imported = imports_of("diff", *[save("old.pt", Speaker())] * 2)
+    assert "ckptcheck.rules" in imported and "ckptcheck.fixes" not in imported
 
 
 def test_the_advice_to_allow_is_quoted_whatever_the_name():

@@ -9,18 +9,14 @@ import pytest
 import tokenizers
 import transformers
 
-from tests.families import in_process, without_transformers
+from tests.families import without_transformers
 from tests.models import words, write
 from tests.support import ask, invoke
 
+pytestmark = pytest.mark.usefixtures("one_import")
+
 SIZES = {"vocab_size": 50, "hidden_size": 16, "intermediate_size": 24, "num_hidden_layers": 2}
 SIZES |= {"num_attention_heads": 2, "num_key_value_heads": 1}
-
-
-@pytest.fixture(autouse=True)
-def _one_import():
-    with in_process():
-        yield
 
 
 def base(class_name="LlamaForCausalLM", folder="base", **settings):

@@ -8,18 +8,14 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
-from tests.families import in_process, try_family, without_transformers
+from tests.families import try_family, without_transformers
 from tests.models import write
 from tests.support import ask, spawn
 
+pytestmark = pytest.mark.usefixtures("one_import")
+
 SIZES = {"vocab_size": 50, "hidden_size": 16, "intermediate_size": 24, "num_hidden_layers": 2}
 SIZES |= {"num_attention_heads": 2, "num_key_value_heads": 2}
-
-
-@pytest.fixture(autouse=True)
-def _one_import():
-    with in_process():
-        yield
 
 
 def saved(class_name, folder="old", **settings):
