@@ -12,6 +12,9 @@ from .marks import unwatched
 from .patching import Function, around
 from .session import give_up
 
+# Freeing a gloo group waits for its threads while holding the GIL, which they may need. So none is freed.
+_groups: list[Any] = []
+
 
 def install() -> None:
     if "RANK" in os.environ:
@@ -71,15 +74,18 @@ def _data_parallel(original: Function, module: Any, inputs: Any, *args: Any, **k
     return module(*_on_gpu(inputs if isinstance(inputs, tuple) else (inputs,)), **_on_gpu(keywords or {}))
 
 
-def _init_process_group(original: Function, backend: Any = None, *args: Any, **kwargs: Any) -> Any:
+def _init_process_group(original: Function, backend: Any = None, *args: Any, **kwargs: Any) -> None:
     ranks = args[2] if len(args) > 2 else kwargs.get("world_size", -1)
     _require_one(os.environ.get("WORLD_SIZE") if ranks in (-1, None) else ranks)
     # One rank has nobody to meet, so it needs neither the script's address nor its port.
-    return original("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
+    original("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
+    _groups.append(torch.distributed.group.WORLD)
 
 
 def _new_group(original: Function, ranks: Any = None, *args: Any, **kwargs: Any) -> Any:
-    return original(ranks, backend="gloo")
+    group = original(ranks, backend="gloo")
+    _groups.append(group)
+    return group
 
 
 def _init_distributed(
