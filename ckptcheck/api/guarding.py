@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from ckptcheck.probe.pretend import session, stack
+from ckptcheck.probe.fake_cuda import session, stack
 from ckptcheck.records.run import IdFault, Site
 from ckptcheck.reports.report import CheckFailed, Report
 from ckptcheck.rules.run_faults import id_out_of_range
 
 if TYPE_CHECKING:
-    from ckptcheck.probe.pretend.ids import BadIds
+    from ckptcheck.probe.fake_cuda.ids import BadIds
 
 
 class IdOutOfRange(CheckFailed, IndexError):
@@ -32,7 +32,7 @@ def guard() -> Iterator[None]:
 
     It holds for every thread. Each check waits for the ids to be ready on their device.
     """
-    from ckptcheck.probe.pretend import ids
+    from ckptcheck.probe.fake_cuda import ids
 
     if session.plan:
         # A dry run makes the same checks, and has a report to put them in.

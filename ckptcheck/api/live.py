@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Protocol, TypeGuard
 
-from ckptcheck.checkpoints.saved_settings import find_settings
-from ckptcheck.checkpoints.torch_tensors import TensorReader
-from ckptcheck.checkpoints.weight_sets import MAX_WRAPPER_DEPTH, choose_weights
+from ckptcheck.formats.checkpoints.saved_settings import find_settings
+from ckptcheck.formats.checkpoints.torch_tensors import TensorReader
+from ckptcheck.formats.checkpoints.weight_sets import MAX_WRAPPER_DEPTH, choose_weights
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
 from ckptcheck.records.source import Source
 from ckptcheck.records.target import Target

@@ -11,13 +11,14 @@ from typing import Any
 
 from ckptcheck.api import live
 from ckptcheck.api.questions import Weights, opened, several, without_commands
-from ckptcheck.checks.answer import answer
-from ckptcheck.checks.diff import compare
-from ckptcheck.checks.opening import open_checkpoint
+from ckptcheck.commands.answer import answer
+from ckptcheck.commands.diff import compare
+from ckptcheck.commands.opening import open_checkpoint
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck
-from ckptcheck.records.findings import Finding, Fix, Log
-from ckptcheck.records.target import DiffOptions
+from ckptcheck.records.findings import Finding, Fix
+from ckptcheck.records.log import Log
+from ckptcheck.records.options import DiffOptions
 from ckptcheck.records.wording import count, listing
 from ckptcheck.reports.report import Report
 from ckptcheck.rules.matching import Match

@@ -12,7 +12,7 @@ from ckptcheck.api import live
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.findings import RULES
-from ckptcheck.records.target import DiffOptions
+from ckptcheck.records.options import DiffOptions
 from ckptcheck.reports.report import Report, judged
 
 FilePath: TypeAlias = str | os.PathLike[str]
@@ -29,7 +29,7 @@ def inspect(
     fail_on: FailOn = "error",
 ) -> Report:
     """What is in this file, folder, state dict or module, and is it whole?"""
-    from ckptcheck.checks.inspect import inspect as check
+    from ckptcheck.commands.inspect import inspect as check
 
     return _asked(lambda: check(opened(checkpoint, key), key, values), [checkpoint], ignore, fail_on)
 
@@ -53,7 +53,7 @@ def diff(
     fail_on: FailOn = "error",
 ) -> Report:
     """Will this checkpoint load into that model, and mean the same there?"""
-    from ckptcheck.checks.diff import diff as check
+    from ckptcheck.commands.diff import diff as check
 
     options = DiffOptions(
         key=key,
@@ -91,8 +91,8 @@ def vocab(
     fail_on: FailOn = "error",
 ) -> Report:
     """Do these vocabularies, encoded data sets and embeddings agree?"""
-    from ckptcheck.checks.vocab import vocab as check
-    from ckptcheck.records.dataset import VocabOptions
+    from ckptcheck.commands.vocab import vocab as check
+    from ckptcheck.records.options import VocabOptions
 
     if not paths or not all(map(_is_path, paths)):
         raise TypeError("vocab() takes one path or more; pass a model or a state dict as checkpoint=")

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from ckptcheck.api.live import Memory
-from ckptcheck.checkpoints.numbers import blocks, numpy_dtype, why_unreadable
+from ckptcheck.formats.checkpoints.numbers import blocks, numpy_dtype, why_unreadable
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
 from ckptcheck.records.errors import CannotCheck
 

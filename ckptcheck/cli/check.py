@@ -27,6 +27,6 @@ def command(config: str | None) -> Report:
 
     ckptcheck init writes a first config.
     """
-    from ckptcheck.checks.gate import check
+    from ckptcheck.commands.gate import check
 
     return check(config)

@@ -37,8 +37,8 @@ def command(checkpoint: str, target: str | None, **options: Any) -> Report:
 
     A Python target, and fairseq's --user-dir, run your code in a process of its own.
     """
-    from ckptcheck.checks.diff import diff
-    from ckptcheck.records.target import DiffOptions
+    from ckptcheck.commands.diff import diff
+    from ckptcheck.records.options import DiffOptions
 
     if target is None:
         # An adapter's own config names its base.

@@ -68,9 +68,8 @@ def command(checkpoint: str, target: str, out: str, **options: Any) -> Report:
 
     OUT appears only after the copy has been read back and has passed diff.
     """
-    from ckptcheck.checks.fix import fix
-    from ckptcheck.fixes.options import FixOptions
-    from ckptcheck.records.target import DiffOptions
+    from ckptcheck.commands.fix import fix
+    from ckptcheck.records.options import DiffOptions, FixOptions
 
     own = {name: options.pop(name) for name in FixOptions.__dataclass_fields__ if name in options}
     return fix(checkpoint, target, out, DiffOptions(**options), FixOptions(**own, **judging()))

@@ -15,6 +15,6 @@ if TYPE_CHECKING:
 @reporting
 def command(force: bool) -> Report:
     """List the training scripts, encoded data and checkpoints below this folder in ckptcheck.toml."""
-    from ckptcheck.checks.init import init
+    from ckptcheck.commands.init import init
 
     return init(force)

@@ -21,6 +21,6 @@ def command(checkpoint: str, key: str | None, values: bool) -> Report:
 
     CKPT is a file, a model folder, a distributed save, or a run's folder of many checkpoints.
     """
-    from ckptcheck.checks.inspect import inspect
+    from ckptcheck.commands.inspect import inspect
 
     return inspect(checkpoint, key, values)

@@ -43,7 +43,8 @@ def command(words: tuple[str, ...], **given: Any) -> Report:
       ckptcheck launch train.yaml
       ckptcheck launch -- fairseq-train data-bin --restore-file old.pt
     """
-    from ckptcheck.checks.launch import LaunchOptions, launch
+    from ckptcheck.commands.launch import launch
+    from ckptcheck.records.options import LaunchOptions
 
     if not words:
         raise click.UsageError("name a script or a config, or give a command after --")

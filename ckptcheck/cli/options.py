@@ -44,7 +44,7 @@ def named_values(
 def _literals(context: click.Context, parameter: click.Parameter, words: tuple[str, ...]) -> dict[str, Any]:
     if not words:
         return {}
-    from ckptcheck.targets.flags import literal
+    from ckptcheck.config.flags import literal
 
     return {name: literal(text) for name, text in named_values(context, parameter, words).items()}
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
+from ckptcheck.cli.report_files import saving_reports
 from ckptcheck.records.findings import RULES
 from ckptcheck.reports import FORMATS, render
 
@@ -60,15 +61,15 @@ def reporting(ask: Callable[..., Report]) -> Callable[..., None]:
     ) -> None:
         from ckptcheck.reports.report import judged
 
-        _refuse_inputs([path for _, path in report_files], arguments.values())
-        try:
-            report = judged(ask(**arguments), ignore, fail_on)
-        except KeyboardInterrupt:
-            click.echo("interrupted", err=True)
-            sys.exit(INTERRUPTED)
-        write(_rendered(report, format_name))
-        saved = [_save(render(report, name), path) for name, path in report_files]
-        sys.exit(report.exit_status if all(saved) else CANNOT_CHECK)
+        with saving_reports(report_files, arguments.values()) as save:
+            try:
+                report = judged(ask(**arguments), ignore, fail_on)
+            except KeyboardInterrupt:
+                click.echo("interrupted", err=True)
+                sys.exit(INTERRUPTED)
+            write(_rendered(report, format_name))
+            is_saved = save(report)
+        sys.exit(report.exit_status if is_saved else CANNOT_CHECK)
 
     return command
 
@@ -98,24 +99,6 @@ def _rendered(report: Report, format_name: str) -> str:
 
         return terminal.render(report, colour=True)
     return render(report, format_name)
-
-
-def _refuse_inputs(reports: list[str], arguments: Iterable[Any]) -> None:
-    given = [word for value in arguments for word in (value if isinstance(value, tuple) else (value,))]
-    for path in reports:
-        if any(isinstance(word, str) and os.path.realpath(word) == os.path.realpath(path) for word in given):
-            raise click.UsageError(f"--report would replace {path}, which this command also names")
-
-
-def _save(text: str, path: str) -> bool:
-    try:
-        os.makedirs(os.path.dirname(path) or os.curdir, exist_ok=True)
-        with open(path, "w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
-            file.write(text)
-    except OSError as error:
-        click.echo(f"the report could not be written to {path}: {(error.strerror or '').lower()}", err=True)
-        return False
-    return True
 
 
 def _report_files(

@@ -41,7 +41,7 @@ def command(data: str, to: str, out: str, **options: Any) -> Report:
 
     DATA is a data-bin, a .npy or HDF5 file, or a folder of these. Tokens that VOCAB lacks become unknown.
     """
-    from ckptcheck.checks.reindex import reindex
-    from ckptcheck.fixes.options import ReindexOptions
+    from ckptcheck.commands.reindex import reindex
+    from ckptcheck.records.options import ReindexOptions
 
     return reindex(data, to, out, ReindexOptions(**options, **judging()))

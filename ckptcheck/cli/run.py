@@ -39,7 +39,7 @@ def command(words: tuple[str, ...], steps: int, timeout: float, allow: tuple[str
       ckptcheck run -- python train.py --pretrained stage1/model.pth
       ckptcheck run --steps 4 -- bash scripts/train.sh
     """
-    from ckptcheck.checks.run import run
+    from ckptcheck.commands.run import run
 
     # A cancelled job is treated as Ctrl-C is, so that the scratch folder is still removed.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)

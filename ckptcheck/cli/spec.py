@@ -28,7 +28,7 @@ def command(target: str, output: str, force: bool, **options: Any) -> Report:
       ckptcheck spec models.py:Tagger --arg tags=71 -o model.yaml
       ckptcheck diff old.pt model.yaml
     """
-    from ckptcheck.checks.spec import spec
-    from ckptcheck.records.target import DiffOptions
+    from ckptcheck.commands.spec import spec
+    from ckptcheck.records.options import DiffOptions
 
     return spec(target, output, DiffOptions(**options), force)

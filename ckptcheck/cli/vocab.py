@@ -47,7 +47,7 @@ def command(paths: tuple[str, ...], **options: Any) -> Report:
     """
     # numpy would start a spinning thread on each core, for matrix products that a scan does not need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from ckptcheck.checks.vocab import vocab
-    from ckptcheck.records.dataset import VocabOptions
+    from ckptcheck.commands.vocab import vocab
+    from ckptcheck.records.options import VocabOptions
 
     return vocab(paths, VocabOptions(**options))

@@ -7,7 +7,7 @@ import shlex
 import shutil
 from pathlib import Path
 
-from ckptcheck.probe import pretend
+from ckptcheck.probe import fake_cuda as pretend
 
 PACKAGE = "_ckptcheck_pretend"
 # Scripts often set PYTHONPATH afresh before they call one of these, so a stand-in puts ours back.

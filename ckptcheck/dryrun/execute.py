@@ -15,17 +15,17 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from ckptcheck.dryrun import environment, events
-from ckptcheck.dryrun.scratch import scratch_folder, written
-from ckptcheck.probe.pretend.session import VARIABLE
+from ckptcheck.probe.fake_cuda.session import VARIABLE
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.run import Containment, Trace
+from ckptcheck.sandbox.scratch import scratch_folder, written
 
 METHODS: tuple[Containment, ...] = ("overlay", "landlock", "partial")
 KEPT_OUTPUT_BYTES = 8192
 POLL_SECONDS = 0.1
 
 _SUPERVISOR = (
-    "import sys; sys.path.append(sys.argv.pop()); from ckptcheck.dryrun.supervisor import main; main()"
+    "import sys; sys.path.append(sys.argv.pop()); from ckptcheck.sandbox.supervisor import main; main()"
 )
 
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
 
-from ckptcheck.records.errors import CannotCheck
-from ckptcheck.records.findings import Finding, Fix
+from ckptcheck.records.errors import CannotCheck, NotFound
+from ckptcheck.records.facts.files import Missing
 from ckptcheck.records.source import Source
 
 MIN_SIMILARITY = 70
@@ -30,13 +30,12 @@ def locate(path: str) -> Source:
 
     if source := cached(path):
         return source
-    finding = missing_file(path)
+    missing = missing_file(path)
     owner, _, model = path.partition("/")
-    if HUB_NAME.fullmatch(path) and not (finding.fixes or "/" in model or os.path.exists(owner)):
-        finding = replace(
-            finding, fixes=(Fix(f"If it is a model on the Hugging Face Hub, write hf://{path}"),)
-        )
-    raise CannotCheck(finding.message, finding)
+    is_hub_name = HUB_NAME.fullmatch(path) is not None and "/" not in model
+    raise NotFound(
+        replace(missing, may_be_on_hub=is_hub_name and not (missing.meant or os.path.exists(owner)))
+    )
 
 
 def is_url(path: str) -> bool:
@@ -54,18 +53,13 @@ def existing(path: str) -> Source:
         return source
     if os.path.exists(path):
         raise CannotCheck(f"{path} is a pipe or a device; ckptcheck needs a file that it can seek in")
-    finding = missing_file(path)
-    raise CannotCheck(finding.message, finding)
+    raise NotFound(missing_file(path))
 
 
-def missing_file(path: str) -> Finding:
+def missing_file(path: str) -> Missing:
     if os.path.islink(path):
-        message = f"{path} is a link to {os.readlink(path)}, which does not exist"
-        return Finding("missing-file", "error", message, path, data={"suggestion": None})
-    meant = suggest(path)
-    fixes = (Fix(f"Use {meant}, which exists"),) if meant else ()
-    data = {"suggestion": meant}
-    return Finding("missing-file", "error", f"{path} does not exist", path, data=data, fixes=fixes)
+        return Missing(path, link_to=os.readlink(path))
+    return Missing(path, suggest(path))
 
 
 def suggest(path: str) -> str | None:

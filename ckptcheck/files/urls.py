@@ -6,8 +6,8 @@ import re
 
 from ckptcheck.files import hub_cache
 from ckptcheck.files.remote import RemoteSource
-from ckptcheck.records.errors import CannotCheck
-from ckptcheck.records.findings import Finding
+from ckptcheck.records.errors import CannotCheck, NotFound
+from ckptcheck.records.facts.files import Missing
 from ckptcheck.records.source import Source
 
 # A model's page, or a file's, as a browser shows it.
@@ -26,10 +26,7 @@ def open_url(url: str) -> Source:
     source = _web(url) if scheme in ("http", "https") else _service(scheme, rest)
     if source.is_file() or source.is_dir():
         return source
-    message = f"{source} does not exist: the server has nothing there (HTTP 404)"
-    raise CannotCheck(
-        message, Finding("missing-file", "error", message, source.path, data={"suggestion": None})
-    )
+    raise NotFound(Missing(source.path, is_remote=True))
 
 
 def _web(url: str) -> Source:

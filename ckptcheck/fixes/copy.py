@@ -11,7 +11,7 @@ from ckptcheck.fixes.moments import plan_moments
 from ckptcheck.fixes.saved_settings import Updater
 from ckptcheck.fixes.sink import File
 from ckptcheck.fixes.situation import Situation
-from ckptcheck.fixes.weights import Job, weights_file
+from ckptcheck.fixes.weights import Copy, weights_file
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.findings import Skipped
 from ckptcheck.records.wording import listing
@@ -28,16 +28,16 @@ def copy_files(
     moments = plan_moments(checkpoint, plan, situation, own=keeps_wrapper, beside=form.is_folder)
     paths = set(situation.framework.vocabulary_paths())
     updater = Updater(plan.fitted, paths, checkpoint.folder.path, list(_settled_changes(situation, plan)))
-    job = Job(checkpoint, plan, updater, moments)
+    copy = Copy(checkpoint, plan, updater, moments)
     if form.is_folder:
         from ckptcheck.fixes.folder import folder_files
 
-        files = folder_files(job, form.format, shard_size)
+        files = folder_files(copy, form.format, shard_size)
     else:
-        files = {"": weights_file(job, form.format)}
+        files = {"": weights_file(copy, form.format)}
         _tell_of_companions(checkpoint, plan)
     if keeps_wrapper:
-        _require_saved_vocabularies(job, form)
+        _require_saved_vocabularies(copy, form)
     return files
 
 
@@ -67,17 +67,17 @@ def _tell_of_companions(checkpoint: Checkpoint, plan: Plan) -> None:
         plan.skipped.append(Skipped(listing(names), why))
 
 
-def _require_saved_vocabularies(job: Job, form: Form) -> None:
+def _require_saved_vocabularies(copy: Copy, form: Form) -> None:
     """A stale one would be read back by the user's code, and give the rows their old meaning."""
-    checkpoint = job.checkpoint
+    checkpoint = copy.checkpoint
     holders = [*checkpoint.files, *(checkpoint.companions.values() if form.is_folder else ())]
     places = {os.path.realpath(source.path) for source in holders}
-    for rows, names, _ in job.plan.fitted:
+    for rows, names, _ in copy.plan.fitted:
         old, new = rows.old, rows.new
         if not (old and new) or old.ids == new.ids or os.path.realpath(old.path) not in places:
             continue
-        if not any(other and other.ids == old.ids for other in job.updater.rewritten):
+        if not any(other and other.ids == old.ids for other in copy.updater.rewritten):
             obstacle = f"the vocabulary inside {old.path} is saved in a form that cannot hold {new.path}"
-            job.plan.refuse(
+            copy.plan.refuse(
                 "vocab-order", obstacle, names, "End OUT in .safetensors, to keep the weights alone"
             )

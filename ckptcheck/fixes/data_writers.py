@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from ckptcheck.checkpoints.numbers import boxes
-from ckptcheck.datasets import READERS
-from ckptcheck.datasets.binary import pieces
-from ckptcheck.datasets.indexed import DTYPES, Index, read_index
-from ckptcheck.datasets.npy import MAX_HEADER_BYTES, read_header
 from ckptcheck.fixes.flat_writers import npy_header
 from ckptcheck.fixes.recoding import Ids, Recoding
 from ckptcheck.fixes.sink import File, Payload, copied_file, of_bytes, plain_file
+from ckptcheck.formats.checkpoints.numbers import boxes
+from ckptcheck.formats.datasets import READERS
+from ckptcheck.formats.datasets.binary import pieces
+from ckptcheck.formats.datasets.indexed import DTYPES, Index, read_index
+from ckptcheck.formats.datasets.npy import MAX_HEADER_BYTES, read_header
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.source import Source
 

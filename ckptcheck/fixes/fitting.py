@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ckptcheck.fixes.edits import ROWS_DROPPED, ROWS_UNTRAINED, Fitted, Plan
-from ckptcheck.fixes.options import FixOptions
 from ckptcheck.fixes.rows import RowMap
 from ckptcheck.fixes.situation import Situation
 from ckptcheck.frameworks.general import BANDED_OUTPUT, WEIGHT_NORM_ENDINGS
 from ckptcheck.records.checkpoint import Tensor
 from ckptcheck.records.findings import Skipped
+from ckptcheck.records.options import FixOptions
 from ckptcheck.records.vocabulary import Embedding, Pairing
 from ckptcheck.records.wording import count, listing
 from ckptcheck.rules.vocabulary_fit import rows_needed

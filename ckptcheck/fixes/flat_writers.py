@@ -6,10 +6,10 @@ import itertools
 import json
 from collections.abc import Mapping
 
-from ckptcheck.checkpoints.safetensors_file import DTYPES
 from ckptcheck.fixes.edits import Edit
 from ckptcheck.fixes.payloads import payload
 from ckptcheck.fixes.sink import File, Payload, of_bytes, plain_file
+from ckptcheck.formats.checkpoints.safetensors_file import DTYPES
 from ckptcheck.records.checkpoint import ITEM_BYTES
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.fitting import RECORD_NAME, record_text

@@ -9,24 +9,24 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ckptcheck.checkpoints import is_torch_file, read_file
-from ckptcheck.checkpoints.companions import read_table
-from ckptcheck.checkpoints.folders import loose_files
-from ckptcheck.checkpoints.parts import SHARD_NAME, by_name
-from ckptcheck.checkpoints.pickled import parse_leading
 from ckptcheck.files.paths import is_within
 from ckptcheck.fixes.edits import Edit
 from ckptcheck.fixes.flat_writers import flat_file
 from ckptcheck.fixes.formats import WRITABLE
 from ckptcheck.fixes.sink import File, copied_file, of_bytes, plain_file
-from ckptcheck.fixes.weights import Job, flat_edits, metadata, optimizer_file, weights_file
-from ckptcheck.pickles.writer import dump
+from ckptcheck.fixes.weights import Copy, flat_edits, metadata, optimizer_file, weights_file
+from ckptcheck.formats.checkpoints import is_torch_file, read_file
+from ckptcheck.formats.checkpoints.companions import read_table
+from ckptcheck.formats.checkpoints.folders import loose_files
+from ckptcheck.formats.checkpoints.parts import SHARD_NAME, by_name
+from ckptcheck.formats.checkpoints.pickled import parse_leading
+from ckptcheck.formats.pickles.writer import dump
+from ckptcheck.formats.vocabularies.pickled_maps import is_pickle
+from ckptcheck.formats.vocabularies.tokenizer import MAIN_FILES, SIDE_FILES
 from ckptcheck.records.errors import CannotCheck, Fault
 from ckptcheck.records.source import Source
 from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.records.wording import listing
-from ckptcheck.vocabularies.pickled_maps import is_pickle
-from ckptcheck.vocabularies.tokenizer import MAIN_FILES, SIDE_FILES
 
 # Other saves and exports of the same model, which would be stale beside the copy.
 _OTHER_WEIGHTS = re.compile(
@@ -36,38 +36,38 @@ _OTHER_WEIGHTS = re.compile(
 _JSON_ROLES = ("config", "adapter_config", "generation_config")
 
 
-def folder_files(job: Job, format_name: str, shard_size: int | None) -> dict[str, File]:
+def folder_files(copy: Copy, format_name: str, shard_size: int | None) -> dict[str, File]:
     """By their paths within OUT."""
-    checkpoint = job.checkpoint
+    checkpoint = copy.checkpoint
     files = (
-        _carried(job) if checkpoint.source.is_dir() and checkpoint.format in WRITABLE else _companions(job)
+        _carried(copy) if checkpoint.source.is_dir() and checkpoint.format in WRITABLE else _companions(copy)
     )
     if shard_size or "index" in checkpoint.companions:
-        files |= _shards(job, format_name, shard_size)
+        files |= _shards(copy, format_name, shard_size)
     else:
-        files[_inner(job, checkpoint.files[0])] = weights_file(job, format_name)
-    _update_settings(job, files)
-    _update_optimizer(job, files)
-    for rows, _, _ in job.plan.fitted:
+        files[_inner(copy, checkpoint.files[0])] = weights_file(copy, format_name)
+    _update_settings(copy, files)
+    _update_optimizer(copy, files)
+    for rows, _, _ in copy.plan.fitted:
         if rows.new and rows.new.format != "labels":
-            _replace_vocabulary(job, rows.old, rows.new, files)
+            _replace_vocabulary(copy, rows.old, rows.new, files)
     return files
 
 
-def _inner(job: Job, source: Source) -> str:
-    return os.path.relpath(source.path, job.checkpoint.folder.path)
+def _inner(copy: Copy, source: Source) -> str:
+    return os.path.relpath(source.path, copy.checkpoint.folder.path)
 
 
-def _companions(job: Job) -> dict[str, File]:
+def _companions(copy: Copy) -> dict[str, File]:
     """Of a file that was named directly."""
-    own = [source for role, source in job.checkpoint.companions.items() if role != "index"]
-    if "config" in job.checkpoint.companions:
-        own += _tokenizer_files(job.checkpoint.folder)
+    own = [source for role, source in copy.checkpoint.companions.items() if role != "index"]
+    if "config" in copy.checkpoint.companions:
+        own += _tokenizer_files(copy.checkpoint.folder)
     return {source.name: carried_file(source) for source in own}
 
 
-def _carried(job: Job) -> dict[str, File]:
-    checkpoint = job.checkpoint
+def _carried(copy: Copy) -> dict[str, File]:
+    checkpoint = copy.checkpoint
     children = by_name(checkpoint.source)
     index = checkpoint.companions.get("index")
     own = {file.name for file in (*checkpoint.files, *([index] if index else []))}
@@ -76,9 +76,9 @@ def _carried(job: Job) -> dict[str, File]:
     # A vocabulary may be a torch file too.
     others -= own | companions | {name for name in others if "vocab" in name}
     if others:
-        job.plan.tell("stale-file", f"leave out {listing(sorted(others))}, which would not match the copy")
+        copy.plan.tell("stale-file", f"leave out {listing(sorted(others))}, which would not match the copy")
     kept = (child for name, child in children.items() if name not in own | others)
-    return {_inner(job, file): carried_file(file) for child in kept for file in files_below(child)}
+    return {_inner(copy, file): carried_file(file) for child in kept for file in files_below(child)}
 
 
 def carried_file(source: Source) -> File:
@@ -108,35 +108,35 @@ def files_below(source: Source, above: frozenset[str] = frozenset()) -> Iterator
                 yield from files_below(child, above | {place})
 
 
-def _shards(job: Job, format_name: str, shard_size: int | None) -> dict[str, File]:
-    edits, old_index = flat_edits(job, format_name), job.checkpoint.companions.get("index")
+def _shards(copy: Copy, format_name: str, shard_size: int | None) -> dict[str, File]:
+    edits, old_index = flat_edits(copy, format_name), copy.checkpoint.companions.get("index")
     table = read_table(old_index) if old_index and old_index.name.endswith(".json") else {}
     if shard_size:
-        stem = _stem(job)
+        stem = _stem(copy)
         parts = _divided(edits, shard_size)
         shards = {f"{stem}-{n:05}-of-{len(parts):05}.safetensors": part for n, part in enumerate(parts, 1)}
         index_name = f"{stem}.safetensors.index.json"
     else:
         assert old_index is not None
-        shards, index_name = _as_before(job, edits), old_index.name
+        shards, index_name = _as_before(copy, edits), old_index.name
     totals = {"total_size": sum(edit.size for edit in edits.values())}
     facts = table["metadata"] if isinstance(table.get("metadata"), dict) else {}
     if type(facts.get("total_parameters")) is int:
-        was = sum(tensor.elements for tensor in job.checkpoint.tensors.values())
-        now = sum(edit.elements for edit in job.plan.edits.values())
+        was = sum(tensor.elements for tensor in copy.checkpoint.tensors.values())
+        now = sum(edit.elements for edit in copy.plan.edits.values())
         totals["total_parameters"] = facts["total_parameters"] + now - was
     places = {name: file for file, part in shards.items() for name in part}
     index = {**table, "metadata": facts | totals, "weight_map": dict(sorted(places.items()))}
     files = {
-        name: flat_file(format_name, part, metadata(job, format_name), job.fitted)
+        name: flat_file(format_name, part, metadata(copy, format_name), copy.fitted)
         for name, part in shards.items()
     }
     return files | {index_name: _json_file(index)}
 
 
-def _stem(job: Job) -> str:
+def _stem(copy: Copy) -> str:
     """The name under which the library that saved it looks for safetensors."""
-    name = job.checkpoint.files[0].name
+    name = copy.checkpoint.files[0].name
     return "diffusion_pytorch_model" if name.startswith("diffusion_pytorch_model") else "model"
 
 
@@ -152,10 +152,10 @@ def _divided(edits: Mapping[str, Edit], most: int) -> list[dict[str, Edit]]:
     return parts
 
 
-def _as_before(job: Job, edits: Mapping[str, Edit]) -> dict[str, dict[str, Edit]]:
+def _as_before(copy: Copy, edits: Mapping[str, Edit]) -> dict[str, dict[str, Edit]]:
     """Each tensor stays in its shard, and a new one joins the last."""
-    shards: dict[str, dict[str, Edit]] = {_inner(job, file): {} for file in job.checkpoint.files}
-    homes = {file.path: _inner(job, file) for file in job.checkpoint.files}
+    shards: dict[str, dict[str, Edit]] = {_inner(copy, file): {} for file in copy.checkpoint.files}
+    homes = {file.path: _inner(copy, file) for file in copy.checkpoint.files}
     last = next(reversed(shards))
     for name, edit in edits.items():
         storage = edit.tensor.storage if edit.tensor else None
@@ -170,30 +170,30 @@ def _as_before(job: Job, edits: Mapping[str, Edit]) -> dict[str, dict[str, Edit]
     return dict(zip(names, parts.values(), strict=True))
 
 
-def _update_settings(job: Job, files: dict[str, File]) -> None:
-    for role, source in job.checkpoint.companions.items():
+def _update_settings(copy: Copy, files: dict[str, File]) -> None:
+    for role, source in copy.checkpoint.companions.items():
         if role in _JSON_ROLES:
             table = read_table(source)
-            if job.update_settings(table, source.name):
+            if copy.update_settings(table, source.name):
                 files[source.name] = _json_file(table)
         elif role == "infos":
             infos = parse_leading(source, 1)[0]
-            if job.update_settings(infos.root, source.name):
+            if copy.update_settings(infos.root, source.name):
                 files[source.name] = plain_file(of_bytes(dump(infos.root, infos.protocol)))
 
 
-def _update_optimizer(job: Job, files: dict[str, File]) -> None:
-    moments = [each for each in job.moments if each.holder is not job.checkpoint]
+def _update_optimizer(copy: Copy, files: dict[str, File]) -> None:
+    moments = [each for each in copy.moments if each.holder is not copy.checkpoint]
     if any(each.removed for each in moments):
         del files[moments[0].holder.source.name]
     elif moments:
-        files[moments[0].holder.source.name] = optimizer_file(job, moments)
+        files[moments[0].holder.source.name] = optimizer_file(copy, moments)
 
 
-def _replace_vocabulary(job: Job, old: Vocabulary | None, new: Vocabulary, files: dict[str, File]) -> None:
-    checkpoint, source = job.checkpoint, Source(new.path)
+def _replace_vocabulary(copy: Copy, old: Vocabulary | None, new: Vocabulary, files: dict[str, File]) -> None:
+    checkpoint, source = copy.checkpoint, Source(new.path)
     holders = set(map(os.path.realpath, checkpoint.paths))
-    own = _inner(job, Source(old.path)) if old and os.path.realpath(old.path) not in holders else ""
+    own = _inner(copy, Source(old.path)) if old and os.path.realpath(old.path) not in holders else ""
     if new.name == "tokenizer" and source.name in MAIN_FILES:
         fresh = {file.name: file for file in _tokenizer_files(source.parent)}
     elif old and own in files:
@@ -208,7 +208,7 @@ def _replace_vocabulary(job: Job, old: Vocabulary | None, new: Vocabulary, files
     for name in (*MAIN_FILES, *SIDE_FILES, own) if new.name == "tokenizer" else (own,):
         files.pop(name, None)
     files |= {name: copied_file(file) for name, file in fresh.items()}
-    job.plan.tell("vocab-order", f"put {listing(file.path for file in fresh.values())} beside the weights")
+    copy.plan.tell("vocab-order", f"put {listing(file.path for file in fresh.values())} beside the weights")
 
 
 def _tokenizer_files(folder: Source) -> list[Source]:

@@ -6,7 +6,7 @@ import os
 import re
 from typing import NamedTuple
 
-from ckptcheck.pickles.values import attributes
+from ckptcheck.formats.pickles.values import attributes
 from ckptcheck.records.checkpoint import ITEM_BYTES, READABLE_LAYOUTS, Checkpoint
 from ckptcheck.records.errors import CannotCheck
 
@@ -73,7 +73,7 @@ def is_whole_module(checkpoint: Checkpoint) -> bool:
 def usual_input(checkpoint: Checkpoint) -> str:
     """The folder, where the user named the weights that it would load: its config must change with them."""
     if "config" in checkpoint.companions and not checkpoint.source.is_dir():
-        from ckptcheck.checkpoints.folders import weight_files
+        from ckptcheck.formats.checkpoints.folders import weight_files
 
         if [file.name for file in weight_files(checkpoint.folder)] == [checkpoint.source.name]:
             return checkpoint.folder.path

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ckptcheck.checkpoints.torch_tensors import TensorReader
-from ckptcheck.checkpoints.weight_sets import choose_weights
 from ckptcheck.fixes.edits import Edit, Plan
 from ckptcheck.fixes.moments import Moments
 from ckptcheck.fixes.saved_settings import slots
 from ckptcheck.fixes.torch_writer import TorchWriter
+from ckptcheck.formats.checkpoints.torch_tensors import TensorReader
+from ckptcheck.formats.checkpoints.weight_sets import choose_weights
+from ckptcheck.formats.pickles.graph import Call
+from ckptcheck.formats.pickles.values import attributes, mapping, members, sequence
 from ckptcheck.frameworks.general import WRAPPERS
-from ckptcheck.pickles.graph import Call
-from ckptcheck.pickles.values import attributes, mapping, members, sequence
 from ckptcheck.records.checkpoint import READABLE_LAYOUTS, Checkpoint, Pickled
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.findings import Skipped

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ckptcheck.frameworks.general import Framework
 from ckptcheck.records.findings import Finding
-from ckptcheck.rules.pairing import roles_in
+from ckptcheck.records.roles import roles_in
 
 
 class Growth(NamedTuple):

@@ -13,10 +13,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ckptcheck.checkpoints import read_file
-from ckptcheck.checkpoints.training_state import read_training_state
 from ckptcheck.fixes.edits import MOMENTS_DROPPED, OPTIMIZERS_DROPPED, Edit, Plan
 from ckptcheck.fixes.situation import Situation
+from ckptcheck.formats.checkpoints import read_file
+from ckptcheck.formats.checkpoints.training_state import read_training_state
 from ckptcheck.records.checkpoint import Checkpoint, Shape
 from ckptcheck.records.training import Optimizer
 from ckptcheck.records.wording import count, listing

@@ -11,13 +11,12 @@ from dataclasses import replace
 
 from ckptcheck.files.paths import is_within
 from ckptcheck.fixes.formats import can_write, unused_name, usual_input, usual_out
-from ckptcheck.fixes.options import FixOptions
 from ckptcheck.fixes.situation import Situation
 from ckptcheck.frameworks.general import Framework
-from ckptcheck.records.dataset import VocabOptions
 from ckptcheck.records.findings import Finding, Fix
+from ckptcheck.records.options import DiffOptions, FixOptions, VocabOptions
 from ckptcheck.records.source import Source
-from ckptcheck.records.target import DiffOptions, Target
+from ckptcheck.records.target import Target
 from ckptcheck.records.vocabulary import Pairing
 from ckptcheck.records.wording import command, cost, count, listing, path_word
 from ckptcheck.rules.keys import modules
@@ -240,7 +239,7 @@ def _flags(options: DiffOptions) -> Iterator[str]:
     for flag, value in (*single.items(), *(("--allow", glob) for glob in options.allow)):
         yield from () if value is None else (flag, str(value))
     for name, value in options.arguments.items():
-        from ckptcheck.targets.flags import literal
+        from ckptcheck.config.flags import literal
 
         yield from ("--arg", f"{name}={value if literal(str(value)) == value else repr(value)}")
     yield from (

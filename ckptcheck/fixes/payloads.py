@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from ckptcheck.fixes.edits import Edit
 from ckptcheck.fixes.sink import Payload, of_storage
-from ckptcheck.pickles.graph import Call
+from ckptcheck.formats.pickles.graph import Call
 from ckptcheck.records.checkpoint import ITEM_BYTES, Tensor, is_contiguous
 from ckptcheck.records.errors import CannotCheck
 

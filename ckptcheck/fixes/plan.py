@@ -9,15 +9,15 @@ from typing import NamedTuple
 from ckptcheck.fixes.edits import TENSORS_DROPPED, TENSORS_ROUNDED, TENSORS_UNTRAINED, Edit, Fitted, Plan
 from ckptcheck.fixes.fitting import Fitter
 from ckptcheck.fixes.growth import growths
-from ckptcheck.fixes.options import FixOptions
 from ckptcheck.fixes.rows import RowMap
 from ckptcheck.fixes.situation import Situation
+from ckptcheck.formats.vocabularies.labels import labels_of
 from ckptcheck.frameworks import framework_of
 from ckptcheck.records.checkpoint import ITEM_BYTES, READABLE_LAYOUTS, Tensor
 from ckptcheck.records.findings import Finding
+from ckptcheck.records.options import FixOptions
 from ckptcheck.records.wording import count, listing
 from ckptcheck.rules.keys import modules
-from ckptcheck.vocabularies.labels import labels_of
 
 _ON_TENSORS = (
     "renamed-keys",

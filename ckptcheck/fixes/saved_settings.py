@@ -10,18 +10,17 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ckptcheck.config.setting_names import canonical, name_of
 from ckptcheck.files.paths import folders_up
 from ckptcheck.fixes.edits import Fitted
 from ckptcheck.fixes.rows import RowMap, counterparts
-from ckptcheck.frameworks.embedding_names import WORD_ROLES
+from ckptcheck.formats.pickles.graph import Call
+from ckptcheck.formats.pickles.values import attributes, class_name, mapping, members, plain, scalar, sequence
 from ckptcheck.frameworks.huggingface import is_config
-from ckptcheck.frameworks.setting_names import canonical, name_of
-from ckptcheck.pickles.graph import Call
-from ckptcheck.pickles.values import attributes, class_name, mapping, members, plain, scalar, sequence
+from ckptcheck.frameworks.old_vocabularies import MAX_LEVELS_UP
+from ckptcheck.records.roles import WORD_ROLES, roles_in
 from ckptcheck.records.vocabulary import Vocabulary
-from ckptcheck.rules.pairing import roles_in
 from ckptcheck.rules.settings_pairs import Change
-from ckptcheck.vocabularies.origin import MAX_LEVELS_UP
 
 MAX_DEPTH = 8
 MAX_SEARCHED_ITEMS = 64

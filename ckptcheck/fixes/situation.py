@@ -9,7 +9,8 @@ from functools import cached_property
 from ckptcheck.frameworks.general import Framework
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
 from ckptcheck.records.findings import Finding
-from ckptcheck.records.target import DiffOptions, Target
+from ckptcheck.records.options import DiffOptions
+from ckptcheck.records.target import Target
 from ckptcheck.records.vocabulary import Pairing
 from ckptcheck.rules.matching import Match
 

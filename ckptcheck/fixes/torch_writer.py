@@ -6,15 +6,15 @@ import itertools
 from collections.abc import Mapping
 from typing import Any
 
-from ckptcheck.checkpoints import LEGACY_MAGIC
-from ckptcheck.checkpoints.torch_legacy import PROTOCOL_VERSION
-from ckptcheck.checkpoints.torch_tensors import STORAGE_DTYPES
 from ckptcheck.fixes.edits import Edit
 from ckptcheck.fixes.payloads import payload
 from ckptcheck.fixes.sink import File, Payload, of_bytes, of_storage, plain_file
 from ckptcheck.fixes.zip_writer import zip_file
-from ckptcheck.pickles.graph import Call, Global, Persistent
-from ckptcheck.pickles.writer import dump
+from ckptcheck.formats.checkpoints import LEGACY_MAGIC
+from ckptcheck.formats.checkpoints.torch_legacy import PROTOCOL_VERSION
+from ckptcheck.formats.checkpoints.torch_tensors import STORAGE_DTYPES
+from ckptcheck.formats.pickles.graph import Call, Global, Persistent
+from ckptcheck.formats.pickles.writer import dump
 from ckptcheck.records.checkpoint import ITEM_BYTES, Pickled, Tensor, strides_of
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.fitting import RECORD_NAME, record_text

@@ -13,7 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ckptcheck.checkpoints.numbers import (
+from ckptcheck.fixes.edits import Edit
+from ckptcheck.fixes.rows import NEW, RowMap
+from ckptcheck.formats.checkpoints.numbers import (
     BLOCK_ELEMENTS,
     Numbers,
     block_elements,
@@ -21,9 +23,7 @@ from ckptcheck.checkpoints.numbers import (
     boxes,
     numpy_dtype,
 )
-from ckptcheck.checkpoints.storage_reader import StorageReader
-from ckptcheck.fixes.edits import Edit
-from ckptcheck.fixes.rows import NEW, RowMap
+from ckptcheck.formats.checkpoints.storage_reader import StorageReader
 from ckptcheck.records.checkpoint import ITEM_BYTES, ByteRange, Tensor, is_contiguous
 from ckptcheck.records.errors import Fault
 from ckptcheck.records.findings import Finding, Fix
@@ -68,7 +68,7 @@ def _cast(values: Array, dtype: Any, edit: Edit) -> Array:
         name = edit.stored or edit.fresh or ""
         message = f"{name} holds {wide[lost].flat[0]:g}, which {edit.dtype} cannot hold"
         fix = Fix(f"Build the model with this tensor in {values.dtype.name}")
-        raise Fault(Finding("bad-values", "error", message, keys=(name,), fixes=(fix,)))
+        raise Fault(Finding("bad-values", "error", message, keys=(name,), fixes=(fix,)))  # type: ignore[arg-type]
     return cast
 
 

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from ckptcheck.checkpoints import read_file
-from ckptcheck.checkpoints.torch_zip import inner_members
 from ckptcheck.files.zip_archive import read_members
 from ckptcheck.fixes.edits import ENTRIES_DROPPED, Edit, Plan
 from ckptcheck.fixes.flat_writers import flat_file
@@ -18,6 +16,8 @@ from ckptcheck.fixes.moments import Moments
 from ckptcheck.fixes.saved_settings import Updater
 from ckptcheck.fixes.sink import File, Payload, of_storage
 from ckptcheck.fixes.torch_writer import TorchWriter
+from ckptcheck.formats.checkpoints import read_file
+from ckptcheck.formats.checkpoints.torch_zip import inner_members
 from ckptcheck.records.checkpoint import READABLE_LAYOUTS, Checkpoint, Pickled, Tensor
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.fitting import RECORD_NAME, fingerprint
@@ -28,7 +28,7 @@ _STALE_MEMBERS = (".format_version", ".storage_alignment", ".data/serialization_
 
 
 @dataclass(frozen=True)
-class Job:
+class Copy:
     """`checkpoint` is the input as it was read, under its own names."""
 
     checkpoint: Checkpoint
@@ -58,18 +58,18 @@ class Job:
         return bool(changed)
 
 
-def weights_file(job: Job, format_name: str) -> File:
-    checkpoint = job.checkpoint
+def weights_file(copy: Copy, format_name: str) -> File:
+    checkpoint = copy.checkpoint
     if checkpoint.pickled and checkpoint.format == format_name:
-        return _edited_pickle(job, checkpoint.pickled, TorchWriter(format_name, checkpoint.pickled))
+        return _edited_pickle(copy, checkpoint.pickled, TorchWriter(format_name, checkpoint.pickled))
     if checkpoint.format == DISTRIBUTED and format_name in PICKLED:
-        return _merged(job)
-    return flat_file(format_name, flat_edits(job, format_name), metadata(job, format_name), job.fitted)
+        return _merged(copy)
+    return flat_file(format_name, flat_edits(copy, format_name), metadata(copy, format_name), copy.fitted)
 
 
-def flat_edits(job: Job, format_name: str) -> dict[str, Edit]:
+def flat_edits(copy: Copy, format_name: str) -> dict[str, Edit]:
     """For a copy that holds named tensors and nothing else. Tells what that leaves behind."""
-    checkpoint, plan = job.checkpoint, job.plan
+    checkpoint, plan = copy.checkpoint, copy.plan
     for name, edit in plan.edits.items():
         if edit.tensor and edit.tensor.layout not in READABLE_LAYOUTS:
             raise CannotCheck(
@@ -95,48 +95,48 @@ def flat_edits(job: Job, format_name: str) -> dict[str, Edit]:
     return {prefix + name: edit for name, edit in plan.edits.items()} | others
 
 
-def metadata(job: Job, format_name: str) -> Mapping[str, str]:
+def metadata(copy: Copy, format_name: str) -> Mapping[str, str]:
     """transformers refuses a safetensors file whose metadata does not name a framework."""
-    if job.checkpoint.format != format_name:
+    if copy.checkpoint.format != format_name:
         return {"format": "pt"}
-    own: Mapping[str, str] = job.checkpoint.saved.get("metadata", {})
-    return own or ({"format": "pt"} if job.fitted else {})
+    own: Mapping[str, str] = copy.checkpoint.saved.get("metadata", {})
+    return own or ({"format": "pt"} if copy.fitted else {})
 
 
-def optimizer_file(job: Job, moments: Sequence[Moments]) -> File:
+def optimizer_file(copy: Copy, moments: Sequence[Moments]) -> File:
     """A file of its own that holds these optimizers."""
     holder = moments[0].holder
     assert holder.pickled is not None
     writer = TorchWriter(holder.format, holder.pickled)
     for each in moments:
-        edit_optimizer(holder.pickled.root, each, job.plan.renamed, writer)
+        edit_optimizer(holder.pickled.root, each, copy.plan.renamed, writer)
     return writer.file(holder.pickled.root, {}, _other_members(holder))
 
 
-def _edited_pickle(job: Job, pickled: Pickled, writer: TorchWriter) -> File:
-    _edit_graph(job, pickled, writer)
-    return writer.file(pickled.root, job.fitted, _other_members(job.checkpoint))
+def _edited_pickle(copy: Copy, pickled: Pickled, writer: TorchWriter) -> File:
+    _edit_graph(copy, pickled, writer)
+    return writer.file(pickled.root, copy.fitted, _other_members(copy.checkpoint))
 
 
-def _edit_graph(job: Job, pickled: Pickled, writer: TorchWriter) -> None:
-    checkpoint, plan = job.checkpoint, job.plan
-    own = [each for each in job.moments if each.holder is checkpoint]
+def _edit_graph(copy: Copy, pickled: Pickled, writer: TorchWriter) -> None:
+    checkpoint, plan = copy.checkpoint, copy.plan
+    own = [each for each in copy.moments if each.holder is checkpoint]
     edit_other_sets(checkpoint, pickled, plan, writer)
     edit_weights(pickled.weights, plan.edits, plan.dropped, writer)
     for each in own:
         edit_optimizer(pickled.root, each, plan.renamed, writer)
-    job.update_settings(pickled.root, "the saved settings", [each.optimizer.node for each in own])
+    copy.update_settings(pickled.root, "the saved settings", [each.optimizer.node for each in own])
 
 
-def _merged(job: Job) -> File:
+def _merged(copy: Copy) -> File:
     """The object that the ranks saved together, as one file."""
-    checkpoint, writer = job.checkpoint, TorchWriter("torch-zip")
+    checkpoint, writer = copy.checkpoint, TorchWriter("torch-zip")
     weights: dict[str, Any] = dict(checkpoint.tensors)
     root = weights if checkpoint.key is None else {n: v for n, v in checkpoint.saved.items() if n != "infos"}
     if checkpoint.key is not None:
         weights = _found_in(root, checkpoint.key) or root.setdefault(checkpoint.key, weights)
-    _edit_graph(job, Pickled(root, 2, {}, weights), writer)
-    return writer.file(_with_nodes(root, writer), job.fitted)
+    _edit_graph(copy, Pickled(root, 2, {}, weights), writer)
+    return writer.file(_with_nodes(root, writer), copy.fitted)
 
 
 def _found_in(tree: Any, key: str) -> Any:

@@ -7,19 +7,8 @@ from collections import Counter
 from collections.abc import Mapping
 
 from ckptcheck.records.checkpoint import Tensor
+from ckptcheck.records.roles import ROLE_WORDS, WORD_ROLES, words
 from ckptcheck.records.vocabulary import Embedding
-
-# Words in a tensor's, a vocabulary's or a field's name, and the role that they point to.
-ROLE_WORDS = {
-    **dict.fromkeys(("src", "source", "encoder", "enc"), "source"),
-    **dict.fromkeys(("tgt", "trg", "target", "decoder", "dec"), "target"),
-    **dict.fromkeys(("label", "labels", "class", "classes"), "labels"),
-    **dict.fromkeys(("tag", "tags", "pos", "postag", "upos"), "pos"),
-    **dict.fromkeys(("char", "chars", "character", "characters"), "char"),
-}
-WORD_ROLES = ("tokens", "source", "target")
-# Tables that no vocabulary of the input indexes.
-TOKENLESS_ROLES = ("positions", "types", "labels")
 
 _TABLE = re.compile(r"emb|^(wte|wpe|lut|lookup|lookup_table|shared|position_enc)$", re.I)
 # Each choice starts with a plain letter, which makes the search faster.
@@ -51,10 +40,6 @@ _SURE_OUTPUT = re.compile(
 _NOT_HEAD = re.compile(r"dense|norm|transform", re.I)
 _HEAD = re.compile(r"(^|\.)(classifier|score|head|fc|out_proj|hidden2tag|logits_proj)\.weight$")
 _NUMBERED_LAYER = re.compile(r"\.\d+\.[^.]+\.")
-
-
-def words(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
 
 def guess_embeddings(tensors: Mapping[str, Tensor]) -> list[Embedding]:

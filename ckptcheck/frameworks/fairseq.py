@@ -15,10 +15,6 @@ from ckptcheck.records.settings import setting
 from ckptcheck.records.vocabulary import Embedding, Pairing, PositionLimit, Vocabulary
 from ckptcheck.records.wording import command
 
-SPECIALS = {"bos": "<s>", "pad": "<pad>", "eos": "</s>", "unk": "<unk>"}
-DICTIONARY_NAME = re.compile(r"dict(?:\.(?P<language>.+))?\.txt")
-DATA_NAME = re.compile(r"(?P<split>.+?)(?:\.(?P<source>[^.-]+)-(?P<target>[^.]+)\.(?P<language>[^.]+))?\.idx")
-FILLER = re.compile(r"madeupword\d{4,}")
 # The settings that decide a run's dictionaries.
 TASK_SETTINGS = (
     *("task", "source_lang", "target_lang", "langs", "lang_pairs", "lang_tok_style"),

@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ckptcheck.frameworks.embedding_names import WORD_ROLES, guess_embeddings
+from ckptcheck.frameworks.embedding_names import guess_embeddings
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.findings import Finding, Fix
+from ckptcheck.records.roles import WORD_ROLES
 from ckptcheck.records.settings import leaves
 from ckptcheck.records.vocabulary import Embedding, Pairing, PositionLimit, Vocabulary
 

@@ -73,7 +73,6 @@ KEYWORDS = frozenset(
 )
 RESUMES_NEWEST = frozenset({"resume", "auto", "last", "latest", "must", "allow"})
 STARTS_AFRESH = frozenset({"scratch", "random", "never", "nil"})
-OFF = frozenset({"", "false", "none", "null", "no", "0"})
 CHECKPOINT_SUFFIXES = (".pt", ".pth", ".ckpt", ".bin", ".safetensors", ".pth.tar", ".gguf", ".nemo", ".npz")
 # What `init` takes for weights, and for the sign of a folder of encoded data.
 CHECKPOINT_NAMES = (

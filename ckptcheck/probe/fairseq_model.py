@@ -12,7 +12,7 @@ from fairseq import options, tasks
 
 from . import weightless
 from .describe import Refused, Unsupported, plain_settings
-from .rehearsal import rehearse
+from .trace_load import rehearse
 
 
 def answer(question: dict[str, Any]) -> dict[str, Any]:

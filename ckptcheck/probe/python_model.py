@@ -16,7 +16,7 @@ import torch
 
 from . import weightless
 from .describe import Refused, plain_settings
-from .rehearsal import rehearse
+from .trace_load import rehearse
 
 
 def answer(question: dict[str, Any]) -> dict[str, Any]:

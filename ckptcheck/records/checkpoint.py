@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from ckptcheck.records.findings import Finding, Skipped
+from ckptcheck.records.facts import Fact
+from ckptcheck.records.findings import Skipped
 from ckptcheck.records.source import Source
 
 Shape = tuple[int, ...]
@@ -139,7 +140,7 @@ class Checkpoint:
     # In a copy that `fix` wrote: for each fitted tensor, the fingerprint of its vocabulary.
     fitted: Mapping[str, str] = field(default_factory=dict)
     pickled: Pickled | None = None
-    remarks: tuple[Finding | Skipped, ...] = ()
+    remarks: tuple[Fact | Skipped, ...] = ()
 
     @property
     def path(self) -> str:

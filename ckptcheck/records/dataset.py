@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
-from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.vocabulary import Embedding, PositionLimit, Vocabulary
 
 if TYPE_CHECKING:
@@ -200,18 +199,3 @@ class Scanned(NamedTuple):
         for scan in self.splits.values():
             total.add(scan)
         return total
-
-
-@dataclass(frozen=True)
-class VocabOptions:
-    """How vocabularies and data are to be set against each other."""
-
-    checkpoint: str | Checkpoint | None = None
-    key: str | None = None
-    old_vocab: str | None = None
-    # A field's name to its limit: a number, a vocabulary file or a tensor's name.
-    fields: Mapping[str, str] = field(default_factory=dict)
-    dtype: str | None = None
-    histogram: bool = False
-    # The address of a Dask scheduler whose workers do the reading.
-    scheduler: str | None = None

@@ -5,7 +5,10 @@ from __future__ import annotations
 import os
 import sys
 
-from ckptcheck.records.findings import Finding, Fix
+from ckptcheck.records.facts import Fact
+from ckptcheck.records.facts.files import Broken, Missing
+from ckptcheck.records.findings import Finding
+from ckptcheck.records.log import worded
 from ckptcheck.records.wording import command
 
 COPY_AGAIN = "Copy or download the file again, or use an earlier checkpoint"
@@ -14,17 +17,26 @@ COPY_AGAIN = "Copy or download the file again, or use an earlier checkpoint"
 class Fault(Exception):
     """An input is too damaged to go on with. That is an answer: exit status 1."""
 
-    def __init__(self, finding: Finding) -> None:
-        super().__init__(finding.message)
-        self.finding = finding
+    def __init__(self, fact: Fact) -> None:
+        super().__init__(fact.damage if isinstance(fact, Broken) else f"{fact.path}: {fact.rule}")
+        self.fact = fact
+
+    @property
+    def finding(self) -> Finding:
+        return worded(self.fact)
 
 
 class CannotCheck(Exception):
     """The question could not be asked: exit status 2."""
 
-    def __init__(self, reason: str, finding: Finding | None = None) -> None:
-        super().__init__(reason)
-        self.finding = finding
+
+class NotFound(CannotCheck):
+    """A path that was given leads nowhere."""
+
+    def __init__(self, fact: Missing) -> None:
+        state = f"is a link to {fact.link_to}, which does not exist" if fact.link_to else "does not exist"
+        super().__init__(f"{fact.path} {state}")
+        self.fact = fact
 
 
 class NoCheckpoint(CannotCheck):
@@ -33,8 +45,7 @@ class NoCheckpoint(CannotCheck):
 
 def broken(path: object, damage: str, advice: str | None = None) -> Fault:
     """A `broken-file` fault. `damage` continues a sentence that starts with the path."""
-    fixes = (Fix(advice),) if advice else ()
-    return Fault(Finding("broken-file", "error", f"{path} {damage}", str(path), fixes=fixes))
+    return Fault(Broken(str(path), f"{path} {damage}", advice))
 
 
 def cut_short(path: object, expected: int, actual: int) -> Fault:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-Severity = Literal["error", "warning", "note"]
+from ckptcheck.records.facts import Severity
 
 RULES = (
     "missing-file",
@@ -89,38 +89,3 @@ class Table(NamedTuple):
     title: str
     header: tuple[str, ...]
     rows: tuple[tuple[str, ...], ...]
-
-
-class Log:
-    """Collects results while a check runs, so that a later failure loses none of them."""
-
-    def __init__(self) -> None:
-        self.findings: list[Finding] = []
-        self.checked: list[str] = []
-        self.skipped: list[Skipped] = []
-        self.tables: list[Table] = []
-        # Further top-level fields of the JSON report.
-        self.extra: dict[str, Any] = {}
-        # Whether an error ended the check before its question was answered.
-        self.stopped_early = False
-
-    def add(self, *findings: Finding) -> None:
-        self.findings.extend(findings)
-
-    def check(self, what: str) -> None:
-        self.checked.append(what)
-
-    def skip(self, what: str, why: str) -> None:
-        self.skipped.append(Skipped(what, why))
-
-    def take(self, remarks: Iterable[Finding | Skipped]) -> None:
-        """Record what a reader noticed on its way."""
-        for remark in remarks:
-            if isinstance(remark, Finding):
-                self.findings.append(remark)
-            else:
-                self.skipped.append(remark)
-
-    @property
-    def has_errors(self) -> bool:
-        return any(finding.severity == "error" for finding in self.findings)

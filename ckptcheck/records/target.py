@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
+from ckptcheck.records.facts import Fact
 from ckptcheck.records.findings import Finding, Skipped
 from ckptcheck.records.vocabulary import Vocabulary
 
@@ -67,7 +68,7 @@ class Target:
     run: Mapping[str, Any] = field(default_factory=dict)
     # Set where the target is itself a checkpoint.
     checkpoint: Checkpoint | None = None
-    remarks: tuple[Finding | Skipped, ...] = ()
+    remarks: tuple[Fact | Finding | Skipped, ...] = ()
     # The trainable parameters in `model.parameters()` order, tied ones once; None where not known.
     parameters: tuple[str, ...] | None = None
 
@@ -80,23 +81,3 @@ class Target:
             *(self.checkpoint.paths if self.checkpoint else ()),
             *(v.path for v in self.vocabularies),
         ]
-
-
-@dataclass(frozen=True)
-class DiffOptions:
-    """How a checkpoint is to be set against a target. `diff`, `fix`, `launch` and `check` share these."""
-
-    key: str | None = None
-    old_vocab: str | None = None
-    allow: tuple[str, ...] = ()
-    values: bool = False
-    resume: bool = False
-    world_size: int | None = None
-    base: str | None = None
-    python: str | None = None
-    model_class: str | None = None
-    arguments: Mapping[str, Any] = field(default_factory=dict)
-    # The framework's own flags, given after `--`.
-    flags: tuple[str, ...] = ()
-    # Whether a framework may be started, and the user's code run, to build the model.
-    build: bool = True

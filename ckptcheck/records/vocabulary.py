@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from ckptcheck.records.findings import Finding, Skipped
+from ckptcheck.records.facts import Fact
+from ckptcheck.records.findings import Skipped
 from ckptcheck.records.wording import listing
 
 
@@ -41,7 +42,7 @@ class Vocabulary:
     added: tuple[str, ...] = ()
     # Whether its framework would refuse it, so that its size and ids prove nothing.
     refused: bool = False
-    remarks: tuple[Finding | Skipped, ...] = ()
+    remarks: tuple[Fact | Skipped, ...] = ()
 
     @cached_property
     def tokens(self) -> Mapping[int, str]:

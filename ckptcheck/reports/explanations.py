@@ -1,4 +1,4 @@
-"""The long story of each rule, kept in rules/explanations: for `explain`, SARIF and docs/rules.md.
+"""The long story of each rule, kept beside it: for `explain`, SARIF and docs/rules.md.
 
 A file is Markdown: a line that sums the rule up, the cause, and then sections headed `###`.
 """
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ckptcheck.records.findings import RULES
 
-_FOLDER = Path(__file__).parent.parent / "rules" / "explanations"
+_FOLDER = Path(__file__).parent.parent / "rules"
 
 _WORD = re.compile(r"(?<![\w./])[a-z_]{2,}(?![\w/]|\.\w)")
 _MIN_WORDS, _MIN_SHARE = 3, 0.7
@@ -20,12 +20,12 @@ _PAGE_START = """# Rules
 Every finding names one of these rules. `ckptcheck explain RULE` prints the same text, and `--ignore RULE`
 turns a rule's findings into notes.
 
-<!-- Written by scripts/write-rules-page from ckptcheck/rules/explanations. Edit those files. -->
+<!-- Written by scripts/write-rules-page from ckptcheck/rules/*.md. Edit those files. -->
 """
 
 
 def as_markdown(rule: str) -> str:
-    return (_FOLDER / f"{rule}.md").read_text(encoding="utf-8")
+    return (_FOLDER / f"{rule.replace('-', '_')}.md").read_text(encoding="utf-8")
 
 
 def summary(rule: str) -> str:

@@ -6,7 +6,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from ckptcheck.records.findings import Finding, Log, Skipped, Table
+from ckptcheck.records.findings import Finding, Skipped, Table
+from ckptcheck.records.log import Log
 from ckptcheck.reports import render
 from ckptcheck.reports.visible import visible
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ckptcheck.records.checkpoint import ITEM_BYTES, Checkpoint
-from ckptcheck.records.findings import Finding, Fix, Severity
+from ckptcheck.records.facts import Severity
+from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.target import Target
 from ckptcheck.records.wording import count, evidence, shape_text
 from ckptcheck.rules.matching import Match

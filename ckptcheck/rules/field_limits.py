@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from ckptcheck.frameworks.embedding_names import WORD_ROLES
-from ckptcheck.frameworks.field_names import (
+from ckptcheck.formats.datasets.field_names import (
     IGNORE_INDEX,
     field_role,
     is_loss_target,
@@ -15,9 +14,10 @@ from ckptcheck.frameworks.field_names import (
 )
 from ckptcheck.frameworks.general import Framework
 from ckptcheck.records.dataset import Bound, Field, Limit
+from ckptcheck.records.roles import WORD_ROLES, roles_in
 from ckptcheck.records.vocabulary import Embedding, Pairing, Vocabulary
 from ckptcheck.rules.class_names import shares_names
-from ckptcheck.rules.pairing import roles_in, same_tokens
+from ckptcheck.rules.pairing import same_tokens
 
 _VOCABULARY_WORDS = {"vocab", "vocabulary", "dict", "dictionary", "map", "to", "idx", "index"}
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ckptcheck.frameworks.field_names import IGNORE_INDEX, NO_LABEL
+from ckptcheck.formats.datasets.field_names import IGNORE_INDEX, NO_LABEL
 from ckptcheck.records.dataset import Place, Scan, Scanned
 from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.vocabulary import Vocabulary

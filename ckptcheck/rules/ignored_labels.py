@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ckptcheck.records.dataset import Scanned
-from ckptcheck.records.findings import Finding, Fix, Severity
+from ckptcheck.records.facts import Severity
+from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.wording import count
 from ckptcheck.rules.id_range import where
 

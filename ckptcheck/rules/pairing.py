@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from ckptcheck.frameworks.embedding_names import ROLE_WORDS, TOKENLESS_ROLES, WORD_ROLES, words
+from ckptcheck.records.roles import TOKENLESS_ROLES, WORD_ROLES, roles_in, words
 from ckptcheck.records.vocabulary import Embedding, Pairing, Vocabulary
 
 
@@ -33,13 +33,6 @@ def pair(embeddings: Sequence[Embedding], vocabularies: Sequence[Vocabulary]) ->
     if not chosen and len(tables) == len(vocabularies) == 1 and _may_serve(tables[0], vocabularies[0]):
         return [Pairing(tables[0], vocabularies[0])]
     return [Pairing(embeddings[number], vocabulary) for number, vocabulary in sorted(chosen.items())]
-
-
-def roles_in(name: str) -> set[str]:
-    """The roles that the words of a vocabulary's or a field's name point to."""
-    found = {ROLE_WORDS[word] for word in words(name) if word in ROLE_WORDS}
-    # In `src_pos` the tags are the point, not the side.
-    return found - set(WORD_ROLES) or found
 
 
 def same_tokens(one: Vocabulary, other: Vocabulary) -> bool:

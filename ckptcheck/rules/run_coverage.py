@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ckptcheck.records.findings import Log
+from ckptcheck.records.log import Log
 from ckptcheck.records.run import Trace
 from ckptcheck.records.wording import count, listing
 from ckptcheck.rules.run_crash import limit_met

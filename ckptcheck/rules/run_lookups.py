@@ -6,7 +6,8 @@ import os
 import re
 from collections.abc import Callable, Iterator
 
-from ckptcheck.records.findings import Finding, Fix, Severity
+from ckptcheck.records.facts import Severity
+from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.run import Absence, Trace
 from ckptcheck.rules.run_site import at
 

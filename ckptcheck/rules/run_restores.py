@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from ckptcheck.frameworks.peft import ADAPTER_TENSOR
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
-from ckptcheck.records.findings import Finding, Fix, Severity
+from ckptcheck.records.facts import Severity
+from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.run import Restore
 from ckptcheck.records.source import Source
 from ckptcheck.records.target import Loader, Target

@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from ckptcheck.frameworks.embedding_names import WORD_ROLES
 from ckptcheck.frameworks.general import Framework
-from ckptcheck.records.findings import Finding, Fix, Severity, Skipped
+from ckptcheck.records.facts import Severity
+from ckptcheck.records.findings import Finding, Fix, Skipped
+from ckptcheck.records.roles import WORD_ROLES
 from ckptcheck.records.target import Target
 from ckptcheck.records.wording import listing
 from ckptcheck.rules.matching import Match

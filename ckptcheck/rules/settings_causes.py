@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ckptcheck.frameworks.setting_names import TENSORS_OF
+from ckptcheck.config.setting_names import TENSORS_OF
 from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.wording import count, listing, shortened
 from ckptcheck.rules.settings_pairs import Change

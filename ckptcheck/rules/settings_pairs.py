@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from ckptcheck.frameworks.setting_names import Kind, Name, canonical, kind_of, name_of
-from ckptcheck.frameworks.setting_values import is_open, is_path, resolved, same_value
+from ckptcheck.config.setting_names import Kind, Name, canonical, kind_of, name_of
+from ckptcheck.config.setting_values import is_open, is_path, resolved, same_value
 from ckptcheck.records.settings import leaves
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ckptcheck.frameworks.embedding_names import WORD_ROLES
 from ckptcheck.frameworks.general import Framework
 from ckptcheck.records.findings import Finding, Fix
+from ckptcheck.records.roles import WORD_ROLES
 from ckptcheck.records.vocabulary import Pairing, Vocabulary
 from ckptcheck.records.wording import count, listing
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ckptcheck.frameworks import buffer_names
 from ckptcheck.records.checkpoint import Checkpoint
-from ckptcheck.records.findings import Finding, Fix, Severity
+from ckptcheck.records.facts import Severity
+from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.values import Summary
 from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.records.wording import count, evidence, listing

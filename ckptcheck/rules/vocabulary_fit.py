@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ckptcheck.frameworks.embedding_names import TOKENLESS_ROLES, WORD_ROLES
 from ckptcheck.frameworks.general import Framework
-from ckptcheck.records.findings import Finding, Fix, Severity
+from ckptcheck.records.facts import Severity
+from ckptcheck.records.findings import Finding, Fix
+from ckptcheck.records.roles import TOKENLESS_ROLES, WORD_ROLES
 from ckptcheck.records.target import Target
 from ckptcheck.records.vocabulary import Embedding, Pairing, Vocabulary
 from ckptcheck.records.wording import count, evidence, shape_text

@@ -11,8 +11,9 @@ from ckptcheck.files.locate import locate
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.findings import Skipped
+from ckptcheck.records.options import DiffOptions
 from ckptcheck.records.source import Source
-from ckptcheck.records.target import DiffOptions, Target
+from ckptcheck.records.target import Target
 from ckptcheck.targets.request import Request
 
 # Tried in this order.
@@ -33,7 +34,7 @@ def load_target(text: str, checkpoint: Checkpoint | None, options: DiffOptions) 
         kinds = "a checkpoint, a vocabulary, a model spec, a config or a folder of them"
         raise CannotCheck(f"{request.source} is not a target that ckptcheck reads: {kinds}")
     if options.resume and options.flags and target.kind not in _TAKE_FLAGS:
-        from ckptcheck.targets.flags import training_flags
+        from ckptcheck.config.flags import training_flags
 
         run, others = training_flags(options.flags)
         target, options = replace(target, run=run), replace(options, flags=others)

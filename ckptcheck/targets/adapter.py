@@ -15,8 +15,9 @@ from ckptcheck.frameworks.huggingface import is_config
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
 from ckptcheck.records.errors import CannotCheck, Fault
 from ckptcheck.records.findings import Finding, Fix, Skipped
+from ckptcheck.records.options import DiffOptions
 from ckptcheck.records.source import Source
-from ckptcheck.records.target import DiffOptions, Loader, Target
+from ckptcheck.records.target import Loader, Target
 from ckptcheck.records.wording import listing
 from ckptcheck.targets import load_target
 from ckptcheck.targets.hub import named_config
@@ -82,7 +83,7 @@ def on_base(adapter: Checkpoint, config: Mapping[str, Any], base: str, options: 
         shapes = peft.lora_tensors(config, wrapped, model.settings.get("model_type")) if is_plain else ()
         tensors = {name: Tensor(shape, "") for name, shape in shapes}
         if is_plain and not tensors:
-            raise Fault(_no_modules(adapter, config, base, wrapped))
+            raise Fault(_no_modules(adapter, config, base, wrapped))  # type: ignore[arg-type]
         tensors |= _other_tensors(adapter, config, wrapped, is_plain)
     except (re.error, TypeError, AttributeError) as error:
         raise CannotCheck(f"the config of {adapter.path} is not one that PEFT reads: {error}") from None

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from ckptcheck.frameworks.fairseq import DICTIONARY_NAME, Fairseq
+from ckptcheck.formats.vocabularies.data_bin import DICTIONARY_NAME
+from ckptcheck.frameworks.fairseq import Fairseq
 from ckptcheck.records.findings import Skipped
 from ckptcheck.records.target import Loader, Target
 from ckptcheck.records.wording import path_word
@@ -20,8 +21,8 @@ _REMADE = re.compile(r"\.(_float_tensor|version)$|\.\d+\.(in_proj|out_proj|fc[12
 def load(request: Request) -> Target | None:
     if not request.options.flags or not request.source.is_dir():
         return None
+    from ckptcheck.config.flags import flag_settings
     from ckptcheck.targets import vocabulary
-    from ckptcheck.targets.flags import flag_settings
     from ckptcheck.targets.interpreter import Unavailable
 
     settings = flag_settings(request.options.flags, SHORT_FLAGS)

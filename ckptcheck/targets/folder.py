@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from ckptcheck.checkpoints.folders import weight_files
 from ckptcheck.files.text import DOCUMENT_SUFFIXES
+from ckptcheck.formats.checkpoints.folders import weight_files
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.findings import Skipped
 from ckptcheck.records.target import Target

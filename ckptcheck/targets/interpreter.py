@@ -15,7 +15,7 @@ from typing import Any
 
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
 from ckptcheck.records.errors import CannotCheck, install_command
-from ckptcheck.records.target import DiffOptions
+from ckptcheck.records.options import DiffOptions
 from ckptcheck.records.wording import shortened
 
 TIME_LIMIT_VARIABLE = "CKPTCHECK_BUILD_SECONDS"

@@ -8,8 +8,8 @@ from typing import Any
 
 from ckptcheck.files.text import DOCUMENT_SUFFIXES
 from ckptcheck.records.checkpoint import Checkpoint
+from ckptcheck.records.options import DiffOptions
 from ckptcheck.records.source import Source
-from ckptcheck.records.target import DiffOptions
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ckptcheck.files.locate import existing
+from ckptcheck.formats.vocabularies import read_vocabularies
+from ckptcheck.formats.vocabularies.labels import listed_labels
 from ckptcheck.frameworks import framework_of
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.records.wording import listing
 from ckptcheck.targets.request import Request
 from ckptcheck.targets.spec_syntax import DIGEST, check_keys, order_digest, texts
-from ckptcheck.vocabularies import read_vocabularies
-from ckptcheck.vocabularies.labels import listed_labels
 
 _KEYS = {"vocab": (str,), "plus": (int,), "rows": (int,), "order": (str,), "labels": (list,)}
 

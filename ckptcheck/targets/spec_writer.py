@@ -7,10 +7,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ckptcheck.config.setting_names import kind_of, name_of
+from ckptcheck.config.setting_values import is_open, is_path, resolved
+from ckptcheck.formats.vocabularies import read_file
 from ckptcheck.frameworks.fairseq import TASK_SETTINGS
 from ckptcheck.frameworks.resuming import RESUME_SETTINGS
-from ckptcheck.frameworks.setting_names import kind_of, name_of
-from ckptcheck.frameworks.setting_values import is_open, is_path, resolved
 from ckptcheck.records.checkpoint import Tensor
 from ckptcheck.records.settings import leaves
 from ckptcheck.records.source import Source
@@ -18,7 +19,6 @@ from ckptcheck.records.target import Binding, Target
 from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.targets.spec_loader import loader_table
 from ckptcheck.targets.spec_syntax import VERSION, fold, order_digest
-from ckptcheck.vocabularies import read_file
 
 _Axes = dict[tuple[str, int], str]
 

@@ -7,12 +7,12 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
 
+from ckptcheck.formats.vocabularies.labels import labels_of
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.findings import Finding, Fix, Skipped
 from ckptcheck.records.target import Binding, Loader, Target
 from ckptcheck.records.wording import command, listing
 from ckptcheck.targets.request import Request
-from ckptcheck.vocabularies.labels import labels_of
 
 # The rest of the config is about images and labels.
 _OF_THE_NETWORK = ("architecture", "num_features", "global_pool", "model_args")

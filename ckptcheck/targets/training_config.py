@@ -8,19 +8,19 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
+from ckptcheck.config.composer import Composer
+from ckptcheck.config.flags import flag_settings, overridden
+from ckptcheck.config.setting_names import INHERITS, kind_of, name_of, spelled
+from ckptcheck.config.setting_values import is_open, is_path, resolved
 from ckptcheck.files.paths import folders_up
-from ckptcheck.frameworks.setting_names import INHERITS, kind_of, name_of, spelled
-from ckptcheck.frameworks.setting_values import is_open, is_path, resolved
+from ckptcheck.formats.vocabularies import find_in_folder, read_file
 from ckptcheck.records.findings import Finding, Skipped
 from ckptcheck.records.settings import leaves
 from ckptcheck.records.source import Source
 from ckptcheck.records.target import Target
 from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.targets import vocabulary
-from ckptcheck.targets.config_files import Composer
-from ckptcheck.targets.flags import flag_settings, overridden
 from ckptcheck.targets.request import Request
-from ckptcheck.vocabularies import find_in_folder, read_file
 
 # A table is told from a vocabulary by this many of its first entries.
 SAMPLED_ENTRIES = 200

@@ -8,6 +8,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from ckptcheck.formats.vocabularies import tokenizer
+from ckptcheck.formats.vocabularies.labels import labels_of
 from ckptcheck.frameworks import framework_of
 from ckptcheck.frameworks.huggingface import is_config
 from ckptcheck.frameworks.huggingface_sizes import saved_sizes
@@ -20,8 +22,6 @@ from ckptcheck.records.wording import count, evidence, listing
 from ckptcheck.targets.built import built_target, with_vocabularies
 from ckptcheck.targets.interpreter import Unavailable, ask, require
 from ckptcheck.targets.request import Request
-from ckptcheck.vocabularies import tokenizer
-from ckptcheck.vocabularies.labels import labels_of
 
 # The tables are for a spec. A built model is asked instead.
 _FROM_PRETRAINED = Loader(
@@ -124,7 +124,7 @@ def _not_resumed(arrivals: Mapping[str, Any], checkpoint: Checkpoint) -> Iterato
 
 
 def _unbuilt(request: Request, file: Source, config: Mapping[str, Any], why: str) -> Target:
-    from ckptcheck.targets.flags import overridden
+    from ckptcheck.config.flags import overridden
 
     checkpoint, own = request.checkpoint, own_weights(request)
     settings = overridden(config, request.options.arguments)
@@ -141,9 +141,9 @@ def _unbuilt(request: Request, file: Source, config: Mapping[str, Any], why: str
 
 
 def own_weights(request: Request) -> Checkpoint | None:
-    from ckptcheck.checkpoints import read_checkpoint
-    from ckptcheck.checkpoints.hub_folder import entry_files
-    from ckptcheck.checkpoints.parts import by_name
+    from ckptcheck.formats.checkpoints import read_checkpoint
+    from ckptcheck.formats.checkpoints.hub_folder import entry_files
+    from ckptcheck.formats.checkpoints.parts import by_name
 
     source = request.source
     return read_checkpoint(source) if source.is_dir() and entry_files(by_name(source)) else None

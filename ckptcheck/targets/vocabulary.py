@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from ckptcheck.checkpoints import reader_for
 from ckptcheck.files.text import starts_as_json_object
+from ckptcheck.formats.checkpoints import reader_for
+from ckptcheck.formats.vocabularies import find_in_folder, read_file
 from ckptcheck.records.target import Target
 from ckptcheck.targets.request import Request
-from ckptcheck.vocabularies import find_in_folder, read_file
 
 
 def load(request: Request) -> Target | None:

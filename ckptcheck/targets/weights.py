@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ckptcheck.checkpoints import read_checkpoint, reader_for
+from ckptcheck.formats.checkpoints import read_checkpoint, reader_for
 from ckptcheck.records.checkpoint import Checkpoint
-from ckptcheck.records.findings import Finding
+from ckptcheck.records.facts.files import NeedsClasses
 from ckptcheck.records.target import Target
 from ckptcheck.targets.request import Request
 
@@ -23,7 +23,7 @@ def load(request: Request) -> Target | None:
 
 def as_target(other: Checkpoint) -> Target:
     # How torch would load the target's own file is beside the point.
-    remarks = tuple(r for r in other.remarks if not (isinstance(r, Finding) and r.rule == "needs-class"))
+    remarks = tuple(r for r in other.remarks if not isinstance(r, NeedsClasses))
     return Target(
         other.path, "checkpoint", other.tensors, settings=other.settings, checkpoint=other, remarks=remarks
     )

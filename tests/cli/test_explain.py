@@ -14,7 +14,7 @@ def test_each_rule_has_its_cause_symptom_look_alikes_and_fixes(rule):
 
 
 def test_no_explanation_is_left_over():
-    assert {path.stem for path in (ROOT / "ckptcheck/rules/explanations").iterdir()} == set(RULES)
+    assert {path.stem.replace("_", "-") for path in (ROOT / "ckptcheck/rules").glob("*.md")} == set(RULES)
 
 
 def test_the_rules_page_is_current():

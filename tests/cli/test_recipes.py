@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from ckptcheck.checks.gate_commands import COMMANDS, keys_of
-from ckptcheck.checks.gate_config import read_entries
-from tests.launch.files import weights, write
+from ckptcheck.commands.gate.config import read_entries
+from ckptcheck.commands.gate.entries import COMMANDS, keys_of
+from tests.shell.files import weights, write
 from tests.support import ROOT, invoke
 
 PAGE = (ROOT / "docs/ci.md").read_text(encoding="utf-8")

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.launch.files import write
+from tests.shell.files import write
 from tests.support import invoke
 
 

@@ -85,7 +85,7 @@ def other_weights():
 
 @maker
 def zero_shards():
-    shutil.copytree(ROOT / "tests/checkpoints/deepspeed_saves/stage3", "zero")
+    shutil.copytree(ROOT / "tests/formats/checkpoints/deepspeed_saves/stage3", "zero")
     for kind in ("model", "optim"):
         stem = f"zero_pp_rank_0_mp_rank_00_{kind}_states"
         yield f"zero/global_step1/{stem}.pt", "inspect zero --values", {"member": f"{stem}/data.pkl"}

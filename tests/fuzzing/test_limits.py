@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from ckptcheck.pickles import reader
+from ckptcheck.formats.pickles import reader
 from tests.models import LanguageModel, save, write
 from tests.support import ask
 

@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from ckptcheck.records.findings import Excerpt, Finding, Fix, Skipped, Table
 from ckptcheck.reports import FORMATS, render
 from ckptcheck.reports.report import Report
-from tests.launch.files import weights
+from tests.shell.files import weights
 from tests.support import ROOT, ask
 
 ODD = "<b>&]]> ``` [x](http://x) @all {0} 100%0A\n::error::a ##[error]b \x1b[2J \x00 \u202e \udc80 \uffff 語"

@@ -1,0 +1,102 @@
+"""An adapter is half a model. Against a tokenizer or a config, it is judged together with its base."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ckptcheck.commands.added_tokens import check_added_tokens
+from ckptcheck.commands.diff import compare
+from ckptcheck.commands.embeddings import check_vocabularies
+from ckptcheck.commands.opening import open_checkpoint
+from ckptcheck.formats.vocabularies import tokenizer
+from ckptcheck.frameworks import framework_of, peft
+from ckptcheck.records.checkpoint import Checkpoint
+from ckptcheck.records.errors import CannotCheck, Fault
+from ckptcheck.records.findings import Fix
+from ckptcheck.records.log import Log
+from ckptcheck.records.options import DiffOptions
+from ckptcheck.records.source import Source
+from ckptcheck.records.target import Target
+from ckptcheck.records.vocabulary import Vocabulary
+from ckptcheck.rules.matching import Match
+from ckptcheck.targets import adapter, load_target
+from ckptcheck.targets.request import Request
+
+
+def with_base(checkpoint: Checkpoint, text: str, options: DiffOptions, log: Log) -> tuple[Checkpoint, Target]:
+    """The two sides to compare. Where the base is one of them, the adapter is first checked against it."""
+    if "adapter_config" not in checkpoint.companions:
+        raise CannotCheck(f"--base is for an adapter, and {checkpoint.path} has no adapter_config.json")
+    base = options.base
+    if base is None or adapter.adapter_config(Request(Source(text), checkpoint, options)):
+        target = load_target(text, checkpoint, options)
+        is_about_base = target.kind in ("vocabulary", "config")
+        base = adapter.named_base(checkpoint.settings, checkpoint.folder) if is_about_base else None
+        if base is None:
+            if target.kind == "adapter":
+                _check_own_tokenizer(checkpoint, text, target, options, log)
+            return checkpoint, target
+    model = open_checkpoint(base, None, log)
+    own = replace(options, arguments={}, flags=(), resume=False)
+    if fit := adapter.on_base(checkpoint, checkpoint.settings, base, own):
+        compare(checkpoint, fit, own, log)
+    both = on_top(checkpoint, model)
+    target = load_target(text, both, options)
+    check_added_tokens(checkpoint, model, target.vocabularies, log)
+    return both, target
+
+
+def _check_own_tokenizer(
+    checkpoint: Checkpoint, text: str, target: Target, options: DiffOptions, log: Log
+) -> None:
+    """LoRA's shapes are the same on a base with other tokens. Only a tokenizer saved with it can tell."""
+    base: str | None = text
+    if file := adapter.adapter_config(Request(Source(text), checkpoint, options)):
+        base = options.base or adapter.named_base(file.document or {}, file.source.parent)
+    own = Log()
+    compare(checkpoint, target, DiffOptions(allow=options.allow), own)
+    if base is None or own.has_errors:
+        return
+    try:
+        vocabularies = tuple(tokenizer.in_folder(checkpoint.folder))
+        model = open_checkpoint(base, None, Log()) if vocabularies else None
+    except (CannotCheck, Fault) as obstacle:
+        log.skip(f"the tokenizer beside the adapter against {base}", str(obstacle))
+        return
+    if model:
+        both, own = on_top(checkpoint, model), Log()
+        words = Target(checkpoint.path, "vocabulary", vocabularies=vocabularies)
+        check_vocabularies(framework_of(both), words, Match(both.tensors, {}), options.old_vocab, own)
+        trained_on = Fix("Use the base that it was trained on, or resize this one as the training did")
+        log.add(*(replace(f, fixes=(trained_on,)) if f.severity == "error" else f for f in own.findings))
+        log.checked += own.checked
+        log.take(own.skipped)
+
+
+def for_vocabularies(checkpoint: Checkpoint, vocabularies: Sequence[Vocabulary], log: Log) -> Checkpoint:
+    """The model whose embeddings an adapter uses: its base where that is found, and what it saved whole."""
+    path = adapter.named_base(checkpoint.settings, checkpoint.folder)
+    base = None if path is None else open_checkpoint(path, None, log)
+    check_added_tokens(checkpoint, base, vocabularies, log)
+    if base is None:
+        log.skip(
+            f"the base of {checkpoint.path}", "it is not on this machine; pass its folder as --checkpoint"
+        )
+    return on_top(checkpoint, base or replace(checkpoint, tensors={}))
+
+
+def on_top(checkpoint: Checkpoint, base: Checkpoint) -> Checkpoint:
+    whole = peft.whole_tensors(checkpoint.tensors)
+    tensors = peft.as_wrapped(base.tensors, checkpoint.tensors)
+    # A resize grows every tensor on the vocabulary, though the adapter may have saved only one.
+    for _, _, axes, _ in framework_of(replace(base, tensors=tensors)).embeddings():
+        sizes = [
+            whole[name].shape[axis]
+            for name, axis in axes.items()
+            if name in whole and whole[name].shape[axis:]
+        ]
+        for name, axis in axes.items() if sizes else ():
+            shape = tensors[name].shape
+            tensors[name] = tensors[name]._replace(shape=(*shape[:axis], sizes[0], *shape[axis + 1 :]))
+    return replace(base, tensors={**tensors, **whole})

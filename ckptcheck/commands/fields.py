@@ -1,0 +1,110 @@
+"""Scan the fields of encoded data, and apply the rules about data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ckptcheck.commands.field_binding import bind
+from ckptcheck.records.dataset import Field, Scanned
+from ckptcheck.records.findings import Finding, Table
+from ckptcheck.records.log import Log
+from ckptcheck.records.options import VocabOptions
+from ckptcheck.records.roles import WORD_ROLES
+from ckptcheck.records.wording import count, listing
+from ckptcheck.rules.class_names import class_names
+from ckptcheck.rules.data_origin import foreign_data, needs_full_count, unknown_share
+from ckptcheck.rules.field_limits import Limits
+from ckptcheck.rules.histogram import histogram
+from ckptcheck.rules.id_range import ids_out_of_range, null_ids
+from ckptcheck.rules.ignored_labels import ignored_labels
+from ckptcheck.rules.lengths import too_long
+
+
+def check_fields(fields: Sequence[Field], limits: Limits, options: VocabOptions, log: Log) -> int:
+    """Returns the number of fields that could be checked."""
+    bound = bind(fields, limits, options.fields, log)
+    if not bound:
+        return 0
+    from ckptcheck.formats.datasets.scan import scan
+
+    every = [_recounted(scanned, options, log) for scanned in scan(bound, log, options.scheduler)]
+    is_whole = not any(finding.rule == "broken-file" for finding in log.findings)
+    log.add(*[_unless_explained(finding, log) for finding in ids_out_of_range(every)], *too_long(every))
+    for scanned in every:
+        log.take(
+            [*null_ids(scanned), *foreign_data(scanned), *ignored_labels(scanned), *class_names(scanned)]
+        )
+        if options.histogram:
+            log.tables.append(Table(f"ids of {scanned.field.name}", (), histogram(scanned)))
+    total = sum(scanned.whole.total for scanned in every)
+    if not total:
+        log.skip(listing(scanned.field.name for scanned in every), "no ids were found there")
+        return 0
+    header = ("field", "split", "sequences", "ids", "unknown", "largest", "rows", "of")
+    log.tables.append(Table("data", header, tuple(row for scanned in every for row in _rows(scanned))))
+    amount = f"all {total:,} ids" if is_whole else f"the {total:,} readable ids"
+    log.check(f"{amount} of {count(len(every), 'field')} against their limits")
+    _log_coverage(every, log)
+    words = [s.field.name for s in every if s.bound.embedding and s.bound.embedding.role in WORD_ROLES]
+    if words and not limits.vocabularies:
+        log.skip(
+            f"whether the checkpoint's vocabulary encoded {listing(words)}",
+            "ids do not show that; name the one that did as another PATH",
+        )
+    return len(every)
+
+
+def _recounted(scanned: Scanned, options: VocabOptions, log: Log) -> Scanned:
+    if not needs_full_count(scanned):
+        return scanned
+    from ckptcheck.formats.datasets.scan import scan
+
+    field, bound, splits = scanned
+    train = replace(field, shards=tuple(shard for shard in field.shards if shard.split == "train"))
+    (exact,) = scan([(train, bound)], log, options.scheduler, count_all=True)
+    return scanned._replace(splits={**splits, **exact.splits})
+
+
+def _unless_explained(finding: Finding, log: Log) -> Finding:
+    """Ids of tokens that the embedding lacks show where a fault that is already reported would strike."""
+    if finding.rule != "id-out-of-range" or any(place["value"] < 0 for place in finding.data["first"]):
+        return finding
+    causes = (f for f in log.findings if f.rule == "vocab-size" and set(f.keys) & set(finding.keys))
+    is_explained = any(f.severity == "error" and f.data["target"] > finding.data["max"] for f in causes)
+    return replace(finding, severity="note", picture=(), fixes=()) if is_explained else finding
+
+
+def _log_coverage(every: Sequence[Scanned], log: Log) -> None:
+    if measured := [scanned.field.name for scanned in every if scanned.bound.positions]:
+        log.check(f"the lengths of {listing(measured)} against the model's positions")
+    for scanned in every:
+        field, bound, splits = scanned
+        if field.is_dtype_assumed:
+            why = f"it has no header and was read as {field.shards[0].dtype}; pass --dtype if it is not"
+            log.skip(f"the dtype of {field.name}", why)
+        if field.classes and bound.embedding and bound.vocabulary:
+            log.check(f"the class names of {field.name} against {bound.vocabulary.path}")
+        if field.encode and bound.vocabulary:
+            shares = (
+                f"{unknown_share(scanned, split) or 0:.1%}{split and ' in '}{split}" for split in splits
+            )
+            log.check(
+                f"the words of {field.name} against {bound.vocabulary.path} (unknown: {listing(shares)})"
+            )
+
+
+def _rows(scanned: Scanned) -> Iterator[tuple[str, ...]]:
+    for split, scan in scanned.splits.items():
+        share = unknown_share(scanned, split)
+        is_estimate = scan.is_sampled and not scanned.field.encode
+        yield (
+            scanned.field.name,
+            split or "-",
+            f"{scan.rows:,}" if scan.rows else "-",
+            f"{scan.total:,}",
+            "-" if share is None else f"{'~' * is_estimate}{share:.1%}",
+            "-" if scan.largest is None else str(scan.largest),
+            str(scanned.bound.limit.rows),
+            scanned.bound.limit.origin,
+        )

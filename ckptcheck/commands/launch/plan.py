@@ -1,0 +1,195 @@
+"""The plan of a script: its programs in order, each with what it restores, reads and saves."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass, field
+
+from ckptcheck.commands.launch.configs import read_configs
+from ckptcheck.config.options import Option, Options, plain
+from ckptcheck.files.locate import is_slip
+from ckptcheck.files.paths import is_within
+from ckptcheck.frameworks import restore_flags as table
+from ckptcheck.frameworks.implicit_restores import HABITS
+from ckptcheck.frameworks.job import Job, RequiredPath, names_in, program_name
+from ckptcheck.frameworks.restore_flags import Flag, Trainer
+from ckptcheck.records.findings import Finding, Fix, Skipped
+from ckptcheck.records.wording import listing
+from ckptcheck.shell.disk import Change, Disk, Presence, resolve
+from ckptcheck.shell.programs import BYSTANDERS, INLINE_CODE
+from ckptcheck.shell.words import Command, SourceSpan, Word, is_known
+
+
+@dataclass
+class Plan:
+    folder: str
+    jobs: list[Job] = field(default_factory=list)
+    # Paths that the script itself stops without, or goes astray without.
+    own_needs: list[RequiredPath] = field(default_factory=list)
+    # Mistakes in the script's own text, by their place, each with the word to mark.
+    faults: dict[object, tuple[Finding, Word]] = field(default_factory=dict)
+    skipped: dict[Skipped, None] = field(default_factory=dict)
+    # How many of the paths that it names were found, and not found.
+    found: int = 0
+    lost: int = 0
+
+    def program(self, command: Command, disk: Disk) -> None:
+        name = program_name(command)
+        if name in BYSTANDERS:
+            return
+        job = Job(command, table.ANY_PROGRAM, Options(command.words[1:]), disk, command.folder)
+        if name != INLINE_CODE:
+            self._read(job)
+        _record_writes(job)
+        if job.needs or job.faults or job.keywords or job.save or job.trainer is not table.ANY_PROGRAM:
+            self.jobs.append(job)
+        paths = [need.found.state for need in job.needs if not need.remote and not need.implicit]
+        if command.words[0].text.endswith(".py"):
+            program = disk.find(resolve(command.folder, command.words[0].text))
+            paths.append(program.state)
+            if program.state == "absent" and command.depends_on is None:
+                self.own_needs += _mistyped_program(command.words[0], program)
+        self.found += paths.count("present")
+        self.lost += paths.count("absent")
+
+    def needs(self, word: Word, path: str, effect: str) -> None:
+        self.lost += 1
+        self.own_needs.append(RequiredPath("file", "", word, path, Presence("absent", path), effect))
+
+    def stray(self, spot: SourceSpan) -> None:
+        flags = re.findall(r"(?<!\S)--[\w-]+", spot.content[spot.start : spot.end].decode("utf-8", "replace"))
+        restores = [flag for flag in flags if plain(flag) in table.RESTORE_NAMES]
+        if flags:
+            finding = Finding(
+                "broken-file",
+                "error" if restores else "warning",
+                f"the command above has ended, so {listing(restores or flags)} would not reach it",
+                fixes=(Fix("End the line before with a backslash and nothing else, not even a comment"),),
+                effect="it would run without that, and only afterwards would bash say 'command not found'",
+            )
+            self.faults[spot.path, spot.start] = (finding, Word(flags[0], spot.narrowed(flags[0])))
+
+    def landmark(self, exists: bool) -> None:
+        self.found += exists
+        self.lost += not exists
+
+    def skip(self, what: str, why: str) -> None:
+        self.skipped[Skipped(what, why)] = None
+
+    def _read(self, job: Job) -> None:
+        read_configs(job, _trainer(job) is not table.ANY_PROGRAM, self.skip)
+        job.trainer = trainer = _trainer(job)
+        saves = next((o for name in trainer.saves if (o := job.options.get(name)) and not o.is_switch), None)
+        if folder := saves.text if saves else trainer.default_save:
+            job.save = job.path(folder)
+        if trainer.habit:
+            HABITS[trainer.habit](job)
+        for flags in (trainer.flags, table.COMMON_FLAGS):
+            for name, flag in flags.items():
+                for option in job.options.every(name):
+                    if plain(option.flag) not in job.taken:
+                        job.taken.add(plain(option.flag))
+                        _read_flag(job, option, flag)
+        _other_weights(job)
+        _newest_for_keyword(job)
+
+
+def _mistyped_program(word: Word, found: Presence) -> list[RequiredPath]:
+    """Any other absent program may be on the PATH, or in a checkout that is not at hand."""
+    folder, name = os.path.split(found.path)
+    meant = next((other for other in names_in(folder) if is_slip(name, other)), None)
+    if meant is None:
+        return []
+    fix = Fix(f"Use {os.path.join(os.path.dirname(word.text), meant)}, which exists")
+    return [RequiredPath("file", "", word, found.path, found, "the command would stop at once", fixes=(fix,))]
+
+
+def _other_weights(job: Job) -> None:
+    """Flags that no table lists, such as `--pretrain_projector x.bin`. They may load any part of a model."""
+    for name, option in list(job.options.given.items()):
+        is_weights = option.text.endswith(table.CHECKPOINT_SUFFIXES) and name not in job.taken
+        if is_weights and re.search(table.LOADING_WORDS, name) and not re.search(table.SAVING_WORDS, name):
+            job.read(option.located() if option.keys else option, Flag("file", "may", hub=True))
+
+
+def _newest_for_keyword(job: Job) -> None:
+    """A job that was killed while it saved leaves a newest file that `--resume auto` cannot read."""
+    asked = next((option for option in job.keywords if option.text.lower() in table.RESUMES_NEWEST), None)
+    paths = [os.path.join(job.save or "", name) for name in names_in(job.save if asked else None)]
+    paths = [
+        p for p in paths if p.endswith(table.CHECKPOINT_SUFFIXES) and job.disk.find(p).state == "present"
+    ]
+    if asked and paths:
+        job.needs.append(job.need(asked, Flag("file"), max(paths, key=os.path.getmtime)))
+
+
+def _trainer(job: Job) -> Trainer:
+    by_name = (t for t in table.TRAINERS if t.programs and re.fullmatch(t.programs, job.program))
+    by_flags = (t for t in table.TRAINERS if any(all(map(job.options.shows, group)) for group in t.signs))
+    return next(by_name, None) or next(by_flags, table.ANY_PROGRAM)
+
+
+def _read_flag(job: Job, option: Option, flag: Flag) -> None:
+    start = len(job.needs)
+    job.read(option, flag)
+    for need in job.needs[start:]:
+        if need.found.state == "present" and not (flag.or_saves and os.path.isdir(need.found.path)):
+            continue
+        if flag.or_saves and not re.search(table.READERS, job.program) and not _saves_elsewhere(job, need):
+            job.needs.remove(need)
+            if need.found.state != "present" and not need.remote:
+                job.needs.append(need._replace(severity="note"))
+            job.save = job.save or need.path
+        elif flag.absent == "either" and need.found.state in ("absent", "empty") and _is_own(job, need):
+            job.needs.remove(need)
+            job.is_first_run = True
+
+
+def _saves_elsewhere(job: Job, need: RequiredPath) -> bool:
+    return (
+        job.save is not None
+        and not is_within(need.path, job.save)
+        and need.path.endswith(table.CHECKPOINT_SUFFIXES)
+    )
+
+
+def _is_own(job: Job, need: RequiredPath) -> bool:
+    """Whether it names what this run would save, in a folder that holds no checkpoint yet."""
+    resumes = need.role == "resume" or need.path == job.save
+    if not (resumes and job.save and is_within(need.path, job.save)):
+        return False
+    return not any(name.endswith(table.CHECKPOINT_SUFFIXES) for name in names_in(os.path.dirname(need.path)))
+
+
+def _record_writes(job: Job) -> None:
+    command, trainer, disk = job.command, job.trainer, job.disk
+    spot, certain = command.words[0].spot, command.depends_on is None
+    if job.save:
+        suffix = job.options.text("checkpoint_suffix") or ""
+        names = trainer.saved_names and trainer.saved_names.replace("SUFFIX", re.escape(suffix))
+        # `--output .` says little about any one path.
+        is_broad = names is None and is_within(command.folder, job.save)
+        disk.record(
+            job.save,
+            Change("maybe" if is_broad else "write", spot, names=names),
+            certain and not job.options.get("no_save"),
+        )
+    if trainer is not table.ANY_PROGRAM and (job.save or not trainer.saves):
+        return
+    read = {need.path for need in job.needs if need.severity != "note" and need.role != "vocab"}
+    for word in [*job.options.positional, *(o.word for o in job.options.given.values() if not o.is_switch)]:
+        path = job.path(word.text)
+        if is_known(path) and path not in read and path != job.save and not is_within(command.folder, path):
+            disk.record(path, Change("maybe", spot))
+    if job.save:
+        return
+    code = " ".join(word.text for word in command.words[1:2]) if job.program == INLINE_CODE else ""
+    trains = job.of("weights", "resume") or re.search("train|finetune", job.program)
+    checkpoint = f".*({'|'.join(map(re.escape, table.CHECKPOINT_SUFFIXES))})"
+    if re.search(table.PRODUCERS, job.program) or re.search(table.WRITING_CODE, code):
+        disk.record_anywhere(spot)
+    elif re.search(table.DATA_PRODUCERS, job.program):
+        disk.record_anywhere(spot, f"(?!{checkpoint}$).*")
+    elif trains and not re.search(table.READERS, job.program):
+        disk.record_anywhere(spot, rf"{checkpoint}|[^.]*")

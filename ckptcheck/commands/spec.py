@@ -1,0 +1,91 @@
+"""Freeze a target as a model spec, so that a later `diff` needs no framework."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any
+
+from ckptcheck.commands.answer import answer
+from ckptcheck.fixes.staging import require_free, staged
+from ckptcheck.frameworks import framework_of
+from ckptcheck.records.checkpoint import Checkpoint
+from ckptcheck.records.errors import CannotCheck
+from ckptcheck.records.findings import Skipped
+from ckptcheck.records.log import Log
+from ckptcheck.records.options import DiffOptions
+from ckptcheck.records.settings import leaves
+from ckptcheck.records.source import Source
+from ckptcheck.records.target import Binding, Target
+from ckptcheck.records.wording import count, listing
+from ckptcheck.reports.report import Report
+from ckptcheck.rules.pairing import pair
+from ckptcheck.targets import load_target
+from ckptcheck.targets.spec_writer import spec_of
+
+
+def spec(target: str, output: str, options: DiffOptions, force: bool = False) -> Report:
+    def check(log: Log) -> None:
+        if output.lower().endswith(".toml"):
+            raise CannotCheck(f"{output}: a spec is written as YAML or JSON; end its name in .yaml or .json")
+        require_free(output, [target], folder=False, force=force)
+        frozen = load_target(target, None, options)
+        require_free(output, frozen.paths, folder=False, force=force)
+        log.take([*frozen.remarks, *(remark for each in frozen.vocabularies for remark in each.remarks)])
+        if log.has_errors:
+            return
+        table = spec_of(frozen, _bindings(frozen), os.path.dirname(output) or os.curdir)
+        if frozen.tensors is None and not table.keys() & {"sizes", "settings"}:
+            raise CannotCheck(f"{target} gives no tensors, vocabularies or model settings to freeze")
+        copy = _save(table, output, frozen)
+        parts = {"tensor": copy.tensors or {}, "setting": list(leaves(copy.settings))}
+        held = [count(len(part), noun) for noun, part in parts.items() if part]
+        held += [count(len(copy.vocabularies), "vocabulary", "vocabularies")] if copy.vocabularies else []
+        log.check(f"wrote {output} and read it back: {listing(held)}")
+        log.take(Skipped(what, "a spec cannot record that") for what in copy.loader.unrecorded)
+        if frozen.tensors is None:
+            log.skip("the model's tensors", f"{target} does not describe them; give a class or a checkpoint")
+        if frozen.kind not in ("spec", "vocabulary"):
+            log.skip("later changes to the model's code or config", "freeze it again after each")
+
+    return answer(check)
+
+
+def _bindings(target: Target) -> list[Binding]:
+    """Every vocabulary, with the axes that it indexes where those can be told."""
+    bindings = list(target.bindings)
+    if target.tensors and not bindings:
+        model = target.checkpoint or Checkpoint(
+            Source(target.path), "", target.tensors, settings=target.settings
+        )
+        framework = framework_of(model)
+        for embedding, vocabulary, _ in pair(
+            framework.embeddings(), framework.at_run_time(target.vocabularies)
+        ):
+            bindings.append(Binding(vocabulary, embedding.axes))
+    bound = {(binding.vocabulary.path, binding.vocabulary.name) for binding in bindings}
+    return bindings + [Binding(v, {}) for v in target.vocabularies if (v.path, v.name) not in bound]
+
+
+def _save(table: dict[str, Any], output: str, source: Target) -> Target:
+    """Nothing is left at `output` unless it reads back with the same tensors."""
+    with staged(output) as stage:
+        with open(stage.path, "w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+            file.write(
+                json.dumps(table, indent=1) + "\n" if output.lower().endswith(".json") else _yaml(table)
+            )
+        copy = load_target(stage.path, None, DiffOptions())
+        if _shapes(copy) != _shapes(source):
+            raise CannotCheck(f"the names of the tensors in {source.path} cannot be written in a spec")
+        stage.publish()
+    return copy
+
+
+def _shapes(target: Target) -> dict[str, Any]:
+    return {name: None if t.layout == "lazy" else t.shape for name, t in (target.tensors or {}).items()}
+
+
+def _yaml(table: dict[str, Any]) -> str:
+    from ckptcheck.files.yaml_text import write_yaml
+
+    return write_yaml(table, inline_in=("sizes", "tensors"))

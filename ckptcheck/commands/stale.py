@@ -1,0 +1,70 @@
+"""Do the weights that a folder's loader passes over differ from those that it takes?"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ckptcheck.formats.checkpoints import read_file
+from ckptcheck.records.checkpoint import ITEM_BYTES, Checkpoint, Tensor, is_contiguous
+from ckptcheck.records.errors import CannotCheck, Fault
+from ckptcheck.records.log import Log
+from ckptcheck.records.source import Source
+from ckptcheck.rules.movement import stale_file
+
+# Without --values. Training moves nearly every value, so a few are enough to see it.
+MAX_SAMPLED_TENSORS = 64
+SAMPLE_BYTES = 1024
+
+_Pairs = Mapping[str, tuple[Tensor, Tensor]]
+
+
+def check_shadowed(checkpoint: Checkpoint, values: bool, log: Log) -> None:
+    taken = checkpoint.companions.get("index", checkpoint.files[0])
+    for file in checkpoint.shadowed:
+        what = f"whether {file} holds the same weights as {taken.name}"
+        if not (values or file.is_local):
+            log.skip(what, "pass --values")
+            continue
+        pairs = _pairs(checkpoint, file, log)
+        differing = [name for name, (ours, theirs) in pairs.items() if ours.shape != theirs.shape]
+        if differing := differing or (_all_that_moved(pairs) if values else _seen_to_differ(pairs)):
+            log.add(stale_file(checkpoint, taken, file, differing))
+        elif pairs and values:
+            log.check(f"{file} holds the same weights as {taken.name}")
+        elif pairs:
+            log.skip(what, "pass --values")
+
+
+def _pairs(checkpoint: Checkpoint, file: Source, log: Log) -> _Pairs:
+    try:
+        other = read_file(file, checkpoint.key).tensors
+    except (Fault, CannotCheck, OSError) as obstacle:
+        log.skip(f"{file}, which the loader passes over", str(obstacle))
+        return {}
+    pairs = {name: (tensor, other[name]) for name, tensor in checkpoint.tensors.items() if name in other}
+    if not pairs:
+        log.skip(f"{file}, which the loader passes over", "its tensors have other names; diff the two files")
+    return pairs
+
+
+def _all_that_moved(pairs: _Pairs) -> list[str]:
+    from ckptcheck.formats.checkpoints.distances import comparable
+    from ckptcheck.formats.checkpoints.scanning import distances
+
+    found = distances({name: pair for name, pair in pairs.items() if comparable(*pair)})
+    return [name for name, distance in found.items() if distance.moved]
+
+
+def _seen_to_differ(pairs: _Pairs) -> list[str]:
+    names = [name for name, (ours, theirs) in pairs.items() if ours.dtype == theirs.dtype]
+    # From the end, since a head is trained even where the rest is frozen.
+    sampled = names[:: -(len(names) // MAX_SAMPLED_TENSORS + 1)][::-1]
+    samples = {name: [_sample(tensor) for tensor in pairs[name]] for name in sampled}
+    return [name for name, (ours, theirs) in samples.items() if ours and theirs and ours != theirs]
+
+
+def _sample(tensor: Tensor) -> bytes | None:
+    storage, width = tensor.storage, ITEM_BYTES.get(tensor.dtype)
+    if not storage or not width or storage.big_endian or not is_contiguous(tensor):
+        return None
+    return storage.read(tensor.offset * width, min(SAMPLE_BYTES, tensor.elements * width))

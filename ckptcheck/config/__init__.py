@@ -1,0 +1,1 @@
+"""Flags and config files as values, each with the place that set it."""

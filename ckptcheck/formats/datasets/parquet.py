@@ -1,0 +1,58 @@
+"""A Parquet file. Its row groups are read apart from each other, and only in the columns asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, BinaryIO, NamedTuple
+
+from ckptcheck.formats.datasets.binary import CHUNK_BYTES
+from ckptcheck.formats.datasets.columns import block_of, fields_of, leaves, reading
+from ckptcheck.formats.datasets.search import Search
+from ckptcheck.records.dataset import Block, Field
+from ckptcheck.records.source import Source
+
+BATCH_VALUES = 1 << 18
+BUFFER_BYTES = 1 << 20
+# Each chunk parses the footer again, so a file of many small row groups gets few chunks.
+MAX_CHUNKS = 64
+
+
+class ParquetChunk(NamedTuple):
+    source: Source
+    groups: range
+    first: int
+    size: int
+
+    def blocks(self, columns: Sequence[str], advance: Callable[[int], None]) -> Iterator[Block]:
+        with reading(self.source, "Parquet"), self.source.open() as stream:
+            file = _opened(self.source, stream)
+            wanted = leaves(file.schema_arrow)
+            tops = list(dict.fromkeys(wanted[name].path[0] for name in columns))
+            for number in self.groups:
+                group = file.metadata.row_group(number)
+                values = max(group.column(at).num_values for at in range(group.num_columns))
+                step = max(BATCH_VALUES * group.num_rows // max(values, 1), 1)
+                for batch in file.iter_batches(step, [number], tops, use_threads=False):
+                    yield from (block_of(name, wanted[name], batch) for name in columns)
+                    advance(group.total_byte_size * len(batch) // group.num_rows)
+
+
+def read(source: Source, search: Search) -> list[Field]:
+    with reading(source, "Parquet"), source.open() as stream:
+        file = _opened(source, stream)
+        groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
+        least = max(CHUNK_BYTES // 8, sum(group.total_byte_size for group in groups) // MAX_CHUNKS)
+        chunks, start, first, rows, size = [], 0, 0, 0, 0
+        for end, group in enumerate(groups, 1):
+            rows, size = rows + group.num_rows, size + group.total_byte_size
+            if size >= least or end == len(groups):
+                chunks.append(ParquetChunk(source, range(start, end), first, size))
+                start, first, size = end, rows, 0
+        return fields_of(source, file.schema_arrow, chunks, search)
+
+
+def _opened(source: Source, stream: BinaryIO) -> Any:
+    from pyarrow import OSFile, parquet
+
+    data = OSFile(stream.name) if source.is_local else stream
+    return parquet.ParquetFile(data, buffer_size=BUFFER_BYTES, pre_buffer=False)

@@ -1,0 +1,28 @@
+"""What the readers of data share while they look through files."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from ckptcheck.formats.datasets.field_names import field_role
+from ckptcheck.records.log import Log
+from ckptcheck.records.source import Source
+
+
+class Search(NamedTuple):
+    log: Log
+    # The dtype of files that have no header.
+    dtype: str | None = None
+    # The fields that the user asked for.
+    named: Collection[str] = ()
+    # Whether the file was come upon in a folder, and so need not be data.
+    is_guess: bool = False
+
+    def pass_over(self, source: Source, column: str, kind: str) -> None:
+        """Say so where something that would be taken for ids holds other values."""
+        is_prose = kind == "text" and not column.endswith(("ids", "label", "labels"))
+        if not column:
+            self.log.skip(source.path, f"it holds {kind} values, not ids")
+        elif column in self.named or (field_role(column.rpartition("/")[2], ()) and not is_prose):
+            self.log.skip(column, f"it holds {kind} values, not ids")

@@ -1,0 +1,127 @@
+"""Files that are absent, damaged or unsafe, as their readers find them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from ckptcheck.records.checkpoint import Tensor
+from ckptcheck.records.facts import Fact
+
+
+@dataclass(frozen=True, repr=False)
+class Broken(Fact):
+    """A file that its own library would refuse or misread."""
+
+    rule = "broken-file"
+    # The reader's account of the damage, as an exception would give it.
+    damage: str
+    advice: str | None = None
+    # The file whose weights are intact all the same, where only the state for resuming is damaged.
+    intact_weights: str | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class TensorsNotInShards(Fact):
+    """An index lists tensors that its shards lack."""
+
+    rule = "broken-file"
+    shards: Mapping[str, str]
+
+
+@dataclass(frozen=True, repr=False)
+class Missing(Fact):
+    """A path that the user named, and that leads nowhere."""
+
+    rule = "missing-file"
+    meant: str | None = None
+    link_to: str | None = None
+    is_remote: bool = False
+    may_be_on_hub: bool = False
+
+
+@dataclass(frozen=True, repr=False)
+class OnlyAsVariant(Fact):
+    """A model folder whose weights are named for a variant, such as fp16."""
+
+    rule = "missing-file"
+    variant: str
+    file: str
+
+
+@dataclass(frozen=True, repr=False)
+class UnsafePickle(Fact):
+    """A pickle that would run code."""
+
+    rule = "unsafe-pickle"
+    globals: Sequence[str]
+
+
+@dataclass(frozen=True, repr=False)
+class NeedsClasses(Fact):
+    """A pickle that torch's restricted loader refuses."""
+
+    rule = "needs-class"
+    globals: Sequence[str]
+    protocol: int
+
+
+@dataclass(frozen=True, repr=False)
+class Partial(Fact):
+    """A part of a model, saved as if it were all of it."""
+
+    rule = "partial-checkpoint"
+    form: Literal[
+        "distributed file",
+        "zero optimizer",
+        "zero without ranks",
+        "rank's part",
+        "zero placeholders",
+        "placeholders",
+        "flattened",
+        "meta",
+    ]
+    folder: str
+    tensors: Mapping[str, Tensor] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, repr=False)
+class OneShard(Fact):
+    """One file of a model that was saved in several."""
+
+    rule = "partial-checkpoint"
+    shards: int
+    folder: str
+
+
+@dataclass(frozen=True, repr=False)
+class OneRank(Fact):
+    """A file whose name, and its neighbour's, are those of a model that was split among ranks."""
+
+    rule = "partial-checkpoint"
+    neighbour: str
+
+
+class Flaw(NamedTuple):
+    line: int | None
+    what: str
+    effect: str
+    advice: str
+
+
+@dataclass(frozen=True, repr=False)
+class Malformed(Fact):
+    """All that is wrong with the lines of one vocabulary file."""
+
+    rule = "vocab-malformed"
+    flaws: Sequence[Flaw]
+
+
+@dataclass(frozen=True, repr=False)
+class WiderIds(Fact):
+    """A file with no header whose ids look wider than the default type."""
+
+    rule = "data-vocab"
+    name: str
+    dtype: str

@@ -1,0 +1,20 @@
+"""What every rule is written with."""
+
+from __future__ import annotations
+
+from functools import singledispatch
+from typing import Any
+
+from ckptcheck.records.facts import Fact
+from ckptcheck.records.findings import Finding, Fix
+
+
+@singledispatch
+def to_finding(fact: Fact) -> Finding:
+    """A rule registers one function here for each of its facts."""
+    raise NotImplementedError(f"no rule describes {type(fact).__name__}")
+
+
+def finding(fact: Fact, message: str, *fixes: Fix, **details: Any) -> Finding:
+    """`details` are the other fields of `Finding`."""
+    return Finding(fact.rule, fact.severity, message, fact.path, keys=fact.keys, fixes=fixes, **details)

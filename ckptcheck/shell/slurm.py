@@ -1,0 +1,72 @@
+"""What sbatch takes from its options and from `#SBATCH` lines: the folder, variables and array tasks."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import islice
+
+from ckptcheck.shell.disk import resolve
+from ckptcheck.shell.programs import SBATCH_SHORT, SBATCH_SWITCHES
+from ckptcheck.shell.script import Script
+from ckptcheck.shell.words import Word
+
+MAX_TASKS = 64
+
+_DIRECTIVE = re.compile(r"#SBATCH\s+(?:--([\w-]+)[=\s]\s*|-(\w)\s*)[\"']?([^\s\"']+)")
+_TASK_RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9})(?::([1-9][0-9]{0,8}))?)?")
+
+
+def split_options(words: Sequence[Word]) -> tuple[dict[str, Word], list[Word]]:
+    """sbatch's own options by their long names, and then the script with its arguments."""
+    options, rest = {}, list(words)
+    while rest and rest[0].text.startswith("-"):
+        word = rest.pop(0)
+        is_long = word.text.startswith("--")
+        name, _, value = word.text[2:].partition("=") if is_long else (word.text[1:2], "", word.text[2:])
+        if value or (name not in SBATCH_SWITCHES and rest):
+            options[SBATCH_SHORT.get(name, name)] = word.part(value) if value else rest.pop(0)
+    return options, rest
+
+
+def tasks(
+    script: Script,
+    given: Mapping[str, str],
+    folder: str,
+    environment: Mapping[str, str],
+    skip: Callable[[str, str], None],
+) -> Iterator[tuple[str, dict[str, str]]]:
+    """The folder and environment of each run of the script: one, or one for each task of an array."""
+    options = {**_directives(script), **given}
+    variables = dict(environment)
+    if options:
+        variables.setdefault("SLURM_SUBMIT_DIR", folder)
+        variables.update(re.findall(r"(\w+)=([^,]*)", options.get("export", "")))
+    if "job-name" in options:
+        variables["SLURM_JOB_NAME"] = options["job-name"]
+    folder = resolve(folder, options.get("chdir", "."))
+    numbers = list(islice(_task_numbers(options.get("array", "")), MAX_TASKS + 1))
+    if not numbers or "SLURM_ARRAY_TASK_ID" in environment:
+        yield folder, variables
+        return
+    if numbers[MAX_TASKS:]:
+        skip(f"the tasks of {script.path} after the first {MAX_TASKS}", "set SLURM_ARRAY_TASK_ID to pick one")
+    for number in numbers[:MAX_TASKS]:
+        yield folder, {**variables, "SLURM_ARRAY_TASK_ID": str(number)}
+
+
+def _directives(script: Script) -> dict[str, str]:
+    found = {}
+    for line in script.between(0, len(script.content)).splitlines():
+        # sbatch stops reading directives at the first command.
+        if line.strip() and not line.lstrip().startswith("#"):
+            break
+        if match := _DIRECTIVE.match(line):
+            found[match[1] or SBATCH_SHORT.get(match[2], match[2])] = match[3]
+    return found
+
+
+def _task_numbers(text: str) -> Iterator[int]:
+    for part in text.partition("%")[0].split(","):
+        if match := _TASK_RANGE.fullmatch(part):
+            yield from range(int(match[1]), int(match[2] or match[1]) + 1, int(match[3] or 1))
