@@ -10,6 +10,7 @@ from itertools import islice
 
 from ckptcheck.records.errors import CannotCheck, NotFound
 from ckptcheck.records.facts.files import Missing
+from ckptcheck.records.inputs import note_given
 from ckptcheck.records.source import Source
 
 MIN_SIMILARITY = 70
@@ -29,7 +30,7 @@ def locate(path: str) -> Source:
     from ckptcheck.files.hub_cache import HUB_NAME, cached
 
     if source := cached(path):
-        return source
+        return existing(source.path)
     missing = missing_file(path)
     owner, _, model = path.partition("/")
     is_hub_name = HUB_NAME.fullmatch(path) is not None and "/" not in model
@@ -50,6 +51,7 @@ def without_secrets(path: str) -> str:
 def existing(path: str) -> Source:
     source = Source(path)
     if source.is_file() or source.is_dir():
+        note_given(path)
         return source
     if os.path.exists(path):
         raise CannotCheck(f"{path} is a pipe or a device; ckptcheck needs a file that it can seek in")

@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 import os
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+from ckptcheck.records.inputs import Inputs, current_inputs
 
 
 class Source:
     """`path` stays as the user typed it, and links are not resolved: siblings sit beside the link."""
 
     is_local = True
+    # A worker thread is in no command's context, so a source remembers the command that made it.
+    _inputs: Inputs | None = None
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = os.fspath(path)
+        self._inputs = current_inputs()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_inputs": None}
 
     def __str__(self) -> str:
         return self.path
@@ -26,10 +34,10 @@ class Source:
 
     @property
     def parent(self) -> Source:
-        return Source(os.path.normpath(os.path.join(self.path, os.pardir)))
+        return self._relative(os.path.normpath(os.path.join(self.path, os.pardir)))
 
     def child(self, name: str) -> Source:
-        return Source(name if self.path == os.curdir else os.path.join(self.path, name))
+        return self._relative(name if self.path == os.curdir else os.path.join(self.path, name))
 
     def children(self) -> list[Source]:
         return [self.child(name) for name in sorted(os.listdir(self.path))]
@@ -44,7 +52,10 @@ class Source:
         return os.path.getsize(self.path)
 
     def open(self) -> BinaryIO:
-        return open(self.path, "rb")
+        stream = open(self.path, "rb")  # noqa: SIM115
+        if inputs := current_inputs() or self._inputs:
+            inputs.note_read(self.path, stream.fileno())
+        return stream
 
     def read(self, offset: int, length: int) -> bytes:
         """Up to `length` bytes; fewer only where the file ends."""
@@ -54,3 +65,8 @@ class Source:
         with self.open() as stream:
             stream.seek(offset)
             return stream.read(min(length, available))
+
+    def _relative(self, path: str) -> Source:
+        source = Source(path)
+        source._inputs = source._inputs or self._inputs
+        return source
