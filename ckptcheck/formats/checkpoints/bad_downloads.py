@@ -6,11 +6,11 @@ import re
 from typing import NoReturn
 
 from ckptcheck.formats.checkpoints.foreign import refuse_foreign_file
+from ckptcheck.formats.checkpoints.suffixes import WEIGHT_SUFFIXES
 from ckptcheck.records.errors import CannotCheck, broken
 from ckptcheck.records.source import Source
 from ckptcheck.records.wording import byte_size
 
-WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".bin", ".safetensors", ".pth.tar", ".gguf")
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html[ >]|head>|\?xml.*<Error>)", re.I | re.S)
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from ckptcheck.formats.checkpoints.bad_downloads import refuse_failed_download
+from ckptcheck.formats.checkpoints.suffixes import TORCH_SUFFIXES
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck, Fault, broken, dead_link
 from ckptcheck.records.facts import Fact
@@ -20,7 +21,6 @@ from ckptcheck.records.wording import listing
 _MODEL_NAME = re.compile(r"(?P<front>|[^.]*[-_])model(?P<tag>|[-_][^.]*)\..+")
 _LIBRARY_FRONTS = ("pytorch_", "diffusion_pytorch_", "adapter_")
 _SHARD_TAG = re.compile(r"-\d{5}-of-\d{5,6}")
-_STATE_SUFFIXES = (".pt", ".pth", ".bin")
 _TRAINER_FILES = {
     "trainer_state": "trainer_state.json",
     "training_args": "training_args.bin",
@@ -117,7 +117,7 @@ def _wanted(front: str, tag: str, is_adapter: bool, in_folder: bool) -> Iterator
         yield "generation_config", ["generation_config.json"]
         yield from ((role, [name]) for role, name in _TRAINER_FILES.items())
     for role, stems in (("optimizer", ("optimizer", "optim")), ("scheduler", ("scheduler", "lr_scheduler"))):
-        yield role, [f"{front}{stem}{tag}{suffix}" for stem in stems for suffix in _STATE_SUFFIXES]
+        yield role, [f"{front}{stem}{tag}{suffix}" for stem in stems for suffix in TORCH_SUFFIXES]
 
 
 def _infos_names(tag: str, files: Mapping[str, Source]) -> list[str]:

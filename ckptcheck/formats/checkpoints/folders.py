@@ -8,11 +8,11 @@ from dataclasses import replace
 from importlib import import_module
 
 from ckptcheck.formats.checkpoints import read_file, reader_for
-from ckptcheck.formats.checkpoints.bad_downloads import WEIGHT_SUFFIXES
 from ckptcheck.formats.checkpoints.companions import with_companions
 from ckptcheck.formats.checkpoints.foreign import refuse_foreign_folder
 from ckptcheck.formats.checkpoints.hub_folder import entry_files
 from ckptcheck.formats.checkpoints.parts import SHARD_NAME, by_name
+from ckptcheck.formats.checkpoints.suffixes import WEIGHT_SUFFIXES
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import NoCheckpoint
 from ckptcheck.records.findings import Skipped

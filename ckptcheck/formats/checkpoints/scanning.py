@@ -28,7 +28,7 @@ _Result = TypeVar("_Result")
 _Advance = Callable[[int], None]
 
 
-class Scan(NamedTuple):
+class ValueScan(NamedTuple):
     summaries: dict[str, Summary]
     # A few words on why, for each tensor whose values could not be read.
     unread: dict[str, str]
@@ -39,7 +39,10 @@ class Scan(NamedTuple):
     damaged_tensors: list[str]
 
 
-def scan(checkpoint: Checkpoint, watched_rows: Collection[str] = ()) -> Scan:
+Scan = ValueScan
+
+
+def scan(checkpoint: Checkpoint, watched_rows: Collection[str] = ()) -> ValueScan:
     parts = {name: list(_stored_parts(checkpoint, tensor)) for name, tensor in checkpoint.tensors.items()}
     unread = {n: str(numbers.why_unreadable(checkpoint.tensors[n])) for n, held in parts.items() if not held}
     parts = {name: [p for p in held if is_inexact(p.dtype)] for name, held in parts.items() if held}
@@ -56,7 +59,7 @@ def scan(checkpoint: Checkpoint, watched_rows: Collection[str] = ()) -> Scan:
     sums = [(member, found[same][1]) for same, member in covered.items()]
     sums += [(member, crc) for member, (_, crc) in zip(rest, results[len(distinct) :], strict=True)]
     damaged = {_place(member): member for member, crc in sums if crc != member.crc}
-    return Scan(
+    return ValueScan(
         {name: _merged([found[_same(part)][0] for part in held]) for name, held in parts.items()},
         unread,
         verified=len(seen) + len(rest),
@@ -75,7 +78,7 @@ def distances(pairs: Mapping[str, tuple[Tensor, Tensor]]) -> dict[str, Distance]
     return {name: found[_same(old), _same(new)] for name, (old, new) in pairs.items()}
 
 
-class _Stopped(Exception):
+class _Abandoned(Exception):
     pass
 
 
@@ -86,7 +89,7 @@ def _in_threads(title: str, jobs: Sequence[tuple[int, Callable[[_Advance], _Resu
 
         def advance(done: int) -> None:
             if stopping.is_set():
-                raise _Stopped
+                raise _Abandoned
             show(done)
 
         pool = ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1))

@@ -1,0 +1,10 @@
+"""The endings under which people save weights. A name only says where to look; content tells the format."""
+
+from __future__ import annotations
+
+# What `torch.save` writes.
+TORCH_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".pth.tar", ".pt.tar")
+# These promise a format that ckptcheck reads, so a file in no such format is damaged.
+WEIGHT_SUFFIXES = (*TORCH_SUFFIXES, ".safetensors", ".gguf")
+# With those that may hold something else, or a format that ckptcheck only names.
+CHECKPOINT_SUFFIXES = (*WEIGHT_SUFFIXES, ".npz", ".nemo")
