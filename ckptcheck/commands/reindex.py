@@ -56,7 +56,7 @@ def _reindex(data: Source, to: Source, out: str, options: ReindexOptions, log: L
         return
     home = data.path if data.is_dir() else data.parent.path
     files = _folder_files(data, home, replaced, recodings) if is_folder else {"": replaced[data.path]}
-    account = [finding for recoding in recodings for finding in recoding.account()]
+    account = [fact for recoding in recodings for fact in recoding.account()]
     if options.dry_run:
         log.add(*account)
         log.check(f"every id of {listing(recoding.field.name for recoding in recodings)}")
@@ -222,7 +222,5 @@ def _check_copy(path: str, home: str | None, recodings: Sequence[Recoding], log:
         copy = replace(field, shards=tuple(shards[place] for place in places if place in shards))
         counts = count_ids(copy, wanted.size)
         if (counts != recoding.expected_counts()).any():
-            log.add(
-                broken(path, f"did not read back with the ids that were written for {field.name}").finding
-            )
+            log.add(broken(path, f"did not read back with the ids that were written for {field.name}").fact)
         log.check(f"all {int(counts.sum()):,} ids of {field.name} against {wanted.path}")

@@ -14,17 +14,22 @@ from ckptcheck.files.progress import progress
 from ckptcheck.fixes.token_map import LOST, UNKNOWN, id_map, mark_of, marker_ids, other_splitting
 from ckptcheck.records.dataset import Field
 from ckptcheck.records.errors import over_limit
-from ckptcheck.records.findings import Finding, Fix
+from ckptcheck.records.facts import Fact
+from ckptcheck.records.facts.recoding import (
+    CutDifferently,
+    MostlyUnknown,
+    NoCounterpart,
+    PastPresentVocabulary,
+    Recoded,
+    TokenUse,
+    UnknownPieces,
+)
 from ckptcheck.records.vocabulary import Vocabulary
-from ckptcheck.records.wording import cost, count, listing
 from ckptcheck.rules.data_origin import MAX_UNKNOWN_SHARE
 
 MAX_VOCABULARY_ROWS = 1 << 26
-SHOWN_TOKENS = 5
 # Text that was cut with the same subword codes has hardly any piece that their dictionary lacks.
 MAX_UNKNOWN_PIECES = 0.05
-
-_TOKENIZE_AGAIN = Fix("Tokenize the raw text again with the other tokenizer, and encode that")
 
 Ids = NDArray[Any]
 
@@ -62,68 +67,28 @@ class Recoding:
         np.add.at(counts, self._table, self._counts[:-1])
         return counts
 
-    def obstacle(self) -> Finding | None:
-        present, wanted, name = self.present, self.wanted, self.field.name
-        if cause := other_splitting(present, wanted):
-            return self._error(
-                "data-vocab", f"{cause}, so ids of one cannot stand for the other's", _TOKENIZE_AGAIN
-            )
+    def obstacle(self) -> Fact | None:
+        present, wanted = self.present, self.wanted
+        path, names = self.field.shards[0].path, (self.field.name, present.path, wanted.path)
+        if sign := other_splitting(present, wanted):
+            return CutDifferently(path, *names, sign)
         if max(present.size, wanted.size) > MAX_VOCABULARY_ROWS:
             raise over_limit(max(present, wanted, key=lambda v: v.size).path, "ids", MAX_VOCABULARY_ROWS)
         if beyond := int(self._counts[-1]):
-            message = f"{name} has {count(beyond, 'id')} past the {present.size} of {present.path}"
-            return self._error(
-                "id-out-of-range", message, Fix("Pass the vocabulary that encoded it as --from")
-            )
+            return PastPresentVocabulary(path, *names, beyond, present.size)
         if lost := self._commonest(LOST):
-            message = f"{wanted.path} has no id for {listing(shown for shown, _ in lost)}, which {name} holds"
-            return self._error(
-                "data-vocab", message, Fix("Fit the checkpoint to the data instead: ckptcheck fix")
-            )
+            return NoCounterpart(path, *names, lost)
         if self._share > MAX_UNKNOWN_SHARE:
-            message = f"{self._share:.0%} of the tokens in {name} are unknown to {wanted.path}"
-            return self._error(
-                "data-vocab", f"{message}: another language, or text cut otherwise", _TOKENIZE_AGAIN
-            )
+            return MostlyUnknown(path, *names, self._share)
         return None
 
-    def account(self) -> Iterator[Finding]:
-        unknown, name = self._commonest(UNKNOWN), self.field.name
-        losses = (
-            [f"{self._unknown:,} of {self._text:,} tokens, {self._share:.1%}, become unknown"]
-            if unknown
-            else []
-        )
-        commonest = unknown[:SHOWN_TOKENS]
-        remarks = [f"those are the commonest of {len(unknown)}"] if len(unknown) > SHOWN_TOKENS else []
-        earlier = self.present.specials.get("unk")
-        if earlier is not None and (gone := int(self._counts[earlier])):
-            remarks.append(
-                f"{count(gone, 'token was', 'tokens were')} unknown already, and only the text has those"
-            )
-        yield Finding(
-            "data-vocab",
-            "note",
-            f"encode {name} with {self.wanted.path} ({cost(losses)})",
-            data={
-                "field": name,
-                "lossy": bool(unknown),
-                "unknown": round(self._share, 6),
-                "count": self._unknown,
-                "types": len(unknown),
-                "commonest": [{"token": shown[1:-1], "count": times} for shown, times in commonest],
-            },
-            evidence=tuple((shown, count(times, "time")) for shown, times in commonest),
-            effect="; ".join(remarks) or None,
-        )
+    def account(self) -> Iterator[Fact]:
+        names = self.field.name, self.present.path, self.wanted.path
+        unknown_id = self.present.specials.get("unk")
+        unknown_before = 0 if unknown_id is None else int(self._counts[unknown_id])
+        yield Recoded(None, *names, self._commonest(UNKNOWN), self._text, unknown_before, severity="note")
         if self._share > MAX_UNKNOWN_PIECES and mark_of(self.present):
-            message = (
-                f"{self._share:.1%} of the pieces in {name} are unknown, as if cut with other subword codes"
-            )
-            effect = "the model would see words cut in ways that it was not trained on"
-            yield Finding(
-                "data-vocab", "warning", message, self.wanted.path, fixes=(_TOKENIZE_AGAIN,), effect=effect
-            )
+            yield UnknownPieces(self.wanted.path, *names, self._share, severity="warning")
 
     @cached_property
     def _map(self) -> Ids:
@@ -152,13 +117,7 @@ class Recoding:
     def _share(self) -> float:
         return self._unknown / max(self._text, 1)
 
-    def _commonest(self, fate: int) -> list[tuple[str, int]]:
+    def _commonest(self, fate: int) -> list[TokenUse]:
         ids = np.flatnonzero((self._map == fate) & (self._counts[:-1] > 0)).tolist()
-        tokens = self.present.tokens
         ids.sort(key=lambda index: -self._counts[index])
-        return [(f"'{tokens[i]}'" if i in tokens else f"id {i}", int(self._counts[i])) for i in ids]
-
-    def _error(self, rule: str, message: str, fix: Fix) -> Finding:
-        return Finding(
-            rule, "error", message, self.field.shards[0].path, data={"field": self.field.name}, fixes=(fix,)
-        )
+        return [TokenUse(index, self.present.tokens.get(index), int(self._counts[index])) for index in ids]

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ckptcheck.fixes.rows import counterparts
+from ckptcheck.records.facts.recoding import OtherMarks, OtherPieces
 from ckptcheck.records.vocabulary import Vocabulary
-from ckptcheck.records.wording import count
 from ckptcheck.rules.data_origin import MAX_UNKNOWN_SHARE
 
 # What an id becomes when the new vocabulary has nothing for it.
@@ -37,17 +37,16 @@ def marker_ids(vocabulary: Vocabulary) -> set[int]:
     return {index for purpose, index in vocabulary.specials.items() if purpose != "unk"}
 
 
-def other_splitting(present: Vocabulary, wanted: Vocabulary) -> str | None:
+def other_splitting(present: Vocabulary, wanted: Vocabulary) -> OtherMarks | OtherPieces | None:
     """How the two are known to cut text differently, or None."""
-    marks = mark_of(present), mark_of(wanted)
-    if marks[0] != marks[1]:
-        was, now = (f"pieces marked with {mark}" if mark else "whole words" for mark in marks)
-        return f"{present.path} holds {was}, and {wanted.path} holds {now}"
+    marks = OtherMarks(mark_of(present), mark_of(wanted))
+    if marks.present != marks.wanted:
+        return marks
     if present.format not in _CUTTING_FORMATS and wanted.format not in _CUTTING_FORMATS:
         return None
     extras = {token for each in (present, wanted) for token in _extras(each)}
     if differing := (present.ids.keys() ^ wanted.ids.keys()) - extras:
-        return f"{present.path} and {wanted.path} differ in {count(len(differing), 'piece')}"
+        return OtherPieces(len(differing))
     return None
 
 

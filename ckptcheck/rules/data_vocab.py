@@ -5,6 +5,7 @@ from __future__ import annotations
 from ckptcheck.records.facts.files import WiderIds
 from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.id_types import DEFAULT_DTYPE
+from ckptcheck.rules import recoding  # noqa: F401
 from ckptcheck.rules.base import finding, to_finding
 
 

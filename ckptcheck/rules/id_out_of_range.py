@@ -1,0 +1,3 @@
+"""Ids that have no row."""
+
+from ckptcheck.rules import recoding  # noqa: F401
