@@ -5,14 +5,18 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from ckptcheck.commands.answer import answer
 from ckptcheck.commands.gate.config import CONFIG_NAME, VERSION, holds_config
 from ckptcheck.commands.launch import make_plan
 from ckptcheck.commands.launch.plan import Plan
+from ckptcheck.files.output import resolve_output
+from ckptcheck.files.staging import write_text
 from ckptcheck.frameworks.restore_flags import ANY_PROGRAM, CHECKPOINT_NAMES, DATA_FOLDER_NAMES
 from ckptcheck.records.errors import CannotCheck, Fault
 from ckptcheck.records.findings import Table
@@ -32,11 +36,25 @@ _START = f"""# What `ckptcheck check` runs. Paths are relative to this file.
 version = {VERSION}
 """
 _DIFF_EXAMPLE = """
-# To set a checkpoint against a model spec, a config or a data folder:
+# To compare a checkpoint with a model spec, a config or a data folder:
 # [[diff]]
 # checkpoint = "checkpoints/best.pt"
 # target = "model.yaml"
 """
+
+
+# Each folder with the paths of its files.
+_Folders = Sequence[tuple[str, list[str]]]
+
+
+class _FirstEntry(NamedTuple):
+    command: str
+    key: str
+    path: str
+
+    def text(self) -> str:
+        value = [self.path] if self.key == "paths" else self.path
+        return f"\n[[{self.command}]]\n{self.key} = {json.dumps(value, ensure_ascii=False)}\n"
 
 
 def init(force: bool = False) -> Report:
@@ -46,33 +64,49 @@ def init(force: bool = False) -> Report:
 def _write(force: bool, log: Log) -> None:
     if not force and (present := holds_config(Path())):
         raise CannotCheck(f"{present} already holds a config; pass --force to write {CONFIG_NAME} anyway")
+    output = resolve_output(CONFIG_NAME, force=force).through_link()
     folders = list(islice(_folders(), MAX_FOLDERS + 1))
-    scripts = [path for _, files in folders for path in files if _may_launch(path)]
-    if folders[MAX_FOLDERS:] or scripts[MAX_SCRIPTS:]:
-        log.skip("the rest of the project", f"the limits are {MAX_FOLDERS} folders and {MAX_SCRIPTS} scripts")
-    plans = {path: plan for path in scripts[:MAX_SCRIPTS] if (plan := _training_plan(path))}
-    needs = [need for plan in plans.values() for job in plan.jobs for need in job.needs]
-    used = {need.found.path for need in needs}
-    ready = [path for path, plan in plans.items() if _is_ready(plan)]
-    data = [folder for folder, files in folders if any(_named(path, DATA_FOLDER_NAMES) for path in files)]
-    checkpoints = [path for path in _checkpoints(folders) if os.path.abspath(path) not in used]
-    if checkpoints[MAX_CHECKPOINTS:]:
-        log.skip(count(len(checkpoints) - MAX_CHECKPOINTS, "further checkpoint"), "add those that matter")
-    entries = [
-        *(("launch", "script", path) for path in ready if os.path.abspath(path) not in used),
-        *(("vocab", "paths", path) for path in data),
-        *(("inspect", "checkpoint", path) for path in checkpoints[:MAX_CHECKPOINTS]),
-    ]
-    waiting = [path for path in plans if path not in ready]
+    plans = _training_plans(folders, log)
+    waiting = [path for path, plan in plans.items() if not _is_ready(plan)]
+    entries = _entries(folders, plans, log)
     if not entries and not waiting:
         raise CannotCheck("no training script, encoded data or checkpoint was found below this folder")
-    text = _START + "".join(_entry_text(*entry) for entry in entries)
     for path in waiting:
         log.skip(path, "its paths come from its arguments or environment; its entry is commented out")
-        text += re.sub(r"(?m)^(?=.)", "# ", _entry_text("launch", "script", path) + "args = []\n")
-    Path(CONFIG_NAME).write_text(text + _DIFF_EXAMPLE, encoding="utf-8")
-    log.tables.append(Table(f"wrote {CONFIG_NAME}", (), tuple((kind, path) for kind, _, path in entries)))
+    write_text(output, _config_text(entries, waiting))
+    rows = tuple((entry.command, entry.path) for entry in entries)
+    log.tables.append(Table(f"wrote {CONFIG_NAME}", (), rows))
     log.check(f"{count(len(folders), 'folder')} for things to list; run ckptcheck check to check them")
+
+
+def _training_plans(folders: _Folders, log: Log) -> dict[str, Plan]:
+    scripts = [path for _, files in folders for path in files if _may_launch(path)]
+    if len(folders) > MAX_FOLDERS or len(scripts) > MAX_SCRIPTS:
+        log.skip("the rest of the project", f"the limits are {MAX_FOLDERS} folders and {MAX_SCRIPTS} scripts")
+    return {path: plan for path in scripts[:MAX_SCRIPTS] if (plan := _training_plan(path))}
+
+
+def _entries(folders: _Folders, plans: Mapping[str, Plan], log: Log) -> list[_FirstEntry]:
+    """A script or a checkpoint that some script uses is checked through that one."""
+    used = {need.found.path for plan in plans.values() for job in plan.jobs for need in job.needs}
+    scripts = [path for path, plan in plans.items() if _is_ready(plan) and os.path.abspath(path) not in used]
+    data = [folder for folder, files in folders if any(_named(path, DATA_FOLDER_NAMES) for path in files)]
+    checkpoints = [path for path in _checkpoints(folders) if os.path.abspath(path) not in used]
+    if len(checkpoints) > MAX_CHECKPOINTS:
+        log.skip(count(len(checkpoints) - MAX_CHECKPOINTS, "further checkpoint"), "add those that matter")
+    return [
+        *(_FirstEntry("launch", "script", path) for path in scripts),
+        *(_FirstEntry("vocab", "paths", path) for path in data),
+        *(_FirstEntry("inspect", "checkpoint", path) for path in checkpoints[:MAX_CHECKPOINTS]),
+    ]
+
+
+def _config_text(entries: Sequence[_FirstEntry], waiting: Sequence[str]) -> str:
+    parts = [_START, *(entry.text() for entry in entries)]
+    for script in waiting:
+        unfinished = _FirstEntry("launch", "script", script).text() + "args = []\n"
+        parts.append(textwrap.indent(unfinished, "# "))
+    return "".join([*parts, _DIFF_EXAMPLE])
 
 
 def _folders() -> Iterator[tuple[str, list[str]]]:
@@ -114,7 +148,7 @@ def _is_ready(plan: Plan) -> bool:
     return any(job.is_first_run for job in plan.jobs) or any(is_known(n.path) and not n.remote for n in needs)
 
 
-def _checkpoints(folders: Sequence[tuple[str, list[str]]]) -> Iterator[str]:
+def _checkpoints(folders: _Folders) -> Iterator[str]:
     """One for each folder: the folder itself where it is a model's, or else the best or the last file."""
     for folder, files in folders:
         weights = [path for path in files if _named(path, CHECKPOINT_NAMES)]
@@ -124,8 +158,3 @@ def _checkpoints(folders: Sequence[tuple[str, list[str]]]) -> Iterator[str]:
             yield folder
         elif weights:
             yield max(weights, key=lambda path: ("best" in os.path.basename(path), path))
-
-
-def _entry_text(command: str, key: str, path: str) -> str:
-    value = [path] if key == "paths" else path
-    return f"\n[[{command}]]\n{key} = {json.dumps(value, ensure_ascii=False)}\n"

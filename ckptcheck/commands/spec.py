@@ -7,11 +7,13 @@ import os
 from typing import Any
 
 from ckptcheck.commands.answer import answer
-from ckptcheck.fixes.staging import require_free, staged
+from ckptcheck.files.output import Output, resolve_output
+from ckptcheck.files.staging import stage_text, staged
 from ckptcheck.frameworks import framework_of
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.findings import Skipped
+from ckptcheck.records.inputs import note_given
 from ckptcheck.records.log import Log
 from ckptcheck.records.options import DiffOptions
 from ckptcheck.records.settings import leaves
@@ -28,16 +30,18 @@ def spec(target: str, output: str, options: DiffOptions, force: bool = False) ->
     def check(log: Log) -> None:
         if output.lower().endswith(".toml"):
             raise CannotCheck(f"{output}: a spec is written as YAML or JSON; end its name in .yaml or .json")
-        require_free(output, [target], folder=False, force=force)
+        out = resolve_output(output, force=force)
+        note_given(target)
+        out.require_free()
         frozen = load_target(target, None, options)
-        require_free(output, frozen.paths, folder=False, force=force)
+        note_given(*frozen.paths)
         log.take([*frozen.remarks, *(remark for each in frozen.vocabularies for remark in each.remarks)])
         if log.has_errors:
             return
         table = spec_of(frozen, _bindings(frozen), os.path.dirname(output) or os.curdir)
         if frozen.tensors is None and not table.keys() & {"sizes", "settings"}:
             raise CannotCheck(f"{target} gives no tensors, vocabularies or model settings to freeze")
-        copy = _save(table, output, frozen)
+        copy = _save(table, out, frozen)
         parts = {"tensor": copy.tensors or {}, "setting": list(leaves(copy.settings))}
         held = [count(len(part), noun) for noun, part in parts.items() if part]
         held += [count(len(copy.vocabularies), "vocabulary", "vocabularies")] if copy.vocabularies else []
@@ -67,14 +71,14 @@ def _bindings(target: Target) -> list[Binding]:
     return bindings + [Binding(v, {}) for v in target.vocabularies if (v.path, v.name) not in bound]
 
 
-def _save(table: dict[str, Any], output: str, source: Target) -> Target:
+def _save(table: dict[str, Any], output: Output, source: Target) -> Target:
     """Nothing is left at `output` unless it reads back with the same tensors."""
     with staged(output) as stage:
-        with open(stage.path, "w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
-            file.write(
-                json.dumps(table, indent=1) + "\n" if output.lower().endswith(".json") else _yaml(table)
-            )
-        copy = load_target(stage.path, None, DiffOptions())
+        is_json = output.shown.lower().endswith(".json")
+        stage_text(stage, json.dumps(table, indent=1) + "\n" if is_json else _yaml(table))
+        # A spec's paths start at its folder as that was typed, with no link resolved.
+        as_typed = os.path.join(os.path.dirname(output.shown), os.path.basename(stage.path))
+        copy = load_target(as_typed, None, DiffOptions())
         if _shapes(copy) != _shapes(source):
             raise CannotCheck(f"the names of the tensors in {source.path} cannot be written in a spec")
         stage.publish()

@@ -4,10 +4,22 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Mapping
 
 from ckptcheck.records.source import Source
 
 MAX_REVISION_BYTES = 100
+
+# The first of these that is set says where the cache is, with the folder below it.
+_CACHE_VARIABLES = {
+    "HF_HUB_CACHE": "",
+    "HUGGINGFACE_HUB_CACHE": "",
+    "TRANSFORMERS_CACHE": "",
+    "HF_HOME": "hub",
+    "XDG_CACHE_HOME": "huggingface/hub",
+    "HOME": ".cache/huggingface/hub",
+}
+OFFLINE_VARIABLES = ("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE")
 
 _WORD = r"\w[\w.-]*"
 HUB_NAME = re.compile(rf"({_WORD})/({_WORD})(?:@({_WORD}))?((?:/{_WORD})*)/?", re.ASCII)
@@ -20,14 +32,18 @@ def cached(name: str) -> Source | None:
     if found is None:
         return None
     owner, model, revision, inner = found.groups()
-    folder = snapshot(f"{owner}/{model}", revision or "main")
-    path = os.path.normpath(f"{folder}{inner}")
-    return Source(path) if folder and os.path.exists(path) else None
+    for cache in cache_folders({**os.environ, "HOME": "~"}):
+        expanded = os.path.expandvars(os.path.expanduser(cache))
+        folder = snapshot(f"{owner}/{model}", revision or "main", expanded)
+        path = os.path.normpath(f"{folder}{inner}")
+        if folder and os.path.exists(path):
+            return Source(path)
+    return None
 
 
-def snapshot(name: str, revision: str, cache: str | None = None) -> str | None:
+def snapshot(name: str, revision: str, cache: str) -> str | None:
     """The folder of one revision, which is a branch, a tag or a commit."""
-    home = os.path.join(cache or _cache_folder(), f"models--{name.replace('/', '--')}")
+    home = os.path.join(cache, f"models--{name.replace('/', '--')}")
     pointer = Source(os.path.join(home, "refs", revision))
     if pointer.is_file() and os.access(pointer.path, os.R_OK):
         revision = pointer.read(0, MAX_REVISION_BYTES).decode("utf-8-sig", "replace").strip()
@@ -37,12 +53,22 @@ def snapshot(name: str, revision: str, cache: str | None = None) -> str | None:
 
 def is_enough(source: Source) -> bool:
     """Someone who has used only a model's tokenizer has its folder too, without the weights."""
-    is_offline = os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "true", "yes", "on")
-    return is_offline or source.is_file() or any(_WEIGHTS.fullmatch(file.name) for file in source.children())
+    if is_offline(os.environ) or source.is_file():
+        return True
+    return any(_WEIGHTS.fullmatch(file.name) for file in source.children())
 
 
-def _cache_folder() -> str:
-    given = os.environ.get
-    home = given("HF_HOME") or os.path.join(given("XDG_CACHE_HOME") or "~/.cache", "huggingface")
-    folder = given("HF_HUB_CACHE") or given("HUGGINGFACE_HUB_CACHE") or os.path.join(home, "hub")
-    return os.path.expandvars(os.path.expanduser(folder))
+def cache_folders(environment: Mapping[str, str]) -> list[str]:
+    """Where a process with these variables keeps its models. Nothing in the values is expanded."""
+    folders = []
+    for name, below in _CACHE_VARIABLES.items():
+        if environment.get(name):
+            folders.append(os.path.join(environment[name], below))
+            # Only transformers before version 5 reads that one, so the Hub's own cache counts beside it.
+            if name != "TRANSFORMERS_CACHE":
+                break
+    return folders
+
+
+def is_offline(environment: Mapping[str, str]) -> bool:
+    return any(environment.get(name, "").lower() in ("1", "true", "yes", "on") for name in OFFLINE_VARIABLES)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import errno
 import os
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import BinaryIO, NamedTuple
 
+from ckptcheck.files.progress import progress
+from ckptcheck.files.staging import Stage
 from ckptcheck.files.zip_archive import Member
 from ckptcheck.records.checkpoint import ByteRange, Storage
 from ckptcheck.records.errors import CannotCheck, cut_short
@@ -152,14 +154,24 @@ class Sink:
             self._flushed = self.position
 
 
+def write_files(stage: Stage, files: Mapping[str, File]) -> None:
+    """The files by their paths within the output; the path "" is the output itself."""
+    with progress(f"writing {stage.out}", sum(file.size for file in files.values())) as advance:
+        for name, file in files.items():
+            path = os.path.join(stage.path, name) if name else stage.path
+            if name:
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+            with new_file(path, advance) as sink:
+                file.write(sink)
+            if file.finish:
+                file.finish(path)
+
+
 @contextmanager
 def new_file(path: str, advance: Advance) -> Iterator[Sink]:
-    """The file is on the disk when the block ends."""
     with open(path, "xb", buffering=1 << 20) as stream:
         sink = Sink(stream, advance)
         try:
             yield sink
         finally:
             sink.close_input()
-        stream.flush()
-        os.fsync(stream.fileno())

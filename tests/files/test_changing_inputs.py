@@ -10,7 +10,7 @@ from ckptcheck.commands.answer import answer
 from ckptcheck.records.errors import broken
 from ckptcheck.records.inputs import recording
 from ckptcheck.records.source import Source
-from tests.shell.files import write
+from tests.models import write
 
 CHANGED = "a.txt changed while it was being read"
 

@@ -94,9 +94,11 @@ def test_a_full_disk_leaves_the_earlier_out(pair, monkeypatch):
 
 
 STOPPED = """
-import os, resource, sys
+import os, resource, signal, sys
 from ckptcheck.cli import main
 from ckptcheck.fixes.sink import Sink
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+signal.signal(signal.SIGINT, signal.default_int_handler)
 number, write = int(sys.argv[1]), Sink.write
 def stopping(self, data):
     write(self, data)
@@ -111,7 +113,7 @@ main(["fix", "old.pt", "new.pt", "-o", "out.pt"])
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
-@pytest.mark.parametrize("stop", ["SIGKILL", "SIGTERM", "SIGINT", "no room"])
+@pytest.mark.parametrize("stop", ["SIGKILL", "SIGTERM", "SIGHUP", "SIGINT", "no room"])
 def test_stopped_in_the_middle_it_leaves_no_out(pair, stop):
     before = Path("old.pt").read_bytes()
     command = [sys.executable, "-B", "-c", STOPPED, str(int(getattr(signal, stop, 0)))]
@@ -128,3 +130,15 @@ def test_stopped_in_the_middle_it_leaves_no_out(pair, stop):
 @pytest.mark.parametrize("size", ["0", "lots", "-1GB"])
 def test_a_shard_size_must_be_a_size(pair, size):
     assert invoke("fix", *pair, "-o", "out", f"--shard-size={size}").exit_code == 2
+
+
+def test_an_input_rewritten_while_it_is_copied_leaves_no_copy(pair, monkeypatch):
+    put = sink.Sink.put
+
+    def rewriting(self, *args, **options):
+        os.utime("old.pt", (0, 0))
+        return put(self, *args, **options)
+
+    monkeypatch.setattr(sink.Sink, "put", rewriting)
+    assert "old.pt changed while" in refused(*pair, out="new/dir/out.pt", status=2)["reason"]
+    assert set(os.listdir()) == set(pair)
