@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import os
-import shlex
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
-from typing import Any, Literal, TypeAlias, TypeGuard
+from typing import Any, TypeAlias, TypeGuard
 
 from ckptcheck.api import live
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck
-from ckptcheck.records.findings import RULES
-from ckptcheck.records.options import DiffOptions
+from ckptcheck.records.option_kinds import several as several
+from ckptcheck.records.options import JUDGING, DiffOptions, FailOn, VocabOptions, filled, options_of
 from ckptcheck.reports.report import Report, judged
+from ckptcheck.reports.rewriting import without_commands as without_commands
 
 FilePath: TypeAlias = str | os.PathLike[str]
 Weights: TypeAlias = FilePath | Mapping[str, Any] | live.Module
-FailOn: TypeAlias = Literal["error", "warning"]
 
 
 def inspect(
@@ -28,10 +26,11 @@ def inspect(
     ignore: str | Iterable[str] = (),
     fail_on: FailOn = "error",
 ) -> Report:
-    """What is in this file, folder, state dict or module, and is it whole?"""
+    """What is in this file, folder, state dict or module, and is it intact?"""
+    given = _converted("inspect", locals())
     from ckptcheck.commands.inspect import inspect as check
 
-    return _asked(lambda: check(opened(checkpoint, key), key, values), [checkpoint], ignore, fail_on)
+    return _asked(lambda: check(opened(checkpoint, key), key, values), [checkpoint], given)
 
 
 def diff(
@@ -53,29 +52,16 @@ def diff(
     fail_on: FailOn = "error",
 ) -> Report:
     """Will this checkpoint load into that model, and mean the same there?"""
+    given = _converted("diff", locals())
     from ckptcheck.commands.diff import diff as check
-
-    options = DiffOptions(
-        key=key,
-        old_vocab=_text(old_vocab),
-        allow=several(allow),
-        values=values,
-        resume=resume,
-        world_size=world_size,
-        base=_text(base),
-        python=_text(python),
-        model_class=model_class,
-        arguments=arguments or {},
-        flags=tuple(shlex.split(flags) if isinstance(flags, str) else map(str, flags)),
-    )
 
     def ask() -> Report:
         if resume and not _is_path(checkpoint):
             raise CannotCheck("resume=True reads optimizer state from a file; pass the checkpoint's path")
         model = os.fspath(target) if _is_path(target) else live.as_target(target)
-        return check(opened(checkpoint, key), model, options)
+        return check(opened(checkpoint, key), model, filled(DiffOptions, given))
 
-    return _asked(ask, [checkpoint, target], ignore, fail_on)
+    return _asked(ask, [checkpoint, target], given)
 
 
 def vocab(
@@ -91,56 +77,36 @@ def vocab(
     fail_on: FailOn = "error",
 ) -> Report:
     """Do these vocabularies, encoded data sets and embeddings agree?"""
+    # The checkpoint may be an object in memory, which no other option takes.
+    given = _converted("vocab", locals() | {"checkpoint": None})
     from ckptcheck.commands.vocab import vocab as check
-    from ckptcheck.records.options import VocabOptions
 
     if not paths or not all(map(_is_path, paths)):
         raise TypeError("vocab() takes one path or more; pass a model or a state dict as checkpoint=")
-    limits = {name: str(limit) for name, limit in (fields or {}).items()}
 
     def ask() -> Report:
-        weights = None if checkpoint is None else opened(checkpoint, key)
-        options = VocabOptions(
-            checkpoint=weights,
-            key=key,
-            old_vocab=_text(old_vocab),
-            fields=limits,
-            dtype=dtype,
-            histogram=histogram,
-            scheduler=scheduler,
-        )
-        return check([os.fspath(path) for path in paths], options)
+        if checkpoint is not None:
+            given["checkpoint"] = opened(checkpoint, key)
+        return check([os.fspath(path) for path in paths], filled(VocabOptions, given))
 
-    return _asked(ask, [] if checkpoint is None else [checkpoint], ignore, fail_on)
+    return _asked(ask, [] if checkpoint is None else [checkpoint], given)
 
 
 def opened(weights: Weights, key: str | None) -> str | Checkpoint:
     return os.fspath(weights) if _is_path(weights) else live.as_checkpoint(weights, key)
 
 
-def several(words: str | Iterable[str]) -> tuple[str, ...]:
-    return (words,) if isinstance(words, str) else tuple(words)
+def _converted(command: str, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    given = {name: one.kind.from_python(keywords[name]) for name, one in options_of(command).items()}
+    for name, one in JUDGING.items():
+        # No check reads these, so none would report a slip in them.
+        one.kind.from_words(given[name])
+    return given
 
 
-def without_commands(report: Report) -> Report:
-    """No command can name an object in memory, so fixes are only advice."""
-    findings = (
-        replace(finding, fixes=tuple(replace(fix, command=None) for fix in finding.fixes))
-        for finding in report.findings
-    )
-    return replace(report, findings=tuple(findings))
-
-
-def _asked(
-    ask: Callable[[], Report], inputs: Iterable[Weights], ignore: str | Iterable[str], fail_on: FailOn
-) -> Report:
-    ignored = several(ignore)
-    if unknown := [rule for rule in ignored if rule not in RULES]:
-        raise ValueError(f"{unknown[0]!r} is not a rule; the rules are {', '.join(RULES)}")
-    if fail_on not in ("error", "warning"):
-        raise ValueError(f"fail_on is 'error' or 'warning', not {fail_on!r}")
+def _asked(ask: Callable[[], Report], inputs: Iterable[Weights], given: Mapping[str, Any]) -> Report:
     try:
-        report = judged(ask(), ignored, fail_on)
+        report = judged(ask(), given["ignore"], given["fail_on"])
     except CannotCheck as obstacle:
         return Report(reason=str(obstacle))
     return report if all(map(_is_path, inputs)) else without_commands(report)
@@ -148,7 +114,3 @@ def _asked(
 
 def _is_path(value: object) -> TypeGuard[FilePath]:
     return isinstance(value, str | os.PathLike)
-
-
-def _text(path: FilePath | None) -> str | None:
-    return None if path is None else os.fspath(path)

@@ -1,29 +1,22 @@
-"""The command line. Each command is a file here with a `command`, imported only when it is used."""
+"""The command line: it parses, calls a command and prints its report."""
 
 from __future__ import annotations
-
-from importlib import import_module
 
 import click
 
 from ckptcheck import __version__
+from ckptcheck.cli.commands import COMMANDS
 
-COMMANDS = ("inspect", "diff", "vocab", "launch", "run", "fix", "reindex", "spec", "check", "init", "explain")
 
-
-class _Commands(click.Group):
+class _OrderedGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        found: click.Command = import_module(f"{__name__}.{cmd_name}").command
-        return found
+        return list(self.commands)
 
 
 @click.group(
-    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+    cls=_OrderedGroup,
+    commands=COMMANDS,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="ckptcheck")
 def main() -> None:

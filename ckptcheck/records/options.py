@@ -1,86 +1,247 @@
-"""What the user asks of each command."""
+"""What the user asks of each command.
+
+A field made by `option` is the one declaration of that option. The command line's flag, the gate's key, the
+API's conversion and the words of a suggested command all follow from it.
+"""
+
+# `option` returns a dataclass field, which the linter cannot see.
+# ruff: noqa: RUF009
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, get_args
 
-from ckptcheck.records.checkpoint import Checkpoint
+from ckptcheck.records import option_kinds as kinds
+from ckptcheck.records.id_types import DEFAULT_DTYPE, ID_DTYPES
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+    from ckptcheck.records.checkpoint import Checkpoint
+
+FailOn: TypeAlias = Literal["error", "warning"]
+_Options = TypeVar("_Options", bound="DataclassInstance")
+
+
+class Declaration:
+    """An option, as users meet it. The flag `--` stands for the words that follow it."""
+
+    def __init__(self, flag: str, kind: kinds.OptionKind, help: str, metavar: str | None, default: Any):
+        self.flag, self.kind, self.help, self.metavar, self.default = flag, kind, help, metavar, default
+
+    @property
+    def gate_key(self) -> str:
+        return self.flag.removeprefix("--").replace("-", "_") or "flags"
+
+
+def option(
+    flag: str, kind: kinds.OptionKind, help: str, metavar: str | None = None, default: Any = None
+) -> Any:
+    return _field(Declaration(flag, kind, help, metavar, kind.unset() if default is None else default))
+
+
+def _field(declaration: Declaration) -> Any:
+    metadata = {"option": declaration}
+    if isinstance(declaration.default, dict):
+        return field(default_factory=dict, metadata=metadata)
+    return field(default=declaration.default, metadata=metadata)
+
+
+def declared(holder: type[DataclassInstance], *names: str) -> dict[str, Declaration]:
+    """The options of a class by their fields' names: those that are named, or else all."""
+    every = {one.name: one.metadata["option"] for one in fields(holder) if one.metadata}
+    return {name: every[name] for name in names or every}
+
+
+def _as_in_diff(name: str) -> Any:
+    return _field(declared(DiffOptions)[name])
 
 
 @dataclass(frozen=True)
 class DiffOptions:
-    """How a checkpoint is to be set against a target. `diff`, `fix`, `launch` and `check` share these."""
+    """How a checkpoint is to be compared with a target. `diff`, `fix`, `launch` and `check` share these."""
 
-    key: str | None = None
-    old_vocab: str | None = None
-    allow: tuple[str, ...] = ()
-    values: bool = False
-    resume: bool = False
-    world_size: int | None = None
-    base: str | None = None
-    python: str | None = None
-    model_class: str | None = None
-    arguments: Mapping[str, Any] = field(default_factory=dict)
-    # The framework's own flags, given after `--`.
-    flags: tuple[str, ...] = ()
+    key: str | None = option(
+        "--key", kinds.TEXT, "Which weights to take where the file holds several sets, such as ema.", "PATH"
+    )
+    old_vocab: str | None = option(
+        "--old-vocab",
+        kinds.PATH,
+        "The dictionary, tokenizer or data-bin that the checkpoint was trained with, if it is not found.",
+    )
+    allow: tuple[str, ...] = option(
+        "--allow", kinds.TEXTS, "Tensors that are meant to differ, such as a new head. Repeatable.", "GLOB"
+    )
+    values: bool = option(
+        "--values", kinds.SWITCH, "Read the numbers too: NaN, infinity, checksums and what has changed."
+    )
+    resume: bool = option(
+        "--resume", kinds.SWITCH, "The optimizer's and the scheduler's state must fit as well."
+    )
+    world_size: int | None = option("--world-size", kinds.COUNT, "With --resume, the number of ranks.", "N")
+    base: str | None = option(
+        "--base", kinds.PATH, "The model that CKPT, an adapter, goes on top of.", "CKPT"
+    )
+    python: str | None = option(
+        "--python", kinds.PATH, "The interpreter that has the model's framework.  [default: ckptcheck's own]"
+    )
+    model_class: str | None = option(
+        "--class",
+        kinds.TEXT,
+        "The transformers class that will load it, such as AutoModelForCausalLM.",
+        "NAME",
+    )
+    arguments: Mapping[str, Any] = option(
+        "--arg",
+        kinds.LITERAL_TABLE,
+        "An argument of the Python class, or a setting of the config: a literal, or else text. Repeatable.",
+        "NAME=VALUE",
+    )
+    flags: tuple[str, ...] = option("--", kinds.TRAILING_WORDS, "The framework's own flags.", "[-- FLAGS...]")
     # Whether a framework may be started, and the user's code run, to build the model.
     build: bool = True
 
 
 @dataclass(frozen=True)
 class VocabOptions:
-    """How vocabularies and data are to be set against each other."""
+    """How vocabularies and data are to be compared with each other."""
 
-    checkpoint: str | Checkpoint | None = None
-    key: str | None = None
-    old_vocab: str | None = None
-    # A field's name to its limit: a number, a vocabulary file or a tensor's name.
-    fields: Mapping[str, str] = field(default_factory=dict)
-    dtype: str | None = None
-    histogram: bool = False
-    # The address of a Dask scheduler whose workers do the reading.
-    scheduler: str | None = None
+    checkpoint: str | Checkpoint | None = option(
+        "--checkpoint", kinds.PATH, "Also compare them with its embeddings.", "CKPT"
+    )
+    key: str | None = _as_in_diff("key")
+    old_vocab: str | None = _as_in_diff("old_vocab")
+    fields: Mapping[str, str] = option(
+        "--field",
+        kinds.TABLE,
+        "The ids in that column or file index LIMIT: a number, a vocabulary or a tensor. Repeatable.",
+        "NAME=LIMIT",
+    )
+    dtype: str | None = option(
+        "--dtype",
+        kinds.ChoiceValue(*ID_DTYPES),
+        f"The type of the ids in a .bin that has no header.  [default: {DEFAULT_DTYPE}]",
+        "DTYPE",
+    )
+    histogram: bool = option(
+        "--histogram", kinds.SWITCH, "Show how the ids of each field spread over their range."
+    )
+    scheduler: str | None = option(
+        "--scheduler", kinds.TEXT, "Have the workers of this Dask cluster read the data.", "ADDRESS"
+    )
 
 
 @dataclass(frozen=True)
 class LaunchOptions:
-    # The folder that it is started from. Without one, the script's own is tried as well.
-    cwd: str | None = None
-    # These are as in `DiffOptions`. The number of ranks is otherwise the launcher's.
-    key: str | None = None
-    old_vocab: str | None = None
-    allow: tuple[str, ...] = ()
-    values: bool = False
-    world_size: int | None = None
+    # Without one, the script's own folder is tried as well.
+    cwd: str | None = option("--cwd", kinds.PATH, "The folder that it is started from.")
+    key: str | None = _as_in_diff("key")
+    old_vocab: str | None = _as_in_diff("old_vocab")
+    allow: tuple[str, ...] = _as_in_diff("allow")
+    values: bool = _as_in_diff("values")
+    world_size: int | None = option(
+        "--world-size", kinds.COUNT, "The number of ranks, if the launcher does not say.", "N"
+    )
 
 
 @dataclass(frozen=True)
 class WriteOptions:
-    force: bool = False
-    dry_run: bool = False
-    # As for the report, so that what would not fail it does not stop the copy either.
-    ignore: tuple[str, ...] = ()
-    fail_on: Literal["error", "warning"] = "error"
+    force: bool = option("--force", kinds.SWITCH, "Replace an OUT that exists.")
+    dry_run: bool = option("--dry-run", kinds.SWITCH, "Say what would change, and write nothing.")
+    # Every report takes these two. What would not fail the report does not stop the copy either.
+    ignore: tuple[str, ...] = option(
+        "--ignore", kinds.RULE_NAMES, "Turn this rule's findings into notes. Repeatable.", "RULE"
+    )
+    fail_on: FailOn = option(
+        "--fail-on",
+        kinds.ChoiceValue(*get_args(FailOn)),
+        "The mildest finding that gives exit status 1.  [default: error]",
+        default="error",
+    )
 
 
 @dataclass(frozen=True)
 class FixOptions(WriteOptions):
-    # OLD to NEW, applied in order before the comparison.
-    renames: Mapping[str, str] = field(default_factory=dict)
-    # How a new token's row starts: "mean" or "pieces".
-    init: str = "mean"
-    by_position: bool = False
-    # Where the target is encoded data: a field's name to the tensor that its ids index.
-    fields: Mapping[str, str] = field(default_factory=dict)
+    # Applied in order, before the comparison.
+    renames: Mapping[str, str] = option(
+        "--rename",
+        kinds.TABLE,
+        "Rename tensors first: OLD is whole parts of a name, or a whole name with *. Repeatable.",
+        "OLD=NEW",
+    )
+    init: str = option(
+        "--init",
+        kinds.ChoiceValue("mean", "pieces"),
+        "A new token starts from all old rows, or from those of the pieces that spell it.  [default: mean]",
+        default="mean",
+    )
+    by_position: bool = option(
+        "--by-position",
+        kinds.SWITCH,
+        "Without the old vocabulary, cut or extend the rows at their end. That proves nothing about tokens.",
+    )
+    fields: Mapping[str, str] = option(
+        "--field",
+        kinds.TABLE,
+        "TARGET is encoded data: grow TENSOR until each id of that field has a row. Repeatable.",
+        "NAME=TENSOR",
+    )
     # The most bytes of tensors in one shard; None keeps the input's division.
-    shard_size: int | None = None
+    shard_size: int | None = option(
+        "--shard-size", kinds.BYTE_SIZE, "Write a folder of safetensors shards, as in 5GB.", "SIZE"
+    )
 
 
 @dataclass(frozen=True)
 class ReindexOptions(WriteOptions):
-    # The data's present vocabulary, where it is not beside the data.
-    present: str | None = None
-    # The fields to rewrite; none means those that the vocabulary is known to index.
-    fields: tuple[str, ...] = ()
+    present: str | None = option(
+        "--from", kinds.PATH, "The data's present vocabulary, if it is not beside it.", "VOCAB"
+    )
+    fields: tuple[str, ...] = option(
+        "--field",
+        kinds.TEXTS,
+        "Change only this dataset, file or language.  [default: those that the vocabulary indexes]",
+        "NAME",
+    )
+
+
+JUDGING = declared(WriteOptions, "ignore", "fail_on")
+_TAKEN = {
+    "inspect": declared(DiffOptions, "key", "values"),
+    "diff": declared(DiffOptions),
+    "vocab": declared(VocabOptions),
+    "launch": declared(LaunchOptions),
+    "fix": declared(FixOptions)
+    | {name: one for name, one in declared(DiffOptions).items() if name != "values"},
+    "reindex": declared(ReindexOptions),
+    "spec": declared(DiffOptions, "python", "model_class", "arguments", "flags"),
+}
+
+
+def options_of(command: str) -> dict[str, Declaration]:
+    """Those of a command that prints a report, with the ones that judge it last."""
+    own = {name: one for name, one in _TAKEN.get(command, {}).items() if name not in JUDGING}
+    return own | JUDGING
+
+
+def filled(holder: type[_Options], given: Mapping[str, Any]) -> _Options:
+    """The class with those of the given values that are its options."""
+    return holder(**{name: given[name] for name in declared(holder) if name in given})
+
+
+def flags_of(*options: DataclassInstance, command: str | None = None, then: Sequence[str] = ()) -> list[str]:
+    """The words that give these options on the command line, leaving out those at their default.
+
+    With `command`, only the options that it takes. `then` follows the flags, but comes before any `--`.
+    """
+    words: list[str] = []
+    trailing: list[str] = []
+    for chosen in options:
+        for name, one in declared(type(chosen)).items():
+            value = getattr(chosen, name)
+            if value != one.default and (command is None or name in options_of(command)):
+                place = trailing if one.kind is kinds.TRAILING_WORDS else words
+                place += one.kind.spelled(one.flag, value)
+    return [*words, *then, *trailing]

@@ -6,8 +6,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from ckptcheck.records.facts.files import Missing
 from ckptcheck.records.findings import Finding, Skipped, Table
 from ckptcheck.records.log import Log
+from ckptcheck.records.options import FailOn
 from ckptcheck.reports import render
 from ckptcheck.reports.visible import visible
 
@@ -27,10 +29,12 @@ class Report:
     skipped: tuple[Skipped, ...] = ()
     # Why the question could not be asked, where it could not.
     reason: str | None = None
-    fail_on: Literal["error", "warning"] = "error"
+    fail_on: FailOn = "error"
     tables: tuple[Table, ...] = ()
     extra: Mapping[str, Any] = field(default_factory=dict)
     stopped_early: bool = False
+    # The path that was given and leads nowhere, where that is the reason.
+    not_found: Missing | None = None
 
     @property
     def errors(self) -> tuple[Finding, ...]:
@@ -107,7 +111,7 @@ def conclude(log: Log, reason: str | None = None) -> Report:
     )
 
 
-def judged(report: Report, ignore: Collection[str], fail_on: Literal["error", "warning"]) -> Report:
+def judged(report: Report, ignore: Collection[str], fail_on: FailOn) -> Report:
     """The report with the findings of ignored rules turned into notes."""
     findings = [replace(f, severity="note") if f.rule in ignore else f for f in report.findings]
     reason = report.reason
@@ -115,6 +119,13 @@ def judged(report: Report, ignore: Collection[str], fail_on: Literal["error", "w
     if reason is None and is_unanswered and not any(f.severity == "error" for f in findings):
         reason = "nothing could be checked past the ignored finding"
     return replace(report, findings=_by_severity(findings), fail_on=fail_on, reason=reason)
+
+
+def distinct(findings: Collection[Finding]) -> tuple[Finding, ...]:
+    """Each once, the gravest first."""
+    return _by_severity(
+        {(f.rule, f.severity, f.message, f.path, f.line, f.keys): f for f in findings}.values()
+    )
 
 
 def _by_severity(findings: Collection[Finding]) -> tuple[Finding, ...]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from unicodedata import east_asian_width
 
 from ckptcheck.records.findings import Fix
@@ -18,27 +18,25 @@ if TYPE_CHECKING:
 
 Paint = Callable[[str, str], str]
 
-_STYLES = {
-    "error": "1;31",
-    "warning": "1;33",
-    "note": "1;36",
-    "fail": "1;31",
-    "unknown": "1;33",
-    "pass": "1;32",
-    "strong": "1",
-    "faint": "2",
-    "fix": "32",
+_STYLES: dict[str, dict[str, Any]] = {
+    "error": {"fg": "red", "bold": True},
+    "warning": {"fg": "yellow", "bold": True},
+    "note": {"fg": "cyan", "bold": True},
+    "fail": {"fg": "red", "bold": True},
+    "unknown": {"fg": "yellow", "bold": True},
+    "pass": {"fg": "green", "bold": True},
+    "strong": {"bold": True},
+    "faint": {"dim": True},
+    "fix": {"fg": "green"},
 }
 
 
 def render(report: Report, colour: bool = False) -> str:
-    def paint(text: str, style: str) -> str:
-        return f"\x1b[{_STYLES[style]}m{visible(text)}\x1b[0m" if colour else visible(text)
-
+    paint = _coloured if colour else _plain
     blocks = [_table(table, paint) for table in report.tables]
     offered: set[Fix] = set()
     for finding in report.findings:
-        # Two findings that one command mends need not spell it out twice.
+        # Two findings that one command fixes need not spell it out twice.
         is_repeat = any(fix.command for fix in finding.fixes) and offered.issuperset(finding.fixes)
         offered.update(finding.fixes)
         blocks.append(_finding(replace(finding, fixes=(Fix("As above"),)) if is_repeat else finding, paint))
@@ -71,6 +69,13 @@ def table_lines(table: Table) -> list[str]:
 
 def _plain(text: str, _style: str) -> str:
     return visible(text)
+
+
+def _coloured(text: str, style: str) -> str:
+    # The Python API prints no colour, and need not import click.
+    import click
+
+    return click.style(visible(text), **_STYLES[style])
 
 
 def _table(table: Table, paint: Paint) -> Iterator[str]:

@@ -1,10 +1,8 @@
 import argparse
-import inspect
 import os
 import pickle
 import subprocess
 import sys
-from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -29,15 +27,6 @@ def test_importing_it_loads_nothing_else_and_asking_about_files_loads_no_torch()
     environment = {**os.environ, "PYTHONPATH": str(ROOT)}
     output = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT / "fixtures", env=environment)
     assert output.decode().splitlines() == ["{'ckptcheck'}", "fail False"]
-
-
-@pytest.mark.parametrize("name", ["inspect", "diff", "vocab"])
-def test_every_flag_is_a_keyword(name):
-    flags = {parameter.name for parameter in import_module(f"ckptcheck.cli.{name}").command.params}
-    parameters = inspect.signature(getattr(ckptcheck, name)).parameters
-    assert flags - {"format_name", "report_files"} == set(parameters)
-    optional = [one for one in parameters.values() if one.default is not one.empty]
-    assert {one.kind for one in optional} == {inspect.Parameter.KEYWORD_ONLY}
 
 
 @pytest.mark.parametrize(

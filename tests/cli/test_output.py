@@ -6,7 +6,6 @@ import pytest
 import torch
 
 import ckptcheck
-from ckptcheck.cli import COMMANDS
 from tests.models import LanguageModel, save
 from tests.support import ROOT, ask, invoke, spawn
 
@@ -15,7 +14,6 @@ def test_version_and_help_answer():
     assert ckptcheck.__version__ in invoke("--version").stdout
     listed = invoke("--help").stdout
     for name in ("inspect", "diff", "vocab"):
-        assert name in COMMANDS
         assert name in listed
         assert "--format" in invoke(name, "--help").stdout
 

@@ -13,6 +13,7 @@ import yaml
 
 from ckptcheck.commands.gate.config import read_entries
 from ckptcheck.commands.gate.entries import COMMANDS, keys_of
+from ckptcheck.records.options import JUDGING
 from tests.shell.files import weights, write
 from tests.support import ROOT, invoke
 
@@ -75,4 +76,4 @@ def test_the_documented_config_is_valid():
 @pytest.mark.parametrize("name", COMMANDS)
 def test_the_manual_lists_the_keys_of_each_entry(name):
     row = re.search(rf"(?m)^\| `\[\[{name}\]\]` \|(.*)", PAGE)[1]
-    assert set(re.findall(r"`(\w+)`", row)) == set(keys_of(name))
+    assert set(re.findall(r"`(\w+)`", row)) == set(keys_of(name)) - set(JUDGING)

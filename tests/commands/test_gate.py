@@ -110,6 +110,7 @@ def test_an_entry_that_checks_nothing_keeps_the_gate_from_passing():
         (DIFF.replace("[[diff]]", "[diff]"), "must be tables headed [[diff]]"),
         (DIFF + "ignore = ['vocab-sise']", "the nearest is vocab-size"),
         (DIFF + "resume = 'yes'", "resume must be true or false"),
+        (DIFF + "fail_on = 'note'", 'fail_on must be "error" or "warning"'),
         ("[[diff]]\ncheckpoint = 'a'", "[[diff]] number 1 needs target"),
         ("[[launch]]\nscript = 'a'\ncommand = ['b']", "not both"),
         ("version = 2\n" + DIFF, "reads version 1"),
@@ -125,16 +126,16 @@ def test_a_faulty_config_is_refused_with_its_cause(text, reason):
 def sample(option):
     if option.multiple:
         return {"a": 1} if "=" in option.metavar else ["a"]
-    return True if option.is_flag else 2 if isinstance(option.type, click.types.IntParamType) else "a"
+    return option.is_flag or {"N": 2, "DTYPE": "int32"}.get(option.metavar, "a")
 
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_an_entry_takes_every_option_of_its_command(name):
     command = main.get_command(click.Context(main), name)
     kinds = keys_of(name)
-    for option in (p for p in command.params if isinstance(p, click.Option)):
+    for option in (p for p in command.get_params(click.Context(command)) if isinstance(p, click.Option)):
         key = max(option.opts, key=len)[2:].replace("-", "_")
-        if key not in ("format", "report", "fail_on", "ignore"):
+        if key not in ("format", "report", "fail_on", "ignore", "help"):
             assert kinds[key].holds(sample(option)), key
 
 
@@ -142,6 +143,13 @@ def test_the_options_of_an_entry_reach_its_command():
     write("data/dict.txt", "a 1\nb 1\n")
     assert check('[[vocab]]\npaths = "data"\ncheckpoint = "ckpt/a.pt"').rules == ["vocab-size"]
     assert check(f"{DIFF}resume = true\nworld-size = 2").rules == ["resume-state"]
+
+
+def test_a_path_may_start_at_the_home_folder(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    answer = check('[[vocab]]\npaths = "~/data"\ncheckpoint = "~/ckpt/a.pt"')
+    assert answer["entries"] == [{"name": "vocab ~/data", "verdict": "fail"}]
+    answer.only("vocab-size")
 
 
 def test_init_writes_a_config_that_check_can_run():

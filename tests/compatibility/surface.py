@@ -18,7 +18,7 @@ from tests.support import ROOT
 
 PROMISED = Path(__file__).with_name("promised.txt")
 # Fields that only the reports use.
-_PRIVATE = {"evidence", "effect", "excerpt", "picture", "tables", "extra", "stopped_early"}
+_PRIVATE = {"evidence", "effect", "excerpt", "picture", "tables", "extra", "stopped_early", "not_found"}
 
 
 def parameters(name, function):
@@ -49,8 +49,8 @@ def command_line():
     context = click.Context(main)
     for name in main.list_commands(context):
         yield f"command {name}"
-        for parameter in main.get_command(context, name).params:
-            if isinstance(parameter, click.Option):
+        for parameter in main.get_command(context, name).get_params(context):
+            if isinstance(parameter, click.Option) and "--help" not in parameter.opts:
                 takes = "nothing" if parameter.is_flag else "values" if parameter.multiple else "a value"
                 yield from (f"command {name} {flag} takes {takes}" for flag in parameter.opts)
     yield from (f"format {name}" for name in FORMATS)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from ckptcheck.commands.gate.entries import COMMANDS, COUNT, TEXT, TEXTS, Kind, keys_of
+from ckptcheck.commands.gate.entries import COMMANDS, GateEntry, keys_of
 from ckptcheck.files.locate import existing, nearest, without_secrets
 from ckptcheck.files.text import read_toml
 from ckptcheck.records.errors import CannotCheck
-from ckptcheck.records.findings import RULES
+from ckptcheck.records.option_kinds import COUNT, TEXT, OptionKind, several
+from ckptcheck.records.options import JUDGING, options_of
 from ckptcheck.records.source import Source
 from ckptcheck.records.wording import listing
 
@@ -19,17 +20,12 @@ CONFIG_NAME = "ckptcheck.toml"
 VERSION = 1
 
 
-_JUDGING = {
-    "ignore": TEXTS,
-    "fail_on": Kind('"error" or "warning"', lambda value: value in ("error", "warning")),
-}
-_SHARED = {"name": TEXT, **_JUDGING}
+class _EntryTables(OptionKind):
+    def __init__(self, command: str) -> None:
+        self.wanted = f"tables headed [[{command}]]"
 
-
-class Entry(NamedTuple):
-    command: str
-    name: str
-    settings: Mapping[str, Any]
+    def holds(self, value: Any) -> bool:
+        return isinstance(value, list) and all(isinstance(item, dict) for item in value)
 
 
 def find_config() -> str:
@@ -51,14 +47,15 @@ def holds_config(folder: Path) -> str | None:
     return shared.path if shared.is_file() and _table(shared) is not None else None
 
 
-def read_entries(path: str) -> list[Entry]:
+def read_entries(path: str) -> list[GateEntry]:
     source = existing(path)
     table = _table(source) or {}
     version = table.get("version", VERSION)
     if COUNT.holds(version) and version != VERSION:
         raise CannotCheck(f"{path} has version {version!r}, and this ckptcheck reads version {VERSION}")
-    lists = {name: Kind(f"tables headed [[{name}]]", _is_tables) for name in COMMANDS}
-    top = _valid(table, {"version": COUNT, **_JUDGING, **lists}, path)
+    judging = {one.gate_key: one.kind for one in JUDGING.values()}
+    lists = {name: _EntryTables(name) for name in COMMANDS}
+    top = _valid(table, {"version": COUNT, **judging, **lists}, path)
     entries = [
         _entry(command, given, top, f"{path}: [[{command}]] number {place}")
         for command in top
@@ -81,31 +78,26 @@ def _table(source: Source) -> Mapping[str, Any] | None:
     return document
 
 
-def _is_tables(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
-
-
-def _entry(command: str, given: Mapping[str, Any], top: Mapping[str, Any], where: str) -> Entry:
-    settings = _valid(given, {**keys_of(command), **_SHARED}, where)
+def _entry(command: str, table: Mapping[str, Any], top: Mapping[str, Any], where: str) -> GateEntry:
+    settings = _valid(table, {**keys_of(command), "name": TEXT}, where)
     subjects: list[str] = []
     for group in COMMANDS[command].required:
-        values = [settings[key] for key in group if settings.get(key)]
-        if len(values) != 1:
-            raise CannotCheck(f"{where} needs {' or '.join(group)}{', not both' if values else ''}")
-        subjects += [values[0]] if isinstance(values[0], str) else values[0]
-    settings["ignore"] = [*top.get("ignore", ()), *settings.get("ignore", ())]
-    settings.setdefault("fail_on", top.get("fail_on", "error"))
-    return Entry(
-        command,
-        settings.get("name")
-        or " ".join([command, *map(without_secrets, subjects[:3]), *settings.get("args", ())]),
-        settings,
-    )
+        present = [key for key in group if settings.get(key)]
+        if len(present) != 1:
+            raise CannotCheck(f"{where} needs {' or '.join(group)}{', not both' if present else ''}")
+        # As it is written, so that the name holds no home folder.
+        subjects += several(table[present[0]])
+    name = " ".join([command, *map(without_secrets, subjects[:3]), *settings.get("args", ())])
+    settings["ignore"] = (*top.get("ignore", ()), *settings.get("ignore", ()))
+    settings.setdefault("fail_on", top.get("fail_on", JUDGING["fail_on"].default))
+    fields = {one.gate_key: field for field, one in options_of(command).items()}
+    given = {fields.get(key, key): value for key, value in settings.items()}
+    return GateEntry(command, settings.get("name", name), given)
 
 
-def _valid(given: Mapping[str, Any], kinds: Mapping[str, Kind], where: str) -> dict[str, Any]:
+def _valid(table: Mapping[str, Any], kinds: Mapping[str, OptionKind], where: str) -> dict[str, Any]:
     settings: dict[str, Any] = {}
-    for spelled, value in given.items():
+    for spelled, value in table.items():
         key = spelled.replace("-", "_")
         if key not in kinds:
             near = nearest(key, kinds)
@@ -113,11 +105,10 @@ def _valid(given: Mapping[str, Any], kinds: Mapping[str, Kind], where: str) -> d
             raise CannotCheck(f"{where} has the unknown key {spelled}; {advice}")
         if key in settings:
             raise CannotCheck(f"{where} has {key} twice")
-        settings[key] = [value] if kinds[key].holds is TEXTS.holds and isinstance(value, str) else value
-        if not kinds[key].holds(settings[key]):
+        if not kinds[key].holds(value):
             raise CannotCheck(f"{where}: {spelled} must be {kinds[key].wanted}")
-    for rule in (rule for rule in settings.get("ignore", ()) if rule not in RULES):
-        near = nearest(rule, RULES)
-        advice = f"the nearest is {near}" if near else "ckptcheck explain lists them"
-        raise CannotCheck(f"{where} ignores {rule}, which is not a rule; {advice}")
+        try:
+            settings[key] = kinds[key].from_config(value)
+        except ValueError as error:
+            raise CannotCheck(f"{where}: in {spelled}, {error}") from None
     return settings

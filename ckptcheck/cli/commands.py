@@ -1,0 +1,284 @@
+"""Each command's arguments and help. The options that commands share are in `records/options.py`.
+
+A command imports its work when it runs, so that `--help` and completion import none of it.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+import click
+
+from ckptcheck.cli.output import write
+from ckptcheck.cli.reporting import PATH, ReportingCommand, chosen
+
+if TYPE_CHECKING:
+    from ckptcheck.reports.report import Report
+
+MAX_SECONDS = 7 * 24 * 3600
+
+_AFTER_DASHES = "ckptcheck.launch.after_dashes"
+_checkpoint = click.argument("checkpoint", metavar="CKPT", type=PATH)
+_out = click.option("-o", "--out", metavar="OUT", type=PATH, required=True, help="The copy to write.")
+
+
+@click.command(cls=ReportingCommand, short_help="Show what a checkpoint holds, and whether it is whole.")
+@_checkpoint
+def inspect(checkpoint: str) -> Report:
+    """Show what is in CKPT, and whether it is whole. Nothing in the file is executed.
+
+    CKPT is a file, a model folder, a distributed save, or a run's folder of many checkpoints.
+    """
+    from ckptcheck.commands.inspect import inspect
+    from ckptcheck.records.options import DiffOptions
+
+    options = chosen(DiffOptions)
+    return inspect(checkpoint, options.key, options.values)
+
+
+@click.command(
+    cls=ReportingCommand, short_help="Will a checkpoint load into a model, and mean the same there?"
+)
+@_checkpoint
+@click.argument("target", type=PATH, required=False)
+def diff(checkpoint: str, target: str | None) -> Report:
+    """Will CKPT load into TARGET, and mean the same there?
+
+    \b
+    TARGET is one of:
+      another checkpoint          ckptcheck diff old.pt new.safetensors
+      a dictionary or data-bin    ckptcheck diff old.pt data-bin/
+      a model spec                ckptcheck diff old.pt model.yaml
+      a training config           ckptcheck diff old.pt train.yaml
+      a folder of these           ckptcheck diff old.pt new-config
+      a Hugging Face config       ckptcheck diff old/ new/ --class AutoModelForCausalLM
+      an adapter's base           ckptcheck diff adapter/ base/
+      a Python class or function  ckptcheck diff old.pt models.py:Tagger --arg tags=71
+      a data-bin and its flags    ckptcheck diff old.pt data-bin/ -- --arch transformer
+
+    A Python target, and fairseq's --user-dir, run your code in a process of its own.
+    """
+    from ckptcheck.commands.diff import diff
+    from ckptcheck.records.options import DiffOptions
+
+    if target is None:
+        # An adapter's own config names its base.
+        folder = checkpoint if os.path.isdir(checkpoint) else os.path.dirname(checkpoint)
+        target = os.path.join(folder, "adapter_config.json")
+        if not os.path.isfile(target):
+            raise click.UsageError("Missing argument 'TARGET'. Only an adapter names its own.")
+    return diff(checkpoint, target, chosen(DiffOptions))
+
+
+@click.command(cls=ReportingCommand, short_help="Do vocabularies, encoded data and embeddings agree?")
+@click.argument("paths", metavar="PATH...", type=PATH, nargs=-1, required=True)
+def vocab(paths: tuple[str, ...]) -> Report:
+    """Check vocabularies and encoded data, or folders of them. Every id is read, never a sample.
+
+    \b
+      ckptcheck vocab data-bin/
+      ckptcheck vocab data-bin/ --checkpoint old.pt
+      ckptcheck vocab encoded/ --checkpoint my-model/
+      ckptcheck vocab old-tokenizer/ new-tokenizer/
+      ckptcheck vocab tags.npy --field tags.npy=tag_vocab.pkl
+    """
+    # numpy would start a spinning thread on each core, for matrix products that a scan does not need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from ckptcheck.commands.vocab import vocab
+    from ckptcheck.records.options import VocabOptions
+
+    return vocab(paths, chosen(VocabOptions))
+
+
+class _LaunchCommand(ReportingCommand):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # click drops the `--`, which is what tells a command from a script.
+        ctx.meta[_AFTER_DASHES] = len(args) - args.index("--") - 1 if "--" in args else None
+        return super().parse_args(ctx, args)
+
+
+@click.command(cls=_LaunchCommand, short_help="Will this training command find and fit what it restores?")
+@click.argument("words", metavar="SCRIPT [ARGUMENT]... | -- COMMAND...", nargs=-1, type=PATH)
+def launch(words: tuple[str, ...]) -> Report:
+    """Will this training command find and fit what it restores? It is read, never executed.
+
+    \b
+      ckptcheck launch train.sh
+      ckptcheck launch train.sh -- base --epochs 3     with the script's own arguments
+      ckptcheck launch train.yaml
+      ckptcheck launch -- fairseq-train data-bin --restore-file old.pt
+    """
+    from ckptcheck.commands.launch import launch
+    from ckptcheck.records.options import LaunchOptions
+
+    if not words:
+        raise click.UsageError("name a script or a config, or give a command after --")
+    if click.get_current_context().meta[_AFTER_DASHES] == len(words):
+        return launch(None, words, chosen(LaunchOptions))
+    return launch(words[0], words[1:], chosen(LaunchOptions))
+
+
+@click.command(cls=ReportingCommand, context_settings={"allow_interspersed_args": False})
+@click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
+@click.option(
+    "--steps", type=click.IntRange(min=1), default=20, show_default=True, help="Stop after this many steps."
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, MAX_SECONDS, min_open=True),
+    metavar="SECONDS",
+    default=120,
+    show_default=True,
+    help="Stop after this long.",
+)
+@click.option(
+    "--allow", metavar="GLOB", multiple=True, help="Tensors that a restore is meant to leave out. Repeatable."
+)
+def run(words: tuple[str, ...], steps: int, timeout: float, allow: tuple[str, ...]) -> Report:
+    """What happens in the first steps of this training command?
+
+    It is executed on the CPU, and told that there is a GPU. What it writes goes to a scratch folder.
+
+    \b
+      ckptcheck run -- python train.py --pretrained stage1/model.pth
+      ckptcheck run --steps 4 -- bash scripts/train.sh
+    """
+    import signal
+
+    from ckptcheck.commands.run import run
+
+    # A cancelled job is treated as Ctrl-C is, so that the scratch folder is still removed.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return run(words, steps, timeout, allow)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+@click.command(cls=ReportingCommand, short_help="Write a copy of a checkpoint that fits a model.")
+@_checkpoint
+@click.argument("target", type=PATH)
+@_out
+def fix(checkpoint: str, target: str, out: str) -> Report:
+    """Write a copy of CKPT that fits TARGET, which is any target of diff. CKPT is never changed.
+
+    \b
+      ckptcheck fix old.pt data-bin/ -o fitted.pt
+      ckptcheck fix model/ new-tokenizer/ -o model-fitted
+      ckptcheck fix old.pt models.py:Tagger --allow 'classifier.*' -o fitted.safetensors
+
+    OUT appears only after the copy has been read back and has passed diff.
+    """
+    from ckptcheck.commands.fix import fix
+    from ckptcheck.records.options import DiffOptions, FixOptions
+
+    return fix(checkpoint, target, out, chosen(DiffOptions), chosen(FixOptions))
+
+
+@click.command(
+    cls=ReportingCommand, short_help="Write a copy of encoded data that uses an existing vocabulary."
+)
+@click.argument("data", type=PATH)
+@click.option(
+    "--to", metavar="VOCAB", type=PATH, required=True, help="The vocabulary to reuse, or its folder."
+)
+@_out
+def reindex(data: str, to: str, out: str) -> Report:
+    """Give each token of DATA the id that it has in VOCAB, without the raw text. DATA is never changed.
+
+    \b
+      ckptcheck reindex data-bin --to old-bin -o data-bin.reused
+      ckptcheck reindex train.h5 --from new.pkl --to old.pkl --field inputs -o reused.h5
+
+    DATA is a data-bin, a .npy or HDF5 file, or a folder of these. Tokens that VOCAB lacks become unknown.
+    """
+    from ckptcheck.commands.reindex import reindex
+    from ckptcheck.records.options import ReindexOptions
+
+    return reindex(data, to, out, chosen(ReindexOptions))
+
+
+@click.command(
+    cls=ReportingCommand, short_help="Freeze a target as a model spec, so that CI needs no framework."
+)
+@click.argument("target", type=PATH)
+@click.option("-o", "--out", metavar="FILE", type=PATH, required=True, help="The spec: .yaml or .json.")
+@click.option("--force", is_flag=True, help="Replace FILE if it exists.")
+def spec(target: str, out: str, force: bool) -> Report:
+    """Write TARGET down as a short spec that `diff` takes in its place, with no framework installed.
+
+    TARGET is anything that `diff` takes. A Python class or function is run to build the model.
+
+    \b
+      ckptcheck spec models.py:Tagger --arg tags=71 -o model.yaml
+      ckptcheck diff old.pt model.yaml
+    """
+    from ckptcheck.commands.spec import spec
+    from ckptcheck.records.options import DiffOptions
+
+    return spec(target, out, chosen(DiffOptions), force)
+
+
+@click.command(cls=ReportingCommand, short_help="Run every check listed in ckptcheck.toml.")
+@click.option("--config", type=PATH, help="The config to run.  [default: the nearest, here or above]")
+def check(config: str | None) -> Report:
+    """Run every check listed in ckptcheck.toml, or under [tool.ckptcheck] in pyproject.toml.
+
+    \b
+      [[launch]]
+      script = "scripts/train.sh"
+
+    \b
+      [[diff]]
+      checkpoint = "checkpoints/stage1.pt"
+      target = "model.yaml"
+
+    ckptcheck init writes a first config.
+    """
+    from ckptcheck.commands.gate import check
+
+    return check(config)
+
+
+@click.command(cls=ReportingCommand, short_help="Look through this project and write a first ckptcheck.toml.")
+@click.option("--force", is_flag=True, help="Replace a ckptcheck.toml that exists.")
+def init(force: bool) -> Report:
+    """List the training scripts, encoded data and checkpoints below this folder in ckptcheck.toml."""
+    from ckptcheck.commands.init import init
+
+    return init(force)
+
+
+def _rule_names(_ctx: click.Context, _param: click.Parameter, start: str) -> list[str]:
+    from ckptcheck.records.findings import RULES
+
+    return [rule for rule in RULES if rule.startswith(start)]
+
+
+@click.command(short_help="Why does this finding matter, and what fixes it?")
+@click.argument("rule", required=False, shell_complete=_rule_names)
+def explain(rule: str | None) -> None:
+    """Why does this finding matter, and what fixes it?
+
+    \b
+      ckptcheck explain                     list the rules
+      ckptcheck explain vocab-size
+      ckptcheck explain "size mismatch"     the rules behind an error message
+    """
+    from ckptcheck.records.findings import RULES
+    from ckptcheck.reports import explanations
+
+    if rule in RULES:
+        write(explanations.as_text(rule))
+    elif found := explanations.mentioning(rule or ""):
+        width = max(map(len, found))
+        write("".join(f"{name:{width}}  {explanations.summary(name)}\n" for name in found))
+    else:
+        from ckptcheck.records.option_kinds import not_a_rule
+
+        raise click.UsageError(not_a_rule(rule or ""))
+
+
+# In the order of the help.
+COMMANDS = (inspect, diff, vocab, launch, run, fix, reindex, spec, check, init, explain)
