@@ -4,10 +4,25 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+import ckptcheck
+from tests import audit
+from tests.support import audited
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+for name in ("inspect", "diff", "vocab", "load"):
+    setattr(ckptcheck, name, audited(getattr(ckptcheck, name)))
+
+
+@pytest.fixture(autouse=True)
+def _reports_are_sound():
+    yield
+    faults, audit.faults[:] = list(audit.faults), []
+    if faults:
+        pytest.fail("\n\n".join(faults), pytrace=False)
 
 
 @pytest.fixture

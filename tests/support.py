@@ -1,14 +1,19 @@
-"""Run the command line as a user would, and read its JSON report."""
+"""Run the command line as a user would, and read its JSON report. Every report is audited."""
 
 import json
 import os
 import subprocess
 import sys
+from functools import wraps
 from pathlib import Path
+from unittest import mock
 
 from click.testing import CliRunner
 
+import ckptcheck
 from ckptcheck.cli import main
+from ckptcheck.cli.reporting import ReportingCommand
+from tests.audit import audit, audit_offers
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -43,7 +48,33 @@ class Answer(dict):
 
 
 def invoke(*words):
-    return CliRunner().invoke(main, [str(word) for word in words], catch_exceptions=False)
+    reports, answer = [], ReportingCommand.answer
+
+    def recorded(*arguments):
+        reports.append(answer(*arguments))
+        return reports[-1]
+
+    with mock.patch.object(ReportingCommand, "answer", recorded):
+        result = CliRunner().invoke(main, [str(word) for word in words], catch_exceptions=False)
+    for report in reports:
+        audit(report.to_dict())
+    return result
+
+
+def audited(function):
+    """A function of the API, whose report is audited whether it is returned or raised."""
+
+    @wraps(function)
+    def call(*arguments, **keywords):
+        try:
+            report = function(*arguments, **keywords)
+        except ckptcheck.CheckFailed as failure:
+            audit(failure.report.to_dict())
+            raise
+        audit(report.to_dict())
+        return report
+
+    return call
 
 
 def ask(name, *words):
@@ -57,7 +88,13 @@ def spawn(*words, env=None, **options):
     """The same in a process of its own."""
     environment = {**os.environ, "PYTHONPATH": str(ROOT), **(env or {})}
     command = [sys.executable, "-m", "ckptcheck", *map(str, words)]
-    return subprocess.run(command, env=environment, capture_output=True, text=True, check=False, **options)
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False, **options)
+    folder = options.get("cwd", os.curdir)
+    if done.stdout.startswith('{"schema"'):
+        audit(json.loads(done.stdout), folder)
+    else:
+        audit_offers((line[4:] for line in done.stdout.splitlines() if line.startswith("    ")), folder)
+    return done
 
 
 def imports_of(*words):
