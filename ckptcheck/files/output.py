@@ -50,14 +50,14 @@ class Output(NamedTuple):
             if replaces(place, self.place):
                 raise self.replacing(shown)
         for place, shown in inputs.given.items():
-            self.require_outside(place, shown)
+            if os.path.isdir(place) and lies_in(self.place, place):
+                raise self.replacing(f"{os.path.basename(self.place)} in {shown}")
 
-    def require_outside(self, folder: str, shown: str | None = None) -> None:
+    def require_outside(self, folder: str) -> None:
         """For a folder that is being copied, where even a new file would change the input."""
         if os.path.isdir(folder) and lies_in(self.place, folder):
             raise CannotCheck(
-                f"{self.shown} lies inside the input {shown or folder}, which is never changed; "
-                "choose another path"
+                f"{self.shown} lies inside the input {folder}, which is never changed; choose another path"
             )
 
     def replacing(self, path: str) -> CannotCheck:

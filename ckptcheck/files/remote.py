@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import posixpath
+from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import Any, BinaryIO, Literal, Protocol
 from urllib.parse import quote, unquote
@@ -132,5 +133,16 @@ def timed_out(path: str) -> CannotCheck:
     return CannotCheck(f"{path}: the server did not answer in time; try again, or check a local copy")
 
 
-def refused(path: str, status: int, advice: str) -> CannotCheck:
-    return CannotCheck(f"{path}: the server refused access (HTTP {status}); {advice}")
+class AccessRefused(CannotCheck):
+    def __init__(self, path: str, status: int, advice: str) -> None:
+        super().__init__(f"{path}: the server refused access (HTTP {status}); {advice}")
+        self.status = status
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, and those that a library has wrapped in it."""
+    for _ in range(8):
+        if error is None:
+            return
+        yield error
+        error = error.__cause__ or next((part for part in error.args if isinstance(part, Exception)), None)

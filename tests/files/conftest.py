@@ -17,10 +17,11 @@ class Files(BaseHTTPRequestHandler):
     def do_GET(self):
         server, path = self.server, unquote(urlsplit(self.path).path)
         server.requests.append((self.path, self.headers.get("Authorization")))
+        server.proxy_logins.append(self.headers.get("Proxy-Authorization"))
         if server.stalls:
             server.released.wait()
         elif server.statuses:
-            self.answer(server.statuses.pop(0), b"")
+            self.answer(server.statuses.pop(0), b"", **server.refusal_headers)
         elif server.forwards_to:
             self.answer(302, b"", Location=server.forwards_to + self.path)
         elif path.startswith("/api/models/"):
@@ -39,18 +40,21 @@ class Files(BaseHTTPRequestHandler):
 
     def send_file(self, file):
         if not file.is_file():
-            return self.answer(404, b"")
+            return self.answer(self.server.absent_status, b"")
         wanted, size = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")), file.stat().st_size
         if not wanted or self.server.ignores_ranges:
             return self.answer(200, file.read_bytes())
         start, end = int(wanted[1]), min(int(wanted[2]) + 1, size)
+        end = min(end, start + self.server.longest_range)
         if start >= size:
             return self.answer(416, b"")
         with file.open("rb") as stream:
             stream.seek(start)
-            return self.answer(
-                206, stream.read(end - start), **{"Content-Range": f"bytes {start}-{end - 1}/{size}"}
-            )
+            body = stream.read(end - start)
+        headers = {"Content-Range": f"bytes {start}-{end - 1}/{size}", "ETag": f'"{file.stat().st_mtime_ns}"'}
+        if len(body) > 1:
+            self.server.after_reading()
+        return self.answer(206, body, **headers)
 
     def answer(self, status, body, **headers):
         self.server.sent += len(body)
@@ -58,7 +62,11 @@ class Files(BaseHTTPRequestHandler):
         for name, value in {"Content-Length": str(len(body)), **headers}.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(b"" if self.command == "HEAD" else body)
+        self.server.send_body(self.wfile, b"" if self.command == "HEAD" else body)
+
+    def flush_headers(self):
+        self.server.send_head(self.wfile, b"".join(self._headers_buffer))
+        self._headers_buffer = []
 
     def log_message(self, *_):
         pass
@@ -69,12 +77,17 @@ class Server(ThreadingHTTPServer):
     stalls = ignores_ranges = False
     forwards_to = None
     sent = 0
+    absent_status = 404
+    longest_range = 1 << 40
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Files)
         self.root, self.url = Path.cwd(), f"http://127.0.0.1:{self.server_port}"
         # Each of `statuses` answers one request, before any file is served.
         self.requests, self.statuses, self.released = [], [], threading.Event()
+        self.refusal_headers, self.proxy_logins = {}, []
+        self.send_head = self.send_body = lambda stream, data: stream.write(data)
+        self.after_reading = lambda: None
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def handle_error(self, *_):

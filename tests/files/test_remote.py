@@ -1,5 +1,6 @@
 import base64
 import json
+import os
 import socket
 import sys
 from pathlib import Path
@@ -11,6 +12,8 @@ import torch
 import torch.distributed.checkpoint as dcp
 from moto.server import ThreadedMotoServer
 
+from ckptcheck.files.changes import InputChanged
+from ckptcheck.files.locate import locate
 from ckptcheck.reports import FORMATS
 from tests.models import LanguageModel, as_torch_sees, described, save, write
 from tests.support import ask, invoke, spawn
@@ -70,7 +73,7 @@ def test_values_are_streamed_on_either_side(server):
 
 @pytest.mark.parametrize(("status", "says"), [(403, "refused access (HTTP 403)"), (404, "404"), (500, "500")])
 def test_each_refusal_says_what_it_is(server, monkeypatch, status, says):
-    monkeypatch.setattr("ckptcheck.files.web_store.RETRY_SECONDS", (0,))
+    monkeypatch.setattr("ckptcheck.files.web_store.RETRIES.backoff_factor", 0)
     server.statuses += [status] * 9
     answer = ask("inspect", f"{server.url}/m.pt")
     assert (answer.status, answer.rules) == (2, ["missing-file"] * (status == 404))
@@ -158,6 +161,25 @@ def test_files_folders_and_runs_in_s3(bucket):
     assert [finding["data"]["state"] for finding in answer["findings"]] == ["equal"]
     for absent in ("s3://models/absent.pt", "s3://no-such-bucket/m.pt"):
         assert ask("inspect", absent).rules == ["missing-file"]
+
+
+@pytest.mark.parametrize("is_listed", [False, True])
+def test_an_s3_object_replaced_while_it_is_read_is_refused(bucket, is_listed):
+    write("run/m.bin", bytes(100_000))
+    folder = locate(bucket("run"))
+    source = folder.children()[0] if is_listed else locate(f"{folder}/m.bin")
+    assert source.read(0, 1) == b"\0"
+    write("run/m.bin", b"1" * 100_000)
+    bucket("run")
+    with pytest.raises(InputChanged):
+        source.read(90_000, 1)
+
+
+def test_a_hub_file_replaced_while_it_is_read_is_refused(server):
+    path = save("lab/tiny/model.pt", {"a.weight": torch.ones(300, 300)})
+    server.after_reading = lambda: os.utime(path, (0, len(server.requests)))
+    result = spawn("inspect", f"hf://{path}", "--values", env={"HF_ENDPOINT": server.url})
+    assert (result.returncode, "changed while it was being read" in result.stdout) == (2, True)
 
 
 def test_s3_refusing_access_shows_no_key(server, monkeypatch):
