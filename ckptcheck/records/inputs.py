@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import os
 import stat
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
+
+MAX_HEAD_BYTES = 1 << 16
 
 
 class FileIdentity(NamedTuple):
@@ -37,6 +40,9 @@ class Inputs:
         self.given: dict[str, str] = {}
         # Once an output is published, a later change to an input cannot spoil it.
         self.is_settled = False
+        # The files of which more than the start was read; and the length and CRC of each start that was.
+        self._used: set[str] = set()
+        self._heads: dict[str, set[tuple[int, int]]] = {}
 
     def with_outer(self) -> Iterator[Inputs]:
         """These, then those of each command that this one is a part of."""
@@ -47,13 +53,20 @@ class Inputs:
 
     def note_read(self, path: str, descriptor: int) -> None:
         place = _anchored(path)
-        if place in self.read:
-            return
-        status = os.fstat(descriptor)
-        if stat.S_ISREG(status.st_mode):
-            file = ReadFile(path, FileIdentity.of(status))
+        if place not in self._used:
+            self._note(place, path, descriptor)
             for inputs in self.with_outer():
-                inputs.read.setdefault(place, file)
+                inputs._used.add(place)
+
+    def read_head(self, path: str, length: int) -> bytes:
+        """The start of a file, by which the kind of each file in a folder is told."""
+        place = _anchored(path)
+        with open(path, "rb") as stream:
+            self._note(place, path, stream.fileno())
+            head = stream.read(length)
+        for inputs in self.with_outer():
+            inputs._heads.setdefault(place, set()).add((len(head), zlib.crc32(head)))
+        return head
 
     def changed(self) -> str | None:
         """The first file that is no longer as it was read."""
@@ -61,13 +74,28 @@ class Inputs:
             return None
         for place, file in self.read.copy().items():
             try:
-                status = os.stat(place)
+                now = FileIdentity.of(os.stat(place))
+                if now != file.identity and not self._has_only_grown(place, file.identity, now):
+                    return file.shown
             except OSError:
                 # What was read of a file that has since been removed is still of one version.
                 continue
-            if FileIdentity.of(status) != file.identity:
-                return file.shown
         return None
+
+    def _note(self, place: str, path: str, descriptor: int) -> None:
+        status = os.fstat(descriptor)
+        if stat.S_ISREG(status.st_mode):
+            file = ReadFile(path, FileIdentity.of(status))
+            for inputs in self.with_outer():
+                inputs.read.setdefault(place, file)
+
+    def _has_only_grown(self, place: str, before: FileIdentity, now: FileIdentity) -> bool:
+        """Such as a live run's log, of which nothing was read but the start, and that is still the same."""
+        if place in self._used or place in self.given or now.inode != before.inode or now.size <= before.size:
+            return False
+        with open(place, "rb") as stream:
+            head = stream.read(MAX_HEAD_BYTES)
+        return all(zlib.crc32(head[:length]) == crc for length, crc in self._heads.get(place, ()))
 
 
 _current: ContextVar[Inputs | None] = ContextVar("inputs", default=None)
@@ -93,4 +121,4 @@ def note_given(*paths: str) -> None:
 
 
 def _anchored(path: str) -> str:
-    return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+    return path if os.path.isabs(path) else os.getcwd() + os.sep + path

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any, BinaryIO
 
-from ckptcheck.records.inputs import Inputs, current_inputs
+from ckptcheck.records.inputs import MAX_HEAD_BYTES, Inputs, current_inputs
 
 
 class Source:
@@ -62,6 +62,10 @@ class Source:
         available = self.size() - offset
         if offset < 0 or available <= 0 or length <= 0:
             return b""
+        # Whoever asks for exactly the file's size is after its content, and not just its kind.
+        is_head = offset == 0 and length <= MAX_HEAD_BYTES and length != available
+        if is_head and (inputs := current_inputs() or self._inputs):
+            return inputs.read_head(self.path, length)
         with self.open() as stream:
             stream.seek(offset)
             return stream.read(min(length, available))

@@ -8,9 +8,10 @@ import pytest
 
 from ckptcheck.commands.answer import answer
 from ckptcheck.records.errors import broken
-from ckptcheck.records.inputs import recording
+from ckptcheck.records.inputs import Inputs, note_given, recording
 from ckptcheck.records.source import Source
-from tests.models import write
+from tests.models import LanguageModel, save, write
+from tests.support import ask
 
 CHANGED = "a.txt changed while it was being read"
 
@@ -99,3 +100,34 @@ def test_a_pickled_source_carries_nothing_of_its_command():
     with recording():
         Source("a.txt").read(0, 1)
         assert b"a.txt" not in pickle.dumps(Source("b.txt"))
+
+
+@pytest.mark.parametrize(
+    ("use", "text", "changed"),
+    [
+        (lambda file: file.read(0, 100), "one more", None),
+        (lambda file: file.read(0, 100), "another", "a.txt"),
+        (lambda file: file.read(0, file.size()), "one more", "a.txt"),
+        (lambda file: (file.read(0, 100), file.open().close()), "one more", "a.txt"),
+        (lambda file: (file.read(0, 100), note_given(file.path)), "one more", "a.txt"),
+    ],
+    ids=["looked at", "looked at and rewritten", "read", "opened", "named"],
+)
+def test_only_a_file_that_was_just_looked_at_may_grow(use, text, changed):
+    with recording() as inputs:
+        use(Source("a.txt"))
+        write("a.txt", text)
+        assert inputs.changed() == changed
+
+
+def test_the_log_of_a_live_run_is_no_error(monkeypatch):
+    save("run/checkpoint_last.pt", LanguageModel())
+    write("run/train.log", "step 1\n")
+    changed = Inputs.changed
+
+    def after_another_step(self):
+        write("run/train.log", "step 1\nstep 2\n")
+        return changed(self)
+
+    monkeypatch.setattr(Inputs, "changed", after_another_step)
+    ask("inspect", "run").assert_clean()

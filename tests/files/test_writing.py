@@ -91,7 +91,7 @@ def test_not_even_force_replaces_what_was_read_or_given(path):
 
 def test_nothing_is_published_once_an_input_has_changed():
     with recording(), pytest.raises(CannotCheck, match="in changed"):
-        Source(write("in", "one")).read(0, 1)
+        Source(write("in", "one")).read(0, 3)
         write("in", "other")
         write_text(resolve_output("new/out"), "text")
     assert tree() == {"in": "other"}
@@ -99,7 +99,7 @@ def test_nothing_is_published_once_an_input_has_changed():
 
 def test_an_input_may_change_once_the_output_is_published():
     with recording() as inputs:
-        Source(write("in", "one")).read(0, 1)
+        Source(write("in", "one")).read(0, 3)
         write_text(resolve_output("out"), "text")
         write("in", "other")
         assert inputs.changed() is None
