@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from ckptcheck.files.text import decoded
 from ckptcheck.records.source import Source
 
 _TAIL_BYTES = 1 << 20
@@ -22,7 +23,7 @@ class PreprocessLog(NamedTuple):
 def read_log(folder: Source) -> PreprocessLog:
     source = folder.child("preprocess.log")
     raw = source.read(max(source.size() - _TAIL_BYTES, 0), _TAIL_BYTES) if source.is_file() else b""
-    text = raw.decode("utf-8", "replace")
+    text = decoded(raw, "replace")
     prefixes = dict(_PREFIX.findall(text.rpartition("Namespace(")[2]))
     return PreprocessLog(
         {language: int(size) for language, size in _SIZE.findall(text)},

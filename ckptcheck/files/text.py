@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import codecs
+import io
 import json
+import re
 import sys
-from typing import Any
+from typing import Any, BinaryIO
 
 from ckptcheck.records.errors import CannotCheck, over_limit
 from ckptcheck.records.source import Source
@@ -16,16 +17,25 @@ MAX_YAML_NODES = 2_000_000
 MAX_NESTING = 100
 DOCUMENT_SUFFIXES = (".yaml", ".yml", ".json", ".toml")
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+# Not `[tool.x]`, which opens a TOML table.
+_JSON_START = re.compile(r'\s*(\{|\[\s*(["\[\]{\d-]|true\b|false\b|null\b|$))')
 
 
 def encoding_of(head: bytes) -> str:
-    return next((name for mark, name in _MARKS if head.startswith(mark)), "utf-8-sig")
+    """`utf-8` for a file with no byte order mark."""
+    return json.detect_encoding(head)
+
+
+def text_stream(stream: BinaryIO, head: bytes, errors: str = "strict") -> io.TextIOWrapper:
+    """The one place where a file's bytes become text: no byte order mark, and every line ending as LF.
+
+    `head` is how the file starts.
+    """
+    return io.TextIOWrapper(stream, encoding_of(head), errors)
+
+
+def decoded(raw: bytes, errors: str = "strict") -> str:
+    return text_stream(io.BytesIO(raw), raw, errors).read()
 
 
 def read_bytes(source: Source, limit: int = MAX_TEXT_BYTES) -> bytes:
@@ -36,24 +46,25 @@ def read_bytes(source: Source, limit: int = MAX_TEXT_BYTES) -> bytes:
 
 
 def read_text(source: Source, limit: int = MAX_TEXT_BYTES) -> str:
-    """The text without its byte order mark, with every line ending as LF."""
-    raw = read_bytes(source, limit)
     try:
-        return unix_lines(raw.decode(encoding_of(raw)))
+        return decoded(read_bytes(source, limit))
     except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise CannotCheck(f"{source} is not UTF-8 text (line {line}); save it as UTF-8") from None
 
 
 def head_text(source: Source, length: int = 4096) -> str | None:
     """How a text file starts, or None for a binary file."""
-    raw = source.read(0, length)
-    text = raw.decode(encoding_of(raw), "replace")
-    return None if "\0" in text or raw.startswith(b"\x80") else unix_lines(text)
+    return text_in(source.read(0, length))
 
 
-def unix_lines(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+def text_in(head: bytes) -> str | None:
+    """None for the start of a binary file."""
+    # With no mark before them, zero bytes are small numbers far more often than wide text.
+    if head.startswith(b"\x80") or encoding_of(head).endswith(("-le", "-be")):
+        return None
+    text = decoded(head, "replace")
+    return None if "\0" in text else text
 
 
 def read_json(source: Source) -> Any:
@@ -61,17 +72,18 @@ def read_json(source: Source) -> Any:
 
 
 def read_toml(source: Source) -> dict[str, Any]:
-    table: dict[str, Any] = _parsed(source, "TOML", read_text(source))
+    table: dict[str, Any] = _parsed(source, "TOML", read_text(source, MAX_CONFIG_BYTES))
     return table
 
 
 def read_document(source: Source) -> Any:
     """A JSON, YAML or TOML file, whatever its extension."""
-    text = read_text(source)
     suffix = source.name.rpartition(".")[2].lower()
     named = {"json": "JSON", "toml": "TOML", "yaml": "YAML", "yml": "YAML"}.get(suffix)
     # JSON goes first where it can be JSON: YAML would read 1e-5 as text.
-    order = ["JSON"] if text.lstrip().startswith(("{", "[")) else []
+    order = ["JSON"] if _JSON_START.match(head_text(source) or "") else []
+    is_json = bool(order) and named in (None, "JSON")
+    text = read_text(source, MAX_TEXT_BYTES if is_json else MAX_CONFIG_BYTES)
     order += ["YAML", "TOML"] if named == "YAML" else ["TOML", "YAML"]
     failures: dict[str, CannotCheck] = {}
     for language in order:
@@ -116,5 +128,4 @@ def _toml(text: str) -> Any:
 
 
 def starts_as_json_object(source: Source) -> bool:
-    """In UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
-    return source.read(0, 256).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{")
+    return (head_text(source, 256) or "").lstrip().startswith("{")

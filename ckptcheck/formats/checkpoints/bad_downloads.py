@@ -5,13 +5,12 @@ from __future__ import annotations
 import re
 from typing import NoReturn
 
-from ckptcheck.formats.checkpoints.foreign import refuse_foreign_file
 from ckptcheck.formats.checkpoints.suffixes import WEIGHT_SUFFIXES
 from ckptcheck.records.errors import CannotCheck, broken
 from ckptcheck.records.source import Source
 from ckptcheck.records.wording import byte_size
 
-_WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html[ >]|head>|\?xml.*<Error>)", re.I | re.S)
+_WEB_PAGE = re.compile(rb"[^<\w\0]{0,3}\s*<(!doctype html|html[ >]|head>|\?xml.*<Error>)", re.I | re.S)
 
 
 def refuse_failed_download(source: Source) -> None:
@@ -30,6 +29,8 @@ def refuse_failed_download(source: Source) -> None:
 
 def refuse(source: Source) -> NoReturn:
     """Say what a file is that no reader recognises."""
+    from ckptcheck.formats.checkpoints.foreign import refuse_foreign_file
+
     refuse_failed_download(source)
     head = source.read(0, 1024)
     refuse_foreign_file(source, head)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
 
-from ckptcheck.formats.checkpoints.bad_downloads import refuse_failed_download
+from ckptcheck.formats.checkpoints.file_readers import read_file
+from ckptcheck.formats.checkpoints.parts import read_table as read_table
 from ckptcheck.formats.checkpoints.suffixes import TORCH_SUFFIXES
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck, Fault, broken, dead_link
@@ -75,8 +75,6 @@ def with_companions(checkpoint: Checkpoint, name: str, files: Mapping[str, Sourc
 
 def check_state_files(checkpoint: Checkpoint) -> list[Source]:
     """Reads the companions that only a resume needs, and gives them. Damage to one is a fault."""
-    from ckptcheck.formats.checkpoints import read_file
-
     held = checkpoint.companions
     if (
         "training_args" in held
@@ -92,22 +90,6 @@ def check_state_files(checkpoint: Checkpoint) -> list[Source]:
             raise dead_link(file)
         _ = read_table(file) if file.name.endswith(".json") else read_file(file)
     return files
-
-
-def read_table(source: Source) -> dict[str, Any]:
-    """A JSON object that a loader needs, so that any damage to it is a fault."""
-    from ckptcheck.files.text import read_json
-
-    if not source.is_file():
-        raise dead_link(source)
-    refuse_failed_download(source)
-    try:
-        table = read_json(source)
-    except CannotCheck as obstacle:
-        raise Fault(Broken(source.path, str(obstacle))) from None
-    if not isinstance(table, dict):
-        raise broken(source, "holds no JSON object")
-    return table
 
 
 def _wanted(front: str, tag: str, is_adapter: bool, in_folder: bool) -> Iterator[tuple[str, list[str]]]:
@@ -135,6 +117,7 @@ def _with_settings(checkpoint: Checkpoint, role: str) -> Checkpoint:
         # Settings inside the file are surely its own.
         table = read_table(source)
         return replace(checkpoint, settings=checkpoint.settings or table)
+    from ckptcheck.formats.checkpoints.bad_downloads import refuse_failed_download
     from ckptcheck.formats.checkpoints.pickled import parse_leading
     from ckptcheck.formats.checkpoints.saved_settings import find_settings
     from ckptcheck.formats.pickles.values import members

@@ -7,9 +7,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from importlib import import_module
 
-from ckptcheck.formats.checkpoints import read_file, reader_for
 from ckptcheck.formats.checkpoints.companions import with_companions
-from ckptcheck.formats.checkpoints.foreign import refuse_foreign_folder
+from ckptcheck.formats.checkpoints.file_readers import read_file, reader_for
 from ckptcheck.formats.checkpoints.hub_folder import entry_files
 from ckptcheck.formats.checkpoints.parts import SHARD_NAME, by_name
 from ckptcheck.formats.checkpoints.suffixes import WEIGHT_SUFFIXES
@@ -93,6 +92,8 @@ def _read_loose(folder: Source, files: Mapping[str, Source], key: str | None) ->
     usual = [file for file in candidates if _USUAL_NAME.fullmatch(file.name)]
     chosen = usual if len(usual) == 1 else candidates
     if not chosen:
+        from ckptcheck.formats.checkpoints.foreign import refuse_foreign_folder
+
         refuse_foreign_folder(folder, files)
     if len(chosen) != 1:
         names = [file.name for file in chosen] or [name for name in files if SAVE_FOLDER.fullmatch(name)]

@@ -11,8 +11,7 @@ import struct
 from dataclasses import replace
 from typing import Any
 
-from ckptcheck.formats.checkpoints.parts import SHARD_NAME, require_all, side_by_side
-from ckptcheck.formats.checkpoints.shard_index import join
+from ckptcheck.formats.checkpoints.parts import SHARD_NAME, join, require_all, side_by_side
 from ckptcheck.formats.checkpoints.weight_sets import below
 from ckptcheck.records.checkpoint import ByteRange, Checkpoint, Tensor
 from ckptcheck.records.errors import CannotCheck, broken, cut_short, over_limit

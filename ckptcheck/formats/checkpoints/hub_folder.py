@@ -9,9 +9,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ckptcheck.formats.checkpoints import read_file
-from ckptcheck.formats.checkpoints.companions import read_table, with_companions
-from ckptcheck.formats.checkpoints.parts import SHARD_NAME, named_parts
+from ckptcheck.formats.checkpoints.companions import with_companions
+from ckptcheck.formats.checkpoints.file_readers import read_file
+from ckptcheck.formats.checkpoints.parts import SHARD_NAME, named_parts, read_table
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import Fault, broken, dead_link
 from ckptcheck.records.facts import Fact

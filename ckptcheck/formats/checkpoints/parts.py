@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from dataclasses import replace
+from typing import Any, TypeVar
 
-from ckptcheck.records.errors import Fault, broken, over_limit
+from ckptcheck.records.checkpoint import Checkpoint
+from ckptcheck.records.errors import CannotCheck, Fault, broken, dead_link, over_limit
+from ckptcheck.records.facts.files import Broken
 from ckptcheck.records.source import Source
 from ckptcheck.records.wording import count, listing
 
@@ -21,6 +24,37 @@ _Result = TypeVar("_Result")
 
 def by_name(folder: Source) -> dict[str, Source]:
     return {child.name: child for child in folder.children()}
+
+
+def read_table(source: Source) -> dict[str, Any]:
+    """A JSON object that a loader needs, so that any damage to it is a fault."""
+    from ckptcheck.files.text import read_json
+    from ckptcheck.formats.checkpoints.bad_downloads import refuse_failed_download
+
+    if not source.is_file():
+        raise dead_link(source)
+    refuse_failed_download(source)
+    try:
+        table = read_json(source)
+    except CannotCheck as obstacle:
+        raise Fault(Broken(source.path, str(obstacle))) from None
+    if not isinstance(table, dict):
+        raise broken(source, "holds no JSON object")
+    return table
+
+
+def join(source: Source, shards: Sequence[Checkpoint], key: str | None) -> Checkpoint:
+    """The shards as one set of weights. Of a name that is stored twice, the later wins."""
+    return replace(
+        shards[0],
+        source=source,
+        tensors={name: tensor for shard in shards for name, tensor in shard.tensors.items()},
+        files=tuple(shard.source for shard in shards),
+        key=key,
+        pickled=None,
+        # One program saved them all, so what is said of one holds for the others.
+        remarks=next((shard.remarks for shard in shards if shard.remarks), ()),
+    )
 
 
 def leaves_folder(name: str) -> bool:

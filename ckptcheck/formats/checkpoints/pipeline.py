@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ckptcheck.formats.checkpoints import hub_folder
-from ckptcheck.formats.checkpoints.companions import read_table
-from ckptcheck.formats.checkpoints.foreign import refuse_foreign_folder
-from ckptcheck.formats.checkpoints.parts import by_name, named_parts, side_by_side
+from ckptcheck.formats.checkpoints.parts import by_name, named_parts, read_table, side_by_side
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck, broken
 from ckptcheck.records.findings import Skipped
@@ -56,6 +54,8 @@ def _component(folder: Source) -> Checkpoint | None:
     found = hub_folder.read(folder, files, None)
     # Schedulers, tokenizers and processors give their settings other names.
     if found is None and "config.json" in files and not any("token" in name for name in files):
+        from ckptcheck.formats.checkpoints.foreign import refuse_foreign_folder
+
         refuse_foreign_folder(folder, files)
         raise broken(folder, "has a config.json and no weights", "Download or copy it again")
     return found

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ckptcheck.formats.checkpoints import read_checkpoint
-from ckptcheck.formats.checkpoints.companions import check_state_files, read_table
+from ckptcheck.formats.checkpoints.companions import check_state_files
 from ckptcheck.formats.checkpoints.folders import SAVE_FOLDER, loose_files
 from ckptcheck.formats.checkpoints.hub_folder import entry_files
-from ckptcheck.formats.checkpoints.parts import by_name, side_by_side
+from ckptcheck.formats.checkpoints.parts import by_name, read_table, side_by_side
 from ckptcheck.formats.checkpoints.zero import tagged_folder
 from ckptcheck.formats.pickles.values import members, scalar, sequence
 from ckptcheck.records.checkpoint import Checkpoint

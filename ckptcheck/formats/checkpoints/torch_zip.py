@@ -8,7 +8,6 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ckptcheck.files.zip_archive import Member, read_members
-from ckptcheck.formats.checkpoints.foreign import foreign_archive
 from ckptcheck.formats.checkpoints.pickled import describe, parse_checked
 from ckptcheck.formats.checkpoints.torch_tensors import TensorReader, storage_sizes
 from ckptcheck.formats.pickles.reader import MAX_PICKLE_BYTES, Pickle
@@ -34,6 +33,8 @@ def inner_members(source: Source, members: dict[str, Member]) -> dict[str, Membe
     """By their names within the top folder."""
     top = next(iter(members), "").partition("/")[0] + "/"
     if top + "data.pkl" not in members:
+        from ckptcheck.formats.checkpoints.foreign import foreign_archive
+
         raise foreign_archive(source, members)
     stray = next((name for name in members if not name.startswith(top) or "/../" in name), None)
     if stray is not None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ckptcheck.files.text import read_json
-from ckptcheck.formats.checkpoints import read_file
+from ckptcheck.formats.checkpoints.file_readers import read_file
 from ckptcheck.formats.checkpoints.torch_tensors import TensorReader
 from ckptcheck.formats.pickles.values import mapping, plain, scalar, sequence
 from ckptcheck.records.checkpoint import Checkpoint

@@ -12,10 +12,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ckptcheck.formats.checkpoints import read_file
+from ckptcheck.files.text import head_text
+from ckptcheck.formats.checkpoints.file_readers import read_file
 from ckptcheck.formats.checkpoints.joined import Joined, Stretch, window
-from ckptcheck.formats.checkpoints.parts import MAX_PARTS, by_name, named_parts, require_all, side_by_side
-from ckptcheck.formats.checkpoints.shard_index import join
+from ckptcheck.formats.checkpoints.parts import (
+    MAX_PARTS,
+    by_name,
+    join,
+    named_parts,
+    require_all,
+    side_by_side,
+)
 from ckptcheck.formats.checkpoints.torch_tensors import MALFORMED, TensorReader, as_shape
 from ckptcheck.formats.pickles.values import mapping, sequence
 from ckptcheck.records.checkpoint import ITEM_BYTES, Checkpoint, Shape, Tensor
@@ -76,7 +83,7 @@ def tagged_folder(files: Mapping[str, Source]) -> Source | None:
     pointer = files.get("latest")
     if pointer is None or not pointer.is_file():
         return None
-    tag = pointer.read(0, MAX_TAG_BYTES).decode("utf-8-sig", "replace").strip()
+    tag = (head_text(pointer, MAX_TAG_BYTES) or "").strip()
     if not tag or not tag.isprintable() or pointer.size() > MAX_TAG_BYTES:
         return None
     (folder,) = named_parts(pointer, [tag])

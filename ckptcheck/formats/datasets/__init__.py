@@ -10,8 +10,8 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from importlib import import_module
 
-from ckptcheck.formats.checkpoints import reader_for
 from ckptcheck.formats.checkpoints.bad_downloads import refuse_failed_download
+from ckptcheck.formats.checkpoints.file_readers import reader_for
 from ckptcheck.formats.datasets import fairseq_folder
 from ckptcheck.formats.datasets.field_names import split_in, split_of_folder
 from ckptcheck.formats.datasets.search import Search

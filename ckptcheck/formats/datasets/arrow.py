@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import mmap
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, BinaryIO, NamedTuple
 
@@ -11,8 +10,8 @@ from ckptcheck.formats.datasets.search import Search
 from ckptcheck.records.dataset import Block, Field
 from ckptcheck.records.source import Source
 
-# How much of the file stays mapped in before its pages are given back.
-RESIDENT_BYTES = 16 << 20
+# How much of a batch is worked on at a time.
+SLICE_BYTES = 16 << 20
 
 
 class ArrowChunk(NamedTuple):
@@ -21,41 +20,37 @@ class ArrowChunk(NamedTuple):
     first: int = 0
 
     def blocks(self, columns: Sequence[str], advance: Callable[[int], None]) -> Iterator[Block]:
-        import pyarrow
-
         with reading(self.source, "Arrow"), self.source.open() as stream:
-            # Through a map, the pages of the other columns are never read.
-            mapped = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) if self.source.is_local else None
-            reader = _reader(stream, pyarrow.BufferReader(pyarrow.py_buffer(mapped)) if mapped else stream)
-            wanted, resident = leaves(reader.schema), 0
-            for part, size in _slices(reader):
+            schema = _reader(self.source, stream).schema
+            wanted = leaves(schema)
+            tops = sorted({schema.names.index(wanted[name].path[0]) for name in columns})
+            for part, size in _slices(_reader(self.source, stream, tops)):
                 yield from (block_of(name, wanted[name], part) for name in columns)
                 advance(size)
-                resident += size
-                if mapped and resident > RESIDENT_BYTES and hasattr(mmap, "MADV_DONTNEED"):
-                    mapped.madvise(mmap.MADV_DONTNEED)
-                    resident = 0
 
 
 def read(source: Source, search: Search) -> list[Field]:
     with reading(source, "Arrow"), source.open() as stream:
-        schema = _reader(stream, stream).schema
+        schema = _reader(source, stream).schema
         return fields_of(source, schema, [ArrowChunk(source, source.size())], search)
 
 
-def _reader(stream: BinaryIO, data: Any) -> Any:
-    from pyarrow import ipc
+def _reader(source: Source, stream: BinaryIO, columns: list[int] | None = None) -> Any:
+    """Not through a map, which would end the process if the file were cut meanwhile."""
+    from pyarrow import OSFile, ipc
 
-    is_file = stream.read(6) == b"ARROW1"
     stream.seek(0)
-    return ipc.open_file(data) if is_file else ipc.open_stream(data)
+    opener = ipc.open_file if source.read(0, 6) == b"ARROW1" else ipc.open_stream
+    options = ipc.IpcReadOptions(included_fields=columns, use_threads=False)
+    return opener(OSFile(stream.name) if source.is_local else stream, options=options)
 
 
 def _slices(reader: Any) -> Iterator[tuple[Any, int]]:
     is_file = hasattr(reader, "num_record_batches")
     for batch in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:
+        batch.validate()
         size = batch.get_total_buffer_size()
-        step = max(len(batch) * RESIDENT_BYTES // max(size, RESIDENT_BYTES), 1)
+        step = max(len(batch) * SLICE_BYTES // max(size, SLICE_BYTES), 1)
         for start in range(0, len(batch), step):
             part = batch.slice(start, step)
             yield part, size * len(part) // len(batch)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-import mmap
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, BinaryIO, NamedTuple
+from io import BufferedIOBase
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,8 +19,10 @@ from ckptcheck.records.source import Source
 MAX_ARRAY_BYTES = 1 << 44
 CHUNK_BYTES = 32 << 20
 CHUNK_ROWS = 1 << 19
-# How much of a file each thread has in memory at a time.
-WINDOW_BYTES = 4 << 20
+# How much each thread reads at a time: little enough to be checked while it is in the core's cache.
+WINDOW_BYTES = 1 << 20
+# Each read of a remote file is a request.
+REMOTE_WINDOW_BYTES = 4 << 20
 
 
 class BinaryChunk(NamedTuple):
@@ -73,23 +75,13 @@ def array_block(column: str, shape: Shape, ids: Iterator[NDArray[Any]]) -> Block
 
 
 def pieces(source: Source, offset: int, size: int, dtype: str) -> Iterator[NDArray[Any]]:
+    """Each is valid until the next is taken. A map would end the process if the file were cut meanwhile."""
+    step = WINDOW_BYTES if source.is_local else REMOTE_WINDOW_BYTES
+    window = np.empty(min(step, size), np.uint8)
     with source.open() as stream:
-        for start in range(offset, offset + size, WINDOW_BYTES):
-            length = min(WINDOW_BYTES, offset + size - start)
-            data = _mapped(stream, start, length) if source.is_local else None
-            if data is None:
-                stream.seek(start)
-                data = memoryview(stream.read(length))
-            if len(data) < length:
+        stream.seek(offset)
+        for start in range(0, size, step):
+            piece = window[: size - start]
+            if cast(BufferedIOBase, stream).readinto(piece.data) < len(piece):
                 raise cut_short(source, offset + size, source.size())
-            yield np.frombuffer(data, dtype)
-
-
-def _mapped(stream: BinaryIO, start: int, length: int) -> memoryview | None:
-    """A map saves copying the bytes, which costs as much as checking them. It ends with its last array."""
-    lead = start % mmap.ALLOCATIONGRANULARITY
-    try:
-        window = mmap.mmap(stream.fileno(), lead + length, access=mmap.ACCESS_READ, offset=start - lead)
-    except (OSError, ValueError):
-        return None
-    return memoryview(window)[lead:]
+            yield piece.view(dtype)

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ckptcheck.files.text import encoding_of
+from ckptcheck.files.text import decoded
 from ckptcheck.formats.datasets.lines import Span, head_of, spans
 from ckptcheck.formats.datasets.search import Search
 from ckptcheck.records.dataset import Block, Field, Shard
@@ -58,8 +58,7 @@ class JsonChunk(NamedTuple):
 
 
 def read(source: Source, search: Search) -> list[Field] | None:
-    head = head_of(source)
-    text = head.decode(encoding_of(head), "replace")
+    text = decoded(head_of(source), "replace")
     if _ARRAY_OF_RECORDS.match(text):
         search.log.skip(
             source.path, "one JSON array cannot be read in parts; save it with a record on each line"

@@ -8,8 +8,8 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import AnyStr, BinaryIO, NamedTuple, cast
 
-from ckptcheck.files.text import encoding_of
-from ckptcheck.records.errors import broken, over_limit
+from ckptcheck.files.text import encoding_of, text_stream
+from ckptcheck.records.errors import broken, cut_short, over_limit
 from ckptcheck.records.source import Source
 
 CHUNK_BYTES = 8 << 20
@@ -26,43 +26,45 @@ class Span(NamedTuple):
     source: Source
     start: int
     end: int
-    # Set where the file cannot be entered in the middle: it is compressed, wide, or ends its lines in CR.
-    encoding: str | None = None
+    # The file's first bytes, which tell its encoding.
+    head: bytes
+    # False where the file cannot be entered in the middle: it is compressed, wide, or ends its lines in CR.
+    is_part: bool
 
     def batches(self, advance: Callable[[int], None] = lambda _: None) -> Iterator[list[str]]:
         """A byte that is not UTF-8 is kept as a surrogate."""
-        with self.source.open() as stream:
+        with self.source.open() as file:
+            stream = self._part(file) if self.is_part else self._buffered(file)
+            text, done = text_stream(_unpacked(stream), self.head, "surrogateescape"), 0
             try:
-                yield from self._whole(stream, advance) if self.encoding else self._part(stream)
+                while lines := text.read(BATCH_BYTES):
+                    if not lines.endswith("\n"):
+                        lines += self._checked(text.readline(MAX_LINE_BYTES))
+                    yield lines.removesuffix("\n").split("\n")
+                    advance(stream.tell() - done)
+                    done = stream.tell()
             except (EOFError, zlib.error, gzip.BadGzipFile, UnicodeError):
                 raise broken(self.source, "is cut short or damaged", "Copy or download it again") from None
 
     def lines_before(self) -> int:
-        before = Span(self.source, 0, self.start)
-        return sum(map(len, before.batches())) if self.start else 0
+        earlier = _parts(self.source, self.start, self.head)
+        return sum(len(lines) for span in earlier for lines in span.batches())
 
-    def _part(self, stream: BinaryIO) -> Iterator[list[str]]:
-        position = self.start
-        if position:
-            stream.seek(position - 1)
-            position += len(self._checked(stream.readline(MAX_LINE_BYTES))) - 1
-        while position < self.end and (raw := stream.read(min(BATCH_BYTES, self.end - position))):
-            if not raw.endswith(b"\n"):
-                raw += self._checked(stream.readline(MAX_LINE_BYTES))
-            text = raw.decode("utf-8" if position else "utf-8-sig", "surrogateescape")
-            position += len(raw)
-            yield text.removesuffix("\n").split("\n")
+    def _part(self, file: BinaryIO) -> BinaryIO:
+        if self.start:
+            file.seek(self.start - 1)
+            self._checked(file.readline(MAX_LINE_BYTES))
+        raw = file.read(max(self.end - file.tell(), 0))
+        if file.tell() < self.end:
+            raise cut_short(self.source, self.end, self.source.size())
+        if raw and not raw.endswith(b"\n"):
+            raw += self._checked(file.readline(MAX_LINE_BYTES))
+        return io.BytesIO(raw)
 
-    def _whole(self, stream: BinaryIO, advance: Callable[[int], None]) -> Iterator[list[str]]:
-        if not self.source.is_local:
-            stream = cast(BinaryIO, io.BufferedReader(cast(io.RawIOBase, stream), CHUNK_BYTES))
-        text = io.TextIOWrapper(_unpacked(stream), self.encoding, "surrogateescape")
-        done = 0
-        while part := text.read(BATCH_BYTES):
-            rest = "" if part.endswith("\n") else self._checked(text.readline(MAX_LINE_BYTES))
-            yield (part + rest).removesuffix("\n").split("\n")
-            advance(stream.tell() - done)
-            done = stream.tell()
+    def _buffered(self, file: BinaryIO) -> BinaryIO:
+        if self.source.is_local:
+            return file
+        return cast(BinaryIO, io.BufferedReader(cast(io.RawIOBase, file), CHUNK_BYTES))
 
     def _checked(self, line: AnyStr) -> AnyStr:
         if len(line) >= MAX_LINE_BYTES:
@@ -81,10 +83,15 @@ def head_of(source: Source) -> bytes:
 
 def spans(source: Source) -> list[Span]:
     head, size = head_of(source), source.size()
-    encoding = encoding_of(head)
-    if source.read(0, 2) == _GZIP or encoding != "utf-8-sig" or (b"\r" in head and b"\n" not in head):
-        return [Span(source, 0, size, encoding)]
-    return [Span(source, start, min(start + CHUNK_BYTES, size)) for start in range(0, size, CHUNK_BYTES)]
+    is_wide = not encoding_of(head).startswith("utf-8")
+    if source.read(0, 2) == _GZIP or is_wide or (b"\r" in head and b"\n" not in head):
+        return [Span(source, 0, size, head[:4], is_part=False)]
+    return _parts(source, size, head[:4])
+
+
+def _parts(source: Source, end: int, head: bytes) -> list[Span]:
+    starts = range(0, end, CHUNK_BYTES)
+    return [Span(source, start, min(start + CHUNK_BYTES, end), head, is_part=True) for start in starts]
 
 
 def _unpacked(stream: BinaryIO) -> BinaryIO:

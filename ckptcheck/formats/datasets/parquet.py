@@ -11,7 +11,8 @@ from ckptcheck.formats.datasets.search import Search
 from ckptcheck.records.dataset import Block, Field
 from ckptcheck.records.source import Source
 
-BATCH_VALUES = 1 << 18
+BATCH_BYTES = 1 << 20
+FIRST_BATCH_ROWS = 8
 BUFFER_BYTES = 1 << 20
 # Each chunk parses the footer again, so a file of many small row groups gets few chunks.
 MAX_CHUNKS = 64
@@ -28,13 +29,16 @@ class ParquetChunk(NamedTuple):
             file = _opened(self.source, stream)
             wanted = leaves(file.schema_arrow)
             tops = list(dict.fromkeys(wanted[name].path[0] for name in columns))
+            step = FIRST_BATCH_ROWS
             for number in self.groups:
                 group = file.metadata.row_group(number)
-                values = max(group.column(at).num_values for at in range(group.num_columns))
-                step = max(BATCH_VALUES * group.num_rows // max(values, 1), 1)
                 for batch in file.iter_batches(step, [number], tops, use_threads=False):
                     yield from (block_of(name, wanted[name], batch) for name in columns)
-                    advance(group.total_byte_size * len(batch) // group.num_rows)
+                    advance(group.total_byte_size * len(batch) // max(group.num_rows, 1))
+                    # The footer counts each column's values, but asking for a damaged count ends the process.
+                    fitting = BATCH_BYTES * len(batch) // max(batch.get_total_buffer_size(), 1)
+                    step = max(min(fitting, 4 * step), 1)
+                    file.reader.set_batch_size(step)
 
 
 def read(source: Source, search: Search) -> list[Field]:

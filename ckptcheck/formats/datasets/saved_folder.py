@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ckptcheck.formats.checkpoints.companions import read_table
+from ckptcheck.formats.checkpoints.parts import read_table
 from ckptcheck.records.errors import Fault, broken
 from ckptcheck.records.log import Log
 from ckptcheck.records.source import Source

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ckptcheck.formats.checkpoints import read_file, reader_for
+from ckptcheck.formats.checkpoints.file_readers import read_file, reader_for
 from ckptcheck.formats.checkpoints.inline_tensors import with_storage
 from ckptcheck.formats.checkpoints.torch_tensors import TensorReader
 from ckptcheck.formats.datasets.field_names import field_role, name_words, split_in

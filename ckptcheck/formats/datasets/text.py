@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ckptcheck.files.text import encoding_of
+from ckptcheck.files.text import text_in
 from ckptcheck.formats.datasets.lines import Span, head_of, spans
 from ckptcheck.records.dataset import Block, Field, Shard
 from ckptcheck.records.source import Source
@@ -43,9 +43,8 @@ class TextChunk(NamedTuple):
 
 
 def is_text(source: Source) -> bool:
-    head = head_of(source)
-    text = head.decode(encoding_of(head), "replace")
-    return "\0" not in text and text.count("\ufffd") * 10 < len(text) and not _JSON.match(text)
+    text = text_in(head_of(source))
+    return bool(text and not _JSON.match(text))
 
 
 def text_field(source: Source, split: str) -> Field:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from importlib import import_module
 
-from ckptcheck.formats.checkpoints.bad_downloads import refuse_failed_download
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.source import Source
 from ckptcheck.records.vocabulary import Vocabulary
@@ -28,6 +27,8 @@ def is_likely(name: str) -> bool:
 
 def read_file(source: Source) -> list[Vocabulary]:
     """The vocabularies in one file: usually one, and none where it is something else."""
+    from ckptcheck.formats.checkpoints.bad_downloads import refuse_failed_download
+
     refuse_failed_download(source)
     for reader in READERS:
         found: list[Vocabulary] = import_module(f"{__name__}.{reader}").read(source)
@@ -37,13 +38,13 @@ def read_file(source: Source) -> list[Vocabulary]:
 
 
 def find_in_folder(folder: Source) -> list[Vocabulary]:
-    from ckptcheck.formats.vocabularies import tokenizer
+    from ckptcheck.formats.vocabularies.tokenizer import MAIN_FILES, in_folder
 
     # A tokenizer is one vocabulary, however many files make it up.
-    whole = tokenizer.in_folder(folder)
+    whole = in_folder(folder)
     files = [child for child in folder.children() if is_likely(child.name) and child.is_file()]
     if whole:
-        return whole + [v for file in files if file.name not in tokenizer.MAIN_FILES for v in read_file(file)]
+        return whole + [v for file in files if file.name not in MAIN_FILES for v in read_file(file)]
     # fairseq's sentence tasks keep their text in `input0`.
     if not files and folder.child("input0").is_dir():
         return find_in_folder(folder.child("input0"))

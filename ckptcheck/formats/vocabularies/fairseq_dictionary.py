@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 
 from ckptcheck.files.preprocess_log import read_log
-from ckptcheck.files.text import encoding_of, head_text, read_bytes, unix_lines
+from ckptcheck.files.text import decoded, encoding_of, head_text, read_bytes
 from ckptcheck.formats.vocabularies.data_bin import DATA_NAME, DICTIONARY_NAME, FILLER, SPECIALS
 from ckptcheck.formats.vocabularies.malformed import malformed, quoted
 from ckptcheck.records.facts.files import Flaw
@@ -16,6 +15,7 @@ from ckptcheck.records.wording import count
 
 _OVERWRITE = " #fairseq:overwrite"
 _COUNTED_LINE = re.compile(rf".+ (\d+)({_OVERWRITE})?\s*")
+_ESCAPED_BYTE = re.compile(r"[\udc80-\udcff]")
 _REFUSED = "fairseq would refuse to load it"
 _SAVE_AS_UTF8 = "Save the file as UTF-8 without a byte order mark"
 
@@ -26,7 +26,7 @@ def read(source: Source) -> list[Vocabulary]:
         return []
     refusals: list[Flaw] = []
     misreadings: list[Flaw] = []
-    lines = _lines(read_bytes(source), refusals, misreadings)
+    lines = _lines(source, refusals, misreadings)
     ids = {token: index for index, token in enumerate(SPECIALS.values())}
     counts = [0] * len(ids)
     for number, line in enumerate(lines, 1):
@@ -75,22 +75,20 @@ def _looks_counted(source: Source) -> bool:
     return bool(numbers) and all(matches) and not are_ids
 
 
-def _lines(raw: bytes, refusals: list[Flaw], misreadings: list[Flaw]) -> list[str]:
+def _lines(source: Source, refusals: list[Flaw], misreadings: list[Flaw]) -> list[str]:
+    raw = read_bytes(source)
     encoding = encoding_of(raw)
-    if encoding != "utf-8-sig":
-        refusals.append(Flaw(1, f"is saved as {encoding.upper()}", _REFUSED, _SAVE_AS_UTF8))
-    elif raw.startswith(codecs.BOM_UTF8):
+    if encoding == "utf-8-sig":
         effect = "fairseq reads the mark as part of the first token, so no text ever matches that token"
         misreadings.append(Flaw(1, "starts with a byte order mark", effect, _SAVE_AS_UTF8))
-    try:
-        text = raw.decode(encoding)
-    except UnicodeDecodeError as error:
-        refusals.append(
-            Flaw(raw.count(b"\n", 0, error.start) + 1, "is not valid UTF-8", _REFUSED, _SAVE_AS_UTF8)
-        )
-        text = raw.decode("latin-1")
+    elif encoding != "utf-8":
+        refusals.append(Flaw(1, f"is saved as {encoding.upper()}", _REFUSED, _SAVE_AS_UTF8))
+    text = decoded(raw, "surrogateescape" if encoding.startswith("utf-8") else "replace")
+    if bad := _ESCAPED_BYTE.search(text):
+        line = text.count("\n", 0, bad.start()) + 1
+        refusals.append(Flaw(line, "is not valid UTF-8", _REFUSED, _SAVE_AS_UTF8))
     # Not splitlines: U+2028 and U+0085 can be tokens.
-    return unix_lines(text).removesuffix("\n").split("\n")
+    return text.removesuffix("\n").split("\n")
 
 
 def _bad_line(number: int, text: str) -> Flaw:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ckptcheck.formats.checkpoints import is_torch_file, read_file
+from ckptcheck.formats.checkpoints.file_readers import is_torch_file, read_file
 from ckptcheck.formats.checkpoints.pickled import parse_leading
 from ckptcheck.formats.vocabularies.maps import find_vocabularies
 from ckptcheck.records.source import Source

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import binascii
-import codecs
 import re
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -113,8 +112,7 @@ def _wordpiece(source: Source) -> Tokens:
 
 
 def _encoding_flaws(source: Source) -> tuple[Fact, ...]:
-    head = source.read(0, 4)
-    if encoding_of(head) == "utf-8-sig" and not head.startswith(codecs.BOM_UTF8):
+    if encoding_of(source.read(0, 4)) == "utf-8":
         return ()
     effect = "transformers would refuse the file, or read the mark as part of the first token"
     advice = "Save the file as UTF-8 without a byte order mark"

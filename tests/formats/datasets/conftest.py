@@ -24,8 +24,8 @@ def tiny_pieces(tiny_chunks, monkeypatch):
         (binary, "WINDOW_BYTES", 24),
         (lines, "BATCH_BYTES", 60),
         (columns, "PIECE_IDS", 5),
-        (arrow, "RESIDENT_BYTES", 100),
-        (parquet, "BATCH_VALUES", 20),
+        (arrow, "SLICE_BYTES", 100),
+        (parquet, "BATCH_BYTES", 80),
         (hdf5, "PIECE_IDS", 5),
         (hdf5, "BLOCK_ROWS", 3),
     ):
