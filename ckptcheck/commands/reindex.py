@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from ckptcheck.commands.writing import write_checked, writing_answer
@@ -15,8 +15,8 @@ from ckptcheck.fixes.sink import File, copied_file
 from ckptcheck.fixes.staging import require_free, require_outside
 from ckptcheck.formats import vocabularies
 from ckptcheck.formats.checkpoints import is_torch_file
-from ckptcheck.formats.datasets import find_fields
-from ckptcheck.formats.datasets.field_names import field_role, may_be_text, name_words
+from ckptcheck.formats.datasets import find_fields, holds_unknown_data
+from ckptcheck.formats.datasets.field_names import field_role, is_loss_target, may_be_text, name_words
 from ckptcheck.formats.vocabularies.tokenizer import MAIN_FILES, SIDE_FILES
 from ckptcheck.records.dataset import Field
 from ckptcheck.records.errors import CannotCheck, broken
@@ -55,6 +55,8 @@ def _reindex(data: Source, to: Source, out: str, options: ReindexOptions, log: L
         log.add(*obstacles)
         return
     home = data.path if data.is_dir() else data.parent.path
+    if data.is_dir():
+        _refuse_unread_files(data, fields, recodings, log)
     files = _folder_files(data, home, replaced, recodings) if is_folder else {"": replaced[data.path]}
     account = [fact for recoding in recodings for fact in recoding.account()]
     if options.dry_run:
@@ -73,43 +75,116 @@ def _reindex(data: Source, to: Source, out: str, options: ReindexOptions, log: L
 def _recodings(
     data: Source, fields: Sequence[Field], wanted: Sequence[Vocabulary], options: ReindexOptions, log: Log
 ) -> list[Recoding]:
+    _require_encoded(data, fields, options.fields)
+    given = vocabularies.read_vocabularies(existing(options.present)) if options.present else []
+    beside = [] if given else _vocabularies_beside(data, fields, wanted)
+    texts = {field.name for field in fields if may_be_text(field.name)}
+    recodings = []
+    # The fields that stay as they are, each with the vocabulary that it seems to use.
+    left: list[tuple[Field, Vocabulary | None]] = []
+    for field in fields:
+        own = vocabularies.read_file(Source(field.vocabulary_path)) if field.vocabulary_path else []
+        is_asked = not set(options.fields).isdisjoint(_aliases(field))
+        must_change = is_asked or len(fields) == 1
+        is_sure = must_change or bool(own) or texts == {field.name}
+        present = _present(field, given or own or beside, own, is_sure)
+        may_change = not field.classes and (is_asked or not options.fields)
+        if present and may_change and (new := _wanted(present, wanted, is_sure)):
+            recodings.append(Recoding(field, present, new))
+        elif must_change:
+            raise _unpaired(field, present, wanted)
+        else:
+            left.append((field, present))
+    if not recodings:
+        known = _names(fields)
+        raise CannotCheck(f"no field of {known} could be paired with a vocabulary; pass --field, and --from")
+    for field, present in left:
+        if data.is_dir():
+            _refuse_old_ids(field, present, recodings, were_named=bool(options.fields))
+        log.skip(f"the ids of {field.name}", "they are copied as they are; --field names those to change")
+    return recodings
+
+
+def _require_encoded(data: Source, fields: Sequence[Field], asked: Collection[str]) -> None:
     if not fields:
         raise CannotCheck(f"{data} holds no encoded data in a format that ckptcheck reads")
     if raw := next((field for field in fields if field.encode), None):
         raise CannotCheck(
             f"{raw.shards[0].path} is text, which needs no reindexing; copy the dictionary beside it"
         )
-    known = listing(dict.fromkeys(field.name for field in fields), 8)
-    if unknown := set(options.fields) - {alias for field in fields for alias in _aliases(field)}:
+    if unknown := set(asked) - {alias for field in fields for alias in _aliases(field)}:
+        known = _names(fields)
         raise CannotCheck(f"--field names '{min(unknown)}', which is not in the data; its fields are {known}")
-    given = vocabularies.read_vocabularies(existing(options.present)) if options.present else None
-    folder = data if data.is_dir() else data.parent
-    needs_guess = given is None and not all(field.vocabulary_path or field.classes for field in fields)
-    beside = vocabularies.find_in_folder(folder) if needs_guess else []
-    if not data.is_dir():
-        places = {os.path.realpath(each.path) for each in wanted}
-        beside = [each for each in beside if os.path.realpath(each.path) not in places]
-    texts = {field.name for field in fields if may_be_text(field.name)}
-    recodings = []
-    for field in fields:
-        own = vocabularies.read_file(Source(field.vocabulary_path)) if field.vocabulary_path else []
-        is_asked = not set(options.fields).isdisjoint(_aliases(field))
-        is_sure = is_asked or bool(own) or len(fields) == 1 or texts == {field.name}
-        present = (
-            _present(field, given or own or beside, own, is_sure) if is_asked or not options.fields else None
+
+
+def _names(fields: Sequence[Field]) -> str:
+    return listing(dict.fromkeys(field.name for field in fields), 8)
+
+
+def _vocabularies_beside(
+    data: Source, fields: Sequence[Field], wanted: Sequence[Vocabulary]
+) -> list[Vocabulary]:
+    """Those that may have encoded a field whose format names none."""
+    if all(field.vocabulary_path or field.classes for field in fields):
+        return []
+    if data.is_dir():
+        return vocabularies.find_in_folder(data)
+    places = {os.path.realpath(each.path) for each in wanted}
+    return [v for v in vocabularies.find_in_folder(data.parent) if os.path.realpath(v.path) not in places]
+
+
+def _unpaired(field: Field, present: Vocabulary | None, wanted: Sequence[Vocabulary]) -> CannotCheck:
+    if present:
+        advice = f"name one file of {listing(each.path for each in wanted)} as --to"
+    else:
+        advice = "pass the one file that encoded it as --from"
+    return CannotCheck(f"no vocabulary could be paired with {field.name}; {advice}")
+
+
+def _refuse_old_ids(
+    field: Field, present: Vocabulary | None, recodings: Sequence[Recoding], were_named: bool
+) -> None:
+    """The copy of a folder has the new vocabulary in it, so a field may stay only if it uses another."""
+    if field.classes or not may_be_text(field.name):
+        return
+    if present:
+        replaced = {(recoding.present.path, recoding.present.name) for recoding in recodings}
+        is_stranded = (present.path, present.name) in replaced
+    elif were_named:
+        is_stranded = False
+    else:
+        may_be_words = is_loss_target(field.name) and field.layout == "sequences"
+        is_stranded = may_be_words or field_role(field.name, ()) in ("", *WORD_ROLES)
+    if is_stranded:
+        raise CannotCheck(
+            f"{field.name} may hold ids of the old vocabulary, and would keep them beside the new one; "
+            "name each field to change with --field, or move its file out of the folder"
         )
-        new = _wanted(present, wanted, is_sure) if present and not field.classes else None
-        if present and new:
-            recodings.append(Recoding(field, present, new))
-        elif is_asked or len(fields) == 1:
-            choice = f"name one file of {listing(each.path for each in wanted)} as --to"
-            advice = choice if present else "pass the one file that encoded it as --from"
-            raise CannotCheck(f"no vocabulary could be paired with {field.name}; {advice}")
-        else:
-            log.skip(f"the ids of {field.name}", "they are copied as they are; --field names those to change")
-    if not recodings:
-        raise CannotCheck(f"no field of {known} could be paired with a vocabulary; pass --field, and --from")
-    return recodings
+
+
+def _refuse_unread_files(
+    data: Source, fields: Sequence[Field], recodings: Sequence[Recoding], log: Log
+) -> None:
+    """A file that gave no field is copied only if it is seen to hold no ids."""
+    known = {shard.path for field in fields for shard in field.shards}
+    known |= {f"{path[:-4]}.idx" for path in known if path.endswith(".bin")}
+    known |= {each.path for recoding in recodings for each in (recoding.present, recoding.wanted)}
+    known = set(map(os.path.normpath, known))
+    unread = [file for file in _carried(data) if os.path.normpath(file.path) not in known]
+    if paths := [file.path for file in unread if holds_unknown_data(file)]:
+        raise CannotCheck(
+            f"{listing(paths)} may hold ids that reindex cannot change, and would keep them beside the new "
+            "vocabulary; move each out of the folder, and encode it again from its text"
+        )
+    for child in data.children():
+        if child.is_dir() and child.name.startswith("."):
+            log.skip(child.path, "a hidden folder is not copied")
+
+
+def _carried(folder: Source) -> list[Source]:
+    """The log is left out: it gives the sizes of the dictionaries that are no longer used."""
+    files = (file for child in folder.children() for file in files_below(child))
+    return [file for file in files if file.name != "preprocess.log"]
 
 
 def _aliases(field: Field) -> set[str]:
@@ -171,9 +246,8 @@ def _recoded(recodings: Sequence[Recoding]) -> dict[str, File]:
 def _folder_files(
     data: Source, home: str, replaced: dict[str, File], recodings: Sequence[Recoding]
 ) -> dict[str, File]:
-    """The log is left out: it gives the sizes of the dictionaries that are no longer used."""
-    carried = (file for child in data.children() for file in files_below(child)) if data.is_dir() else ()
-    files = {file.path: carried_file(file) for file in carried if file.name != "preprocess.log"} | replaced
+    carried = _carried(data) if data.is_dir() else []
+    files = {file.path: carried_file(file) for file in carried} | replaced
     files = {os.path.relpath(path, home): file for path, file in files.items()}
     fresh: dict[str, Source] = {}
     for recoding in recodings:
@@ -207,12 +281,11 @@ def _vocabulary_files(vocabulary: Vocabulary) -> list[Source]:
 
 def _check_copy(path: str, home: str | None, recodings: Sequence[Recoding], log: Log) -> None:
     """Read through the same readers, each id must occur as often as the tokens that were given it."""
-    shards = {
-        (os.path.normpath(shard.path), shard.column): shard
-        for field in find_fields(Source(path), log)
-        for shard in field.shards
-    }
-    log.skipped.clear()
+    # What the readers pass over has been said of the original.
+    reading = Log()
+    fields = find_fields(Source(path), reading)
+    log.add(*reading.findings)
+    shards = {(os.path.normpath(s.path), s.column): s for field in fields for s in field.shards}
     for recoding in recodings:
         field, wanted = recoding.field, recoding.wanted
         places = [

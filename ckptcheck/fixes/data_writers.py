@@ -61,6 +61,8 @@ def _mapped(
 
 def _npy(source: Source, recoding: Recoding) -> File:
     shape, by_column, was, start = read_header(source.read(0, MAX_HEADER_BYTES), source)
+    if source.size() > start + math.prod(shape) * was.itemsize:
+        raise CannotCheck(f"{source} holds more after its first array; save each array in a file of its own")
     now = _wide_enough(was, recoding.wanted.size)
     header = of_bytes(npy_header(now.str, shape, by_column))
     return plain_file(header, _mapped(source, start, math.prod(shape), was, now, recoding.recode))

@@ -21,6 +21,7 @@ _CAUSES = {
     "zero placeholders": "holds empty placeholders for {tensors}",
     "placeholders": "holds empty placeholders for {tensors}",
     "flattened": "holds parameters that FSDP has flattened",
+    "flat slice": "holds one FSDP rank's flat slice of {tensors}",
 }
 
 

@@ -1,5 +1,8 @@
+import gzip
+import io
 import json
 import os
+import pickle
 import struct
 from pathlib import Path
 
@@ -163,3 +166,56 @@ def test_a_dictionary_that_fairseq_refuses_is_not_reused():
 def test_the_inputs_are_never_replaced(out):
     copy_fixtures()
     assert "the input" in not_reindexed("data-bin", "--to", "old-bin", "--force", out=out, status=2)["reason"]
+
+
+@pytest.fixture
+def folder(sides):
+    write_vocabulary("data/vocab.json", GROWN)
+    np.save("data/train.npy", np.arange(8, 40))
+    return "data", "--to", "old.json"
+
+
+def npy(*arrays):
+    stream = io.BytesIO()
+    for array in arrays:
+        np.save(stream, array)
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("valid.pkl", pickle.dumps([[8, 8, 9]])),
+        ("dump.pkl", pickle.dumps({"features": np.zeros(3), "rows": [[8, 8, 9]]})),
+        ("old.pickle", pickle.dumps([[8, 8, 9]], 0)),
+        ("valid.ids", b"8 8 9\n10 11\n"),
+        ("held-out.csv", b"ids\r\n8,8,9\r\n"),
+        ("more.json", b'{"rows": [\n[8, 8, 9]\n]}'),
+        ("inner/more.dat", np.arange(8, 40, dtype="<u2").tobytes()),
+        ("valid.txt.gz", gzip.compress(b"8 8 9\n")),
+        ("valid.npy", npy(np.array([[8, 9], [8]], object))),
+        ("valid.npy", npy(np.arange(8, 20), np.arange(8, 20))),
+        ("news.npy", npy(np.arange(8, 20))),
+        ("labels.npy", npy(np.arange(8, 20).reshape(3, 4))),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_no_file_keeps_old_ids_beside_the_new_vocabulary(folder, name, content):
+    write(f"data/{name}", content)
+    assert name in not_reindexed(*folder, status=2)["reason"]
+
+
+def test_a_split_that_is_not_named_does_not_keep_its_old_ids(folder):
+    np.save("data/valid.npy", np.arange(8, 20))
+    assert "valid.npy" in not_reindexed(*folder, "--field", "train.npy", status=2)["reason"]
+
+
+def test_files_that_hold_no_ids_are_carried_over(folder):
+    write("data/settings.yaml", "depths: [3, 4, 6]\nname: small\nlr: 0.1\nsteps: 100\n")
+    write("data/train.txt", "in 1984 it rained\n")
+    write("data/cover.png", b"\x89PNG\0\0\0")
+    np.save("data/train_features.npy", np.zeros(3))
+    np.save("data/train_lengths.npy", np.arange(3))
+    np.save("data/labels.npy", np.arange(3))
+    reindexed(*folder, out="out")
+    assert sorted(os.listdir("out")) == sorted(os.listdir("data"))

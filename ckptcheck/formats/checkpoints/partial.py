@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from ckptcheck.formats.checkpoints.parts import SHARD_NAME
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
@@ -14,6 +15,12 @@ from ckptcheck.records.facts.files import OneRank, OneShard, Partial
 from ckptcheck.records.source import Source
 
 _FLAT_NAME = re.compile(r"(^|\.)_?flat_param(_\d+)?$")
+_WORD_TABLE = re.compile(r"(^|\.)(embed_tokens|word_embeddings|tok_embeddings|wte|embed_in|lm_head)\.weight$")
+# Not the number of a module's own place in a Sequential, whose neighbours are of other kinds.
+_LAYER_NUMBER = re.compile(r"(?<![^.])\d+(?=\.(?!weight$))")
+_WIDTH_SETTINGS = ("hidden_size", "d_model", "n_embd")
+# No model normalises features that are wider than this many times its hidden size.
+MAX_VECTOR_WIDTHS = 16
 _ZERO_OPTIMIZER = re.compile(r".*zero_pp_rank_\d+.*_optim_states\.pt")
 # Tensor parallelism leaves no mark inside a file: `consolidated.01.pth`, `mp_rank_01/model_optim_rng.pt`.
 _RANK_IN_PATH = re.compile(r"(consolidated\.|mp_rank_|-model_part-)(\d+)(?=[^/]*(/[^/]*)?$)")
@@ -40,6 +47,8 @@ def refuse_partial(checkpoint: Checkpoint) -> None:
         )
     if names := _flattened(tensors):
         raise Fault(Partial(path, "flattened", folder, tensors, keys=tuple(names)))
+    if names := _flat_slices(tensors, checkpoint.settings or {}):
+        raise Fault(Partial(path, "flat slice", folder, tensors, keys=tuple(names)))
 
 
 def signs_of_a_part(checkpoint: Checkpoint) -> Iterator[Fact]:
@@ -69,6 +78,40 @@ def _flattened(tensors: Mapping[str, Tensor]) -> list[str]:
     biases = {name: tensors.get(f"{name[:-6]}bias") for name in tensors if name.endswith(".weight")}
     is_sliced = any(bias and bias.shape != tensors[name].shape for name, bias in biases.items())
     return list(tensors) if is_sliced or any("_fsdp_wrapped_module" in name for name in tensors) else []
+
+
+def _flat_slices(tensors: Mapping[str, Tensor], settings: Mapping[str, Any]) -> list[str]:
+    """The vectors that stand where the config, or the same weight of another layer, shows a table."""
+    lengths = {
+        name: tensor.shape[0]
+        for name, tensor in tensors.items()
+        if len(tensor.shape) == 1 and name.endswith(".weight") and _is_plain(tensor)
+    }
+    if not lengths:
+        return []
+    # A healthy vector scales the features that go into some table, or come out of one.
+    sides = {side for tensor in tensors.values() if len(tensor.shape) > 1 for side in tensor.shape}
+    sides |= {value for value in settings.values() if type(value) is int and value}
+    odd = {name for name, length in lengths.items() if length not in sides}
+    tables = {_in_any_layer(name) for name, tensor in tensors.items() if odd and len(tensor.shape) > 1}
+    widths = [settings[name] for name in _WIDTH_SETTINGS if type(settings.get(name)) is int]
+
+    def is_slice(name: str) -> bool:
+        if "vocab_size" in settings and _WORD_TABLE.search(name):
+            return True
+        is_too_long = bool(widths) and lengths[name] > MAX_VECTOR_WIDTHS * max(widths)
+        return name in odd and (is_too_long or _in_any_layer(name) in tables)
+
+    return list(filter(is_slice, lengths))
+
+
+def _is_plain(tensor: Tensor) -> bool:
+    """Quantized weights are packed flat on purpose."""
+    return tensor.layout == "dense" and tensor.dtype in ("float16", "bfloat16", "float32", "float64")
+
+
+def _in_any_layer(name: str) -> str:
+    return _LAYER_NUMBER.sub("*", name)
 
 
 def _other_rank(source: Source) -> str | None:

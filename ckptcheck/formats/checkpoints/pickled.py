@@ -10,7 +10,7 @@ from ckptcheck.formats.checkpoints.saved_settings import find_settings
 from ckptcheck.formats.checkpoints.torch_tensors import TensorReader
 from ckptcheck.formats.checkpoints.weight_sets import choose_weights
 from ckptcheck.formats.pickles.reader import MAX_PICKLE_BYTES, BadPickle, HugePickle, Pickle, parse
-from ckptcheck.formats.pickles.safety import refused_globals, unsafe_globals
+from ckptcheck.formats.pickles.safety import further_modules, refused_globals, unsafe_globals
 from ckptcheck.formats.pickles.values import members
 from ckptcheck.records.checkpoint import Checkpoint, Pickled, Storage
 from ckptcheck.records.errors import Fault, broken, over_limit
@@ -101,4 +101,4 @@ def _damaged(source: Source, damage: BadPickle) -> Exception:
 def _class_notes(source: Source, found: Pickle) -> Iterator[Fact]:
     names = refused_globals(found)
     if names or found.protocol not in (2, 3):
-        yield NeedsClasses(source.path, names, found.protocol, severity="note")
+        yield NeedsClasses(source.path, names, found.protocol, further_modules(found), severity="note")

@@ -6,7 +6,7 @@ None says that the file is in another format, or holds something else than data.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from importlib import import_module
 
@@ -34,9 +34,11 @@ READERS: dict[str, tuple[Callable[[bytes], bool], tuple[str, ...]]] = {
 }
 # A file that the user names is recognised by content. In a folder, only these are opened.
 _LIKELY_NAME = re.compile(r"\.(npy|npz|h5|hdf5?|parquet|pq|arrow|feather|bin|pth?|(jsonl?|ndjson)(\.gz)?)$")
+# These more often hold something else, so they are opened only where the name has a split in it.
+_POSSIBLE_NAME = re.compile(r"\.(pkl|pickle|safetensors)$")
 _NOT_DATA = re.compile(
     r"(^|[-_.])(model|weights|checkpoint|ckpt|optim|optimizer|scheduler|scaler|rng|args|config|tokenizer"
-    r"|vocab|state|states)([-_.\d].*)?\.(bin|pth?|h5|json)$"
+    r"|vocab|state|states|infos|histories)([-_.\d].*)?\.(bin|pth?|h5|json|pkl|safetensors)$"
 )
 _NUMBERED = re.compile(r"(.+-)(\d{5})(-of-(\d{5})\..+)")
 
@@ -71,17 +73,46 @@ def _in_folder(folder: Source, search: Search, split: str, depth: int) -> Iterat
         return
     is_data_bin = any(map(DICTIONARY_NAME.fullmatch, names)) and any(name.endswith(".idx") for name in names)
     _mention_absent_shards(folder, names, search.log)
+    unread = []
     for child in children:
-        is_indexed = child.name.endswith(".bin") and (is_data_bin or f"{child.name[:-4]}.idx" in names)
-        if _LIKELY_NAME.search(child.name) and not child.is_dir():
-            if not is_indexed and not _NOT_DATA.search(child.name):
-                yield from _in_file(child, search._replace(is_guess=True), split)
-        elif child.is_dir() and depth:
+        if child.is_dir() and depth:
             yield from _in_folder(child, search, split, depth - 1)
         elif child.is_dir():
-            search.log.skip(
-                child.path, f"it lies more than {MAX_FOLDER_DEPTH} folders down; name it as a PATH"
-            )
+            why = f"it lies more than {MAX_FOLDER_DEPTH} folders down; name it as a PATH"
+            search.log.skip(child.path, why)
+        elif _is_indexed(child.name, names, is_data_bin) or _NOT_DATA.search(child.name):
+            continue
+        elif _LIKELY_NAME.search(child.name) or (_POSSIBLE_NAME.search(child.name) and split_in(child.name)):
+            yield from _in_file(child, search._replace(is_guess=True), split)
+        elif _POSSIBLE_NAME.search(child.name) or split_in(child.name):
+            unread.append(child)
+    _mention_unread(unread, "name each as a PATH", search.log)
+
+
+def _is_indexed(name: str, names: Collection[str], is_data_bin: bool) -> bool:
+    if name.endswith(".bin"):
+        return is_data_bin or f"{name[:-4]}.idx" in names
+    return name.endswith(".idx")
+
+
+def _mention_unread(files: Sequence[Source], advice: str, log: Log) -> None:
+    if not files:
+        return
+    from ckptcheck.formats.datasets.unread import may_hold_ids
+
+    if paths := [file.path for file in files if file.is_file() and may_hold_ids(file)]:
+        log.skip(listing(paths), f"ids there would go unchecked; {advice}")
+
+
+def holds_unknown_data(source: Source) -> bool:
+    """For a file that a search of its folder gave no field for: whether it holds ids, or may."""
+    from ckptcheck.formats.datasets.unread import may_hold_ids
+
+    head = source.read(0, 1024)
+    if any(READERS[name][0](head) for name in ("hdf5", "parquet", "arrow")):
+        aside = Log()
+        return bool(find_fields(source, aside)) or aside.has_errors
+    return may_hold_ids(source)
 
 
 def _in_file(source: Source, search: Search, split: str, is_split_sure: bool = False) -> list[Field]:
@@ -118,6 +149,8 @@ def _read(source: Source, search: Search) -> list[Field]:
         fields: list[Field] | None = import_module(f"{__name__}.{name}").read(source, search)
         if fields is not None:
             return fields
+    if search.is_guess:
+        _mention_unread([source], "save them in a format that ckptcheck reads", search.log)
     return []
 
 

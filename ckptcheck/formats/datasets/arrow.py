@@ -8,6 +8,7 @@ from typing import Any, BinaryIO, NamedTuple
 from ckptcheck.formats.datasets.columns import block_of, fields_of, leaves, reading
 from ckptcheck.formats.datasets.search import Search
 from ckptcheck.records.dataset import Block, Field
+from ckptcheck.records.errors import cut_short
 from ckptcheck.records.source import Source
 
 # How much of a batch is worked on at a time.
@@ -27,6 +28,9 @@ class ArrowChunk(NamedTuple):
             for part, size in _slices(_reader(self.source, stream, tops)):
                 yield from (block_of(name, wanted[name], part) for name in columns)
                 advance(size)
+        # A stream that is cut between two batches seems to end there.
+        if self.source.size() < self.size:
+            raise cut_short(self.source, self.size, self.source.size())
 
 
 def read(source: Source, search: Search) -> list[Field]:

@@ -107,7 +107,7 @@ def read(source: Source, search: Search) -> list[Field] | None:
         if search.is_guess:
             return None
         raise
-    if _is_model(saved):
+    if is_model(saved):
         return None
     columns = _Columns(source, TensorReader(source, saved.pickled.storages if saved.pickled else {}))
     if saved.pickled:
@@ -126,7 +126,7 @@ def read(source: Source, search: Search) -> list[Field] | None:
     return [replace(field, held=tuple(held)) for field in ids] or None
 
 
-def _is_model(saved: Checkpoint) -> bool:
+def is_model(saved: Checkpoint) -> bool:
     return any(name.endswith((".weight", ".bias")) for name in saved.tensors) or "optimizer" in saved.saved
 
 

@@ -88,6 +88,19 @@ def refused_globals(found: Pickle) -> list[str]:
     return sorted({name for node in found.globals if not _WEIGHTS_ONLY.fullmatch(name := _modern(node))})
 
 
+def further_modules(found: Pickle) -> list[str]:
+    """Those that it imports and that come with neither Python, torch nor numpy."""
+    modules = {_PYTHON_2.get(node.module, node.module) for node in found.globals}
+    return sorted(module for module in modules if not _comes_with_torch(module))
+
+
+def _comes_with_torch(module: str) -> bool:
+    package, dot, _ = module.partition(".")
+    return package in ("torch", "numpy") or (
+        package in _STANDARD and (not dot or package in _STANDARD_PACKAGES)
+    )
+
+
 def _modern(node: Global) -> str:
     return f"{_PYTHON_2.get(node.module, node.module)}.{node.name}"
 

@@ -2,15 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+from ckptcheck.records.errors import Fault
 from ckptcheck.records.facts import Fact, Severity
 from ckptcheck.records.facts.files import Flaw, Malformed
 from ckptcheck.records.wording import shortened
 
+MIN_IDS_PER_BAD_ONE = 3
+
 
 def malformed(path: str, flaws: Sequence[Flaw], severity: Severity = "error") -> tuple[Fact, ...]:
     return (Malformed(path, flaws, severity=severity),) if flaws else ()
+
+
+def refuse_bad_ids(path: str, table: Mapping[str, Any]) -> None:
+    """For a JSON table that numbers its tokens but for a few. A table of settings is let be."""
+    bad = {token: value for token, value in table.items() if type(value) is not int}
+    numbers = {value for value in table.values() if type(value) is int}
+    if not bad or any(isinstance(value, dict | list) for value in bad.values()):
+        return
+    is_numbering = len(numbers) == len(table) - len(bad) and all(0 <= n <= len(table) for n in numbers)
+    if is_numbering and len(numbers) >= MIN_IDS_PER_BAD_ONE * len(bad):
+        effect, advice = "that token has no row to look up", "Give each token a whole number as its id"
+        shown = {token: shortened(json.dumps(value), 60) for token, value in bad.items()}
+        flaws = [Flaw(None, f"gives {quoted(token)} the id {shown[token]}", effect, advice) for token in bad]
+        raise Fault(Malformed(path, flaws))
 
 
 def quoted(token: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 from ckptcheck.formats.pickles.graph import Call
 from ckptcheck.formats.pickles.values import class_name, mapping, members, raw_bytes, scalar, sequence
-from ckptcheck.formats.vocabularies.malformed import malformed, quoted
+from ckptcheck.formats.vocabularies.malformed import malformed, quoted, refuse_bad_ids
 from ckptcheck.records.facts.files import Flaw
 from ckptcheck.records.source import Source
 from ckptcheck.records.vocabulary import Vocabulary
@@ -46,7 +46,7 @@ def find_vocabularies(
 ) -> list[Vocabulary]:
     """`named_only` takes just those under a key that says so, for a file that is mainly something else."""
     found: list[tuple[tuple[str, ...], dict[str, int], list[Flaw]]] = []
-    for path, ids in _maps(root, named_only):
+    for path, ids in _maps(root, named_only, source.path if format_name == "json" else None):
         inverse = next((entry for entry in found if _are_one(entry[0], entry[1], path, ids)), None)
         if inverse is None:
             found.append((path, ids, _shared_ids(ids)))
@@ -67,7 +67,9 @@ def find_vocabularies(
     ]
 
 
-def _maps(root: Any, named_only: bool) -> Iterator[tuple[tuple[str, ...], dict[str, int]]]:
+def _maps(
+    root: Any, named_only: bool, json_file: str | None
+) -> Iterator[tuple[tuple[str, ...], dict[str, int]]]:
     waiting: deque[tuple[tuple[str, ...], Any]] = deque([((), root)])
     seen = set()
     while waiting:
@@ -79,6 +81,8 @@ def _maps(root: Any, named_only: bool) -> Iterator[tuple[tuple[str, ...], dict[s
         is_whole_file = not named_only and all(part.isdigit() for part in path)
         # Under any other key, only a gapless numbering tells a vocabulary from a table of settings.
         ids = _as_ids(node, is_named or is_whole_file) if is_named or not named_only else None
+        if json_file and not ids and type(node) is dict and (is_named or is_whole_file):
+            refuse_bad_ids(json_file, node)
         if ids and (is_named or is_whole_file or _is_gapless(ids)) and not _is_frequencies(path, node, ids):
             yield path, ids
         elif not ids and len(path) < MAX_DEPTH:

@@ -10,7 +10,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from ckptcheck.files.text import encoding_of, head_text, read_bytes, read_json, read_text
-from ckptcheck.formats.vocabularies.malformed import malformed, quoted
+from ckptcheck.formats.vocabularies.malformed import malformed, quoted, refuse_bad_ids
 from ckptcheck.records.errors import CannotCheck, Fault, broken, needs_package
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.facts.files import Broken, Flaw
@@ -77,6 +77,7 @@ def _tokenizer_json(source: Source) -> Tokens | None:
     elif isinstance(listed, dict) and (not listed or _are_ids(listed)):
         ids = listed
     else:
+        refuse_bad_ids(source.path, listed if isinstance(listed, dict) else {})
         raise broken(source, "has no table of tokens and ids at model.vocab", _AGAIN)
     if not isinstance(entries, list) or not all(
         isinstance(entry, dict) and type(entry.get("content")) is str for entry in entries

@@ -65,6 +65,8 @@ class NeedsClasses(Fact):
     rule = "needs-class"
     globals: Sequence[str]
     protocol: int
+    # Those of its modules that come with neither Python, torch nor numpy.
+    modules: Sequence[str] = ()
 
 
 @dataclass(frozen=True, repr=False)
@@ -80,6 +82,7 @@ class Partial(Fact):
         "zero placeholders",
         "placeholders",
         "flattened",
+        "flat slice",
         "meta",
     ]
     folder: str
