@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ckptcheck.cli.output import write
-from ckptcheck.cli.reporting import PATH, ReportingCommand, chosen
+from ckptcheck.cli.reporting import PATH, ReportingCommand, chosen, write
 
 if TYPE_CHECKING:
     from ckptcheck.reports.report import Report

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from ckptcheck.cli.output import CANNOT_CHECK, wants_colour, write
 from ckptcheck.reports import FORMATS, render
 
 if TYPE_CHECKING:
@@ -18,6 +17,7 @@ if TYPE_CHECKING:
     from ckptcheck.records.options import Declaration
     from ckptcheck.reports.report import Report
 
+CANNOT_CHECK = 2
 INTERRUPTED = 130
 
 # Whether a path exists or can be read is for the check to say, in its report.
@@ -72,6 +72,24 @@ def chosen(holder: type[_Options]) -> _Options:
     from ckptcheck.records.options import filled
 
     return filled(holder, click.get_current_context().params)
+
+
+def write(text: str) -> None:
+    """Print to stdout, in whatever encoding the console has. A closed pipe ends quietly."""
+    if sys.stdout is None:
+        return
+    encoding = sys.stdout.encoding or "utf-8"
+    if not "█".encode(encoding, "ignore"):
+        text = text.replace("█", "#")
+    try:
+        sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        sys.stdout.flush()
+    except OSError as error:
+        # Python flushes stdout once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            click.echo(f"the output could not be written: {(error.strerror or '').lower()}", err=True)
+            sys.exit(CANNOT_CHECK)
 
 
 def _parameter(name: str, option: Declaration) -> click.Parameter:
@@ -141,7 +159,8 @@ def _report_files(
 
 
 def _rendered(report: Report, format_name: str) -> str:
-    if format_name == "text" and wants_colour():
+    wants_colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    if format_name == "text" and wants_colour and sys.stdout and sys.stdout.isatty():
         from ckptcheck.reports import terminal
 
         return terminal.render(report, colour=True)

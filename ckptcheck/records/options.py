@@ -59,7 +59,7 @@ def _as_in_diff(name: str) -> Any:
     return _field(declared(DiffOptions)[name])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class DiffOptions:
     """How a checkpoint is to be compared with a target. `diff`, `fix`, `launch` and `check` share these."""
 
@@ -104,7 +104,7 @@ class DiffOptions:
     build: bool = True
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class VocabOptions:
     """How vocabularies and data are to be compared with each other."""
 
@@ -133,8 +133,10 @@ class VocabOptions:
     )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class LaunchOptions:
+    """How a training command is to be read, and what it restores compared."""
+
     # Without one, the script's own folder is tried as well.
     cwd: str | None = option("--cwd", kinds.PATH, "The folder that it is started from.")
     key: str | None = _as_in_diff("key")
@@ -146,8 +148,10 @@ class LaunchOptions:
     )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class WriteOptions:
+    """What the commands that write a copy share."""
+
     force: bool = option("--force", kinds.SWITCH, "Replace an OUT that exists.")
     dry_run: bool = option("--dry-run", kinds.SWITCH, "Say what would change, and write nothing.")
     # Every report takes these two. What would not fail the report does not stop the copy either.
@@ -162,8 +166,10 @@ class WriteOptions:
     )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class FixOptions(WriteOptions):
+    """How a checkpoint is to be changed."""
+
     # Applied in order, before the comparison.
     renames: Mapping[str, str] = option(
         "--rename",
@@ -194,8 +200,10 @@ class FixOptions(WriteOptions):
     )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class ReindexOptions(WriteOptions):
+    """Which data is to be encoded again."""
+
     present: str | None = option(
         "--from", kinds.PATH, "The data's present vocabulary, if it is not beside it.", "VOCAB"
     )
