@@ -1,98 +1,147 @@
-"""Config files that a command names. Their keys become options, which the command line overrides."""
+"""A config with the files beneath it: `_BASE_`, and those defaults lists that are certain without Hydra."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
-from ckptcheck.config.options import Option, Options, plain
+from ckptcheck.config.options import Option, Options
+from ckptcheck.config.references import resolve_references
 from ckptcheck.config.setting_names import INHERITS
-from ckptcheck.files.text import MAX_CONFIG_BYTES, read_document, read_text
+from ckptcheck.config.tree import MISSING, Config, ConfigFile, Keys, entries
 from ckptcheck.records.errors import over_limit
+from ckptcheck.records.findings import Skipped
 from ckptcheck.records.source import Source
-from ckptcheck.shell.disk import resolve, shown
-from ckptcheck.shell.words import SourceSpan, Word, unknown
+from ckptcheck.shell.disk import shown
 
-MAX_CONFIG_FILES = 50
+MAX_CONFIG_FILES = 256
 MAX_KEYS = 20_000
-_MAX_REFERENCES = 20
-_MAX_VALUE_CHARS = 4096
 
-_REFERENCE = re.compile(r"\$\{([^${}]*)\}")
+_HEADER = re.compile(r"#\s*@package[\s:]+(\S+)")
+_ENTRY = re.compile(r"(optional )?(/?[\w./-]*)(?:@([\w.]*))?")
 
 
-def add_config(path: str, options: Options, prefix: str = "", seen: set[str] | None = None) -> None:
+def has_defaults(file: ConfigFile) -> bool:
+    return isinstance(file.document.get("defaults"), list)
+
+
+def package_header(file: ConfigFile) -> str | None:
+    comments = takewhile(lambda line: line.startswith("#"), file.head)
+    return next((match[1] for line in comments if (match := _HEADER.match(line))), None)
+
+
+def add_own_keys(file: ConfigFile, config: Config, package: Keys) -> None:
+    config.add_file(file, package, without=(*INHERITS, "defaults") if has_defaults(file) else INHERITS)
+
+
+class FileReader:
+    """Where it meets what only Hydra can follow, every value so far becomes open: that may replace any."""
+
+    def __init__(self, primary: ConfigFile, roots: Sequence[Source], choices: Sequence[Option]) -> None:
+        self.config = Config()
+        # What was met that only Hydra can follow.
+        self.unfollowed: list[str] = []
+        self._roots = roots
+        self._choices = {choice.flag: choice for choice in choices if not choice.sign.startswith("+")}
+        self._unused = dict(self._choices)
+        self._files = 0
+        self._looks_elsewhere = Config(dict(primary.document)).get(("hydra", "searchpath")) is not None
+        header = package_header(primary) if has_defaults(primary) else None
+        self._read(primary, "", _package((), (header or "_here_").replace("_group_", "_here_")))
+        for choice in choices:
+            if choice.sign.startswith("+"):
+                self._follow(primary, {choice.flag: choice.text}, "", ())
+        for choice in self._unused.values():
+            self._give_up(choice.override)
+
+    def _read(self, file: ConfigFile, group: str, package: Keys) -> None:
+        self._files += 1
+        if self._files > MAX_CONFIG_FILES:
+            raise over_limit(file.source, "inherited files; do they inherit in a circle?", MAX_CONFIG_FILES)
+        for name in (name for key in INHERITS for name in _listed(file.document.get(key))):
+            base = Source(os.path.normpath(file.source.parent.child(name).path))
+            if base.is_file() and not name.endswith(".py"):
+                self._read(ConfigFile(base), group, package)
+            else:
+                self._skip(
+                    file, base, "Python configs are not run" if base.is_file() else "it does not exist"
+                )
+        defaults = file.document["defaults"] if has_defaults(file) else []
+        for entry in defaults if "_self_" in defaults else [*defaults, "_self_"]:
+            if entry == "_self_":
+                add_own_keys(file, self.config, package)
+            else:
+                self._follow(file, entry, group, package)
+
+    def _follow(self, file: ConfigFile, entry: Any, above: str, package: Keys) -> None:
+        is_group = isinstance(entry, Mapping) and len(entry) == 1
+        key, options = next(iter(entry.items())) if is_group else (entry, None)
+        if re.match(r"(\w+ )*/?hydra/", str(key)):
+            return
+        parts = _ENTRY.fullmatch(str(key))
+        written = f"{key}: {options}" if is_group else str(key)
+        if parts is None:
+            self._give_up(f"'{written}' in {file.source}")
+            return
+        optional, name, placed = parts.groups()
+        if not is_group:
+            name, options = os.path.split(name)
+        group = name[1:] if name.startswith("/") else f"{above}/{name}".strip("/")
+        inside = _package(package, name.lstrip("/").replace("/", ".") if placed is None else placed)
+        label = group if inside == tuple(group.split("/")) else f"{group}@{'.'.join(inside) or '_global_'}"
+        if is_group and (choice := self._choices.get(label)):
+            self._unused.pop(label, None)
+            options = None if choice.sign == "~" else choice.value
+        for option in _listed(options):
+            path = f"{group}/{option.removesuffix('.yaml')}.yaml".lstrip("/")
+            found = next((root.child(path) for root in self._roots if root.child(path).is_file()), None)
+            if found:
+                self._include(ConfigFile(found), group, inside, has_package=placed is not None)
+            elif self._looks_elsewhere or not re.fullmatch(r"[\w./ +-]+", option):
+                self._give_up(f"'{written}' in {file.source}")
+            elif not optional:
+                self._skip(file, self._roots[0].child(path), "it does not exist")
+
+    def _include(self, file: ConfigFile, group: str, package: Keys, has_package: bool) -> None:
+        if not has_package and (header := package_header(file)):
+            package = _package((), header.replace("_group_", group.replace("/", ".")))
+        if "" in package or "_name_" in package:
+            self._give_up(f"the package of {file.source}")
+        else:
+            self._read(file, group, package)
+
+    def _skip(self, file: ConfigFile, base: Source, why: str) -> None:
+        self.config.skipped.append(Skipped(f"the settings that {file.source} inherits from {base}", why))
+
+    def _give_up(self, what: str) -> None:
+        self.unfollowed.append(what)
+        for keys, _ in list(entries(self.config.values)):
+            self.config.set(keys, MISSING)
+
+
+def add_config(path: str, options: Options) -> None:
     """Raises CannotCheck for a file that does not parse, or is past a limit."""
-    seen = set() if seen is None else seen
-    if path in seen:
-        return
-    if len(seen) >= MAX_CONFIG_FILES:
-        raise over_limit(shown(path), "files that one config is made of", MAX_CONFIG_FILES)
-    seen.add(path)
     source = Source(shown(path))
-    text = read_text(source, MAX_CONFIG_BYTES)
-    document = read_document(source)
-    if not isinstance(document, dict):
-        return
-    prefix = "" if re.search(r"@package\s+_global_", text[:200]) else prefix
-    content = text.encode("utf-8", "replace")
-    whole = SourceSpan(source.path, content, 0, len(content))
-    for place, (keys, value) in enumerate(_leaves(document, ())):
-        if place >= MAX_KEYS:
-            raise over_limit(source, "keys", MAX_KEYS)
-        items = tuple(map(str, value)) if isinstance(value, list) else ()
-        word = Word(",".join(items) if value is None or isinstance(value, list) else str(value), whole)
-        option = Option(prefix + ".".join(keys), word, isinstance(value, bool), keys, items)
-        options.add(option, wins=False)
-    for name, group in _inherited(document, options):
-        parent = resolve(os.path.dirname(path), name)
-        if os.path.isfile(parent):
-            add_config(parent, options, prefix + group, seen)
+    config = FileReader(ConfigFile(source), [source.parent], []).config
+    resolve_references(config, source, {}, os.getcwd())
+    options.add_config(limit_keys(config, source))
 
 
-def fill_references(options: Options, environment: Mapping[str, str]) -> None:
-    """Resolve OmegaConf's `${a.b}` and `${oc.env:NAME}`; any other resolver is known only when it runs."""
-
-    def value(match: re.Match[str]) -> str:
-        resolver, _, argument = match[1].partition(":")
-        if resolver in ("oc.env", "env") and argument:
-            name, has_default, default = argument.partition(",")
-            return environment.get(
-                name.strip(), default.strip(" '\"") if has_default else unknown(f"${name}")
-            )
-        other = None if argument else options.given.get(plain(match[1]))
-        return other.text if other else unknown(f"$({match[1]})")
-
-    for option in [option for option in options.given.values() if "${" in option.text]:
-        text = option.text
-        for _ in range(_MAX_REFERENCES):
-            text = _REFERENCE.sub(value, text) if len(text) <= _MAX_VALUE_CHARS else text
-        options.add(
-            option._replace(word=option.word._replace(text=unknown(option.text) if "${" in text else text))
-        )
+def limit_keys(config: Config, name: object) -> Config:
+    if sum(1 for _ in entries(config.values)) > MAX_KEYS:
+        raise over_limit(name, "keys", MAX_KEYS)
+    return config
 
 
-def _leaves(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
-    if isinstance(value, dict) and value:
-        for key, inner in value.items():
-            yield from _leaves(inner, (*keys, str(key)))
-    elif isinstance(value, list):
-        yield keys, [item for item in value if not isinstance(item, dict | list)]
-    else:
-        yield keys, None if value == {} else value
+def _package(above: Keys, written: str) -> Keys:
+    keys = above if written in ("", "_here_") else (*above, *written.split("."))
+    while "_global_" in keys:
+        keys = keys[keys.index("_global_") + 1 :]
+    return keys
 
 
-def _inherited(document: Mapping[str, Any], options: Options) -> Iterator[tuple[str, str]]:
-    """The files beneath this one, the one that wins first, each with the group that its keys go under."""
-    for key in INHERITS:
-        names = document.get(key) or []
-        yield from ((str(name), "") for name in reversed(names if isinstance(names, list) else [names]))
-    defaults = document.get("defaults")
-    for entry in reversed(defaults if isinstance(defaults, list) else []):
-        for group, choice in entry.items() if isinstance(entry, dict) else [("", entry)]:
-            chosen = options.given[group].text if group in options.given else choice
-            if isinstance(chosen, str) and isinstance(group, str):
-                name = os.path.join(group, chosen.removesuffix(".yaml") + ".yaml")
-                yield name, group.replace("/", ".") + "." if group else ""
+def _listed(value: Any) -> list[str]:
+    return [str(item) for item in (value if isinstance(value, list) else [value]) if item is not None]

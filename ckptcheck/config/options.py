@@ -5,11 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ckptcheck.shell.words import Word, is_known, known_start
+from ckptcheck.config.references import REFERENCE
+from ckptcheck.config.setting_values import typed
+from ckptcheck.config.tree import MISSING, Config, KeyInFile, entries
+from ckptcheck.shell.words import SourceSpan, Word, is_known, known_start, unknown
 
-_OVERRIDE = re.compile(r"\+{0,2}([A-Za-z_][\w./@-]*)=(.*)", re.DOTALL)
+OFF = frozenset({"", "false", "none", "null", "no", "0"})
+
+_OVERRIDE = re.compile(r"(?:\+{0,2}|~)([A-Za-z_][\w./@-]*)=(.*)|~([A-Za-z_][\w.@-]*)", re.DOTALL)
 _NUMBER = re.compile(r"-?[\d.]+(e-?\d+)?")
 _FLAG = re.compile(r"--?[A-Za-z]")
 
@@ -20,57 +25,84 @@ class Option(NamedTuple):
     word: Word
     # A flag with no value, or a config's boolean.
     is_switch: bool = False
-    # The keys that lead to it in a config file, whose whole text is then the word's spot.
+    # The keys that lead to it in a config file.
     keys: tuple[str, ...] = ()
     # Each value, where it has a list of them.
     items: tuple[str, ...] = ()
+    # The bare words after its value, which a flag that takes several would take too.
+    following: tuple[str, ...] = ()
+    # The whole word, for one in Hydra's form: `a.b=1`, `+a=1`, `++a=1` or `~a`.
+    override: str = ""
+    # Its one value, where that was given as a Python object and not as text.
+    literal: tuple[Any, ...] = ()
 
     @property
     def text(self) -> str:
         return self.word.text
 
+    @property
+    def name(self) -> str:
+        return self.flag.lstrip("-").replace("-", "_") if self.flag.startswith("-") else self.flag
+
+    @property
+    def sign(self) -> str:
+        return self.override.partition(self.flag)[0]
+
+    @property
+    def value(self) -> Any:
+        if self.literal:
+            return self.literal[0]
+        if self.items:
+            return [typed(item) for item in self.items]
+        if self.override.endswith(("'", '"')):
+            return self.text
+        if self.override and re.fullmatch(r"\[[^][{}'\"]*\]", self.text):
+            return [typed(item.strip()) for item in self.text[1:-1].split(",") if item.strip()]
+        return typed(self.text)
+
     def located(self) -> Option:
-        """With the word's spot narrowed to its line of the config."""
-        spot = self.word.spot
-        for key in self.keys:
-            wanted = rb"(?m)^(?:[ \t-]*|[^#\n]*[{,\[] *)[\"']?(%s)[\"']?\s*[:=\]]" % re.escape(
-                key.encode("utf-8", "replace")
-            )
-            if match := re.compile(wanted).search(spot.content, spot.start):
-                end = spot.content.find(b"\n", match.end(1))
-                spot = spot._replace(start=match.start(1), end=end if end >= 0 else len(spot.content))
-        return self._replace(word=self.word._replace(spot=spot.narrowed(self.text)), keys=())
+        return self
 
 
 def plain(flag: str) -> str:
     return flag.lstrip("-+").replace("-", "_").lower()
 
 
+def lone_word(text: str) -> Word:
+    """A word that is in no script."""
+    content = text.encode("utf-8", "replace")
+    return Word(text, SourceSpan(None, content, 0, len(content)))
+
+
 class Options:
+    """The one reader of a command's words. It does not know the parser that they were written for."""
+
     def __init__(self, arguments: Sequence[Word]) -> None:
+        # The command's own flags and overrides, in order.
+        self.arguments: list[Option] = []
+        # The last of each name, with the keys of its configs.
         self.given: dict[str, Option] = {}
         self.positional: list[Word] = []
         # Words that only running could tell, and that may hold further flags.
         self.unread: list[Word] = []
+        self._words = arguments
         self._by_ending: dict[str, dict[str, None]] = {}
         rest = list(reversed(arguments))
         while rest:
             word = rest.pop()
             if _FLAG.match(word.text):
-                flag, has_value, value = word.text.partition("=")
-                if has_value:
-                    self.add(Option(flag, word.part(value)))
-                elif rest and not _FLAG.match(rest[-1].text):
-                    numbers = tuple(takewhile(_NUMBER.fullmatch, (other.text for other in reversed(rest))))
-                    self.add(Option(flag, rest[-1], items=numbers if numbers[1:] else ()))
-                    # `--opts a=b` and `--switch a=b` both give an override.
-                    self._add_override(rest.pop())
-                else:
-                    self.add(Option(flag, word._replace(text="true"), is_switch=True))
-            elif not self._add_override(word):
+                self._read_flag(word, rest)
+            elif not self._read_override(word):
                 self.positional.append(word)
                 if not is_known(word.text) and not known_start(word.text) and "/" not in word.text:
                     self.unread.append(word)
+        for option in self.arguments:
+            if option.sign != "~":
+                self.add(option)
+
+    @classmethod
+    def of(cls, texts: Sequence[str]) -> Options:
+        return cls([lone_word(text) for text in texts])
 
     def add(self, option: Option, wins: bool = True) -> None:
         name = plain(option.flag)
@@ -78,23 +110,45 @@ class Options:
             self.given[name] = option
             self._by_ending.setdefault(name.rpartition(".")[2], {})[name] = None
 
-    def add_pairs(self, arguments: Sequence[Word]) -> None:
-        """Overrides of a config's keys in the form `KEY VALUE`, as after `--opts`."""
-        for name, value in pairwise(arguments):
-            known = (
-                None
-                if _FLAG.match(name.text) or _FLAG.match(value.text)
-                else self.given.get(plain(name.text))
+    def add_config(self, config: Config) -> None:
+        """Its keys become options beneath the command's own, whose references it resolves."""
+        for pair in self.pairs(config):
+            self.add(pair)
+        for keys, value in entries(config.values):
+            name, spot = ".".join(keys), config.origin(keys)
+            scalars = (
+                [item for item in value if not isinstance(item, dict | list)]
+                if isinstance(value, list)
+                else []
             )
-            if known and known.keys and value in self.positional:
-                self.add(Option(name.text, value))
+            items = tuple(_as_word(item, name) for item in scalars)
+            text = (
+                ",".join(items) if value is None or isinstance(value, dict | list) else _as_word(value, name)
+            )
+            own = self.given.get(plain(name))
+            if own and "${" in own.text:
+                self.add(own._replace(word=own.word._replace(text=text)))
+            elif spot and (isinstance(config.origins.get(keys), KeyInFile) or keys not in config.origins):
+                self.add(
+                    Option(name, Word(text, spot.narrowed(text)), isinstance(value, bool), keys, items), False
+                )
+
+    def pairs(self, config: Config) -> list[Option]:
+        """Overrides of a config's keys in the form `KEY VALUE`, as after `--opts`."""
+        bare = {id(word) for word in self.positional}
+        names = {plain(".".join(keys)): ".".join(keys) for keys, _ in entries(config.values)} if bare else {}
+        return [
+            Option(names[plain(name.text)], value)
+            for name, value in pairwise(self._words)
+            if id(value) in bare and not _FLAG.match(name.text) and plain(name.text) in names
+        ]
 
     def every(self, name: str) -> Iterator[Option]:
         """The option of this name, and then those whose dotted name ends in it."""
         names = self._by_ending.get(name.rpartition(".")[2], {})
         for other in sorted(names, key=lambda other: other != name):
             if other == name or other.endswith("." + name):
-                yield self.given[other].located() if self.given[other].keys else self.given[other]
+                yield self.given[other]
 
     def get(self, *names: str) -> Option | None:
         """The first of them that is given and not turned off."""
@@ -112,12 +166,40 @@ class Options:
             return any(name.startswith(sign[:-1]) for name in self.given)
         return sign in self.given or any(word.text == sign for word in self.positional[:1])
 
-    def _add_override(self, word: Word) -> bool:
+    def _read_flag(self, word: Word, rest: list[Word]) -> None:
+        flag, has_value, text = word.text.partition("=")
+        if has_value:
+            self.arguments.append(Option(flag, word.part(text)))
+        elif not rest or _FLAG.match(rest[-1].text):
+            self.arguments.append(Option(flag, word._replace(text="true"), is_switch=True))
+        else:
+            value = rest.pop()
+            later = (other.text for other in reversed(rest))
+            following = tuple(takewhile(lambda text: not _FLAG.match(text) and "=" not in text, later))
+            numbers = tuple(takewhile(_NUMBER.fullmatch, (value.text, *following)))
+            self.arguments.append(
+                Option(flag, value, items=numbers if numbers[1:] else (), following=following)
+            )
+            # `--opts a=b` and `--switch a=b` both give an override.
+            self._read_override(value)
+
+    def _read_override(self, word: Word) -> bool:
         match = _OVERRIDE.fullmatch(word.text)
         if match:
-            value = match[2][1:-1] if re.fullmatch(r"'.*'|\".*\"", match[2]) else match[2]
-            self.add(Option(match[1], word.part(value)))
+            text = match[2] or ""
+            text = text[1:-1] if re.fullmatch(r"'.*'|\".*\"", text) else text
+            self.arguments.append(Option(match[1] or match[3], word.part(text), override=word.text))
         return match is not None
 
 
-OFF = frozenset({"", "false", "none", "null", "no", "0"})
+def _as_word(value: Any, name: str) -> str:
+    """With what is open marked as the shell's unknowns are."""
+
+    def marked(reference: re.Match[str]) -> str:
+        resolver, _, variable = reference[1].partition(":")
+        return unknown(f"${variable}" if resolver in ("oc.env", "env") else f"$({reference[1]})")
+
+    if value == MISSING:
+        return unknown(f"$({name})")
+    text = REFERENCE.sub(marked, str(value))
+    return unknown(text) if "${" in text else text

@@ -7,12 +7,12 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-MAX_REFERENCE_HOPS = 16
+from ckptcheck.config.references import resolved as resolved
+from ckptcheck.config.tree import MISSING
 
 _CONSTANTS = {"true": True, "false": False, "none": None, "null": None}
 _SAME_THING = {"swish": "silu", "gelunew": "gelutanh", "gelupytorchtanh": "gelutanh", "gelufast": "gelutanh"}
 _NUMBER = re.compile(r"[-+]?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([eE][-+]?\d{1,3})?")
-_REFERENCE = re.compile(r"\$\{(\.*)([\w.-]+)\}")
 _DOTTED = re.compile(r"(?:[A-Za-z_]\w*\.)+([A-Za-z_]\w*)")
 _PATH = re.compile(r"[/\\]|\.(pt|pth|ckpt|bin|safetensors|pkl|json|ya?ml|txt|model)$")
 
@@ -24,25 +24,11 @@ def typed(text: str) -> Any:
     return _CONSTANTS.get(text.lower(), text)
 
 
-def resolved(settings: Mapping[str, Any], path: tuple[str, ...], value: Any) -> Any:
-    """What an OmegaConf reference such as `${model.dim}` points to; the reference itself if nothing."""
-    for _ in range(MAX_REFERENCE_HOPS):
-        found = _REFERENCE.fullmatch(value) if isinstance(value, str) else None
-        if found is None:
-            break
-        path = (*(path[: -len(found[1])] if found[1] else ()), *found[2].split("."))
-        node: Any = settings
-        for part in path:
-            if not isinstance(node, Mapping) or part not in node:
-                return value
-            node = node[part]
-        value = node
-    return value
-
-
 def is_open(value: Any) -> bool:
     """Whether only the run itself will fill the value in."""
-    return isinstance(value, Mapping) or (isinstance(value, str) and (value == "???" or "${" in value))
+    if isinstance(value, list):
+        return any(isinstance(item, str) and is_open(item) for item in value)
+    return isinstance(value, Mapping) or (isinstance(value, str) and (value == MISSING or "${" in value))
 
 
 def is_path(value: Any) -> bool:

@@ -40,6 +40,21 @@ def parse_yaml(text: str, max_nesting: int, max_nodes: int) -> Any:
         raise ValueError(str(error).splitlines()[0]) from None
 
 
+def key_lines(text: str) -> dict[tuple[str, ...], int]:
+    """The line of each key, from 0, in YAML or JSON that `parse_yaml` accepts; none in any other text."""
+    lines: dict[tuple[str, ...], int] = {}
+    try:
+        waiting: list[tuple[tuple[str, ...], Any]] = [((), yaml.compose(text, _Loader))]
+    except yaml.YAMLError:
+        return lines
+    for above, node in waiting:
+        for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
+            keys = above if key.value == "<<" else (*above, str(key.value))
+            lines.setdefault(keys, key.start_mark.line)
+            waiting.append((keys, value))
+    return lines
+
+
 def _measure(text: str, max_nesting: int, max_nodes: int) -> None:
     nodes = 0
     anchored: dict[str | None, int] = {}

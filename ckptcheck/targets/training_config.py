@@ -8,12 +8,15 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from ckptcheck.config.composer import Composer
-from ckptcheck.config.flags import flag_settings, overridden
+from ckptcheck.config.hydra_process import HydraProcess
+from ckptcheck.config.loading import Invocation, load_config
+from ckptcheck.config.options import Option, Options, lone_word
 from ckptcheck.config.setting_names import INHERITS, kind_of, name_of, spelled
-from ckptcheck.config.setting_values import is_open, is_path, resolved
+from ckptcheck.config.setting_values import is_open, is_path
+from ckptcheck.config.tree import Config, ConfigFile
 from ckptcheck.files.paths import folders_up
 from ckptcheck.formats.vocabularies import find_in_folder, read_file
+from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.findings import Finding, Skipped
 from ckptcheck.records.settings import leaves
 from ckptcheck.records.source import Source
@@ -37,18 +40,29 @@ def load(request: Request, has_words: bool = False) -> Target | None:
     if not is_config(request):
         return None
     assert request.document is not None
-    overrides = {**flag_settings(request.options.flags), **request.options.arguments}
-    composer = Composer(overrides)
-    settings = composer.compose(request.source, request.document)
-    settings = overridden(settings, {k: v for k, v in overrides.items() if k not in composer.chosen})
+    config = config_of(request)
+    settings = config.values
     vocabularies, remarks = ((), []) if has_words else named_vocabularies(settings, request.source)
     return Target(
         request.source.path,
         "config",
         settings=settings,
         vocabularies=vocabularies,
-        remarks=(*composer.skipped, *remarks),
+        remarks=(*config.skipped, *remarks),
     )
+
+
+def config_of(request: Request) -> Config:
+    """With the flags after `--`, and then each `--arg`, laid over it."""
+    options = Options.of(request.options.flags)
+    for name, value in request.options.arguments.items():
+        options.arguments.append(Option(name, lone_word(str(value)), literal=(value,)))
+    run = Invocation(options, hydra=HydraProcess(request.options.python), only_settings=True)
+    config = load_config(ConfigFile(request.source, request.document), run)
+    # With no overrides it may be one file of a tree, or wait for a choice, and its own values still count.
+    if config.refusal and options.arguments:
+        raise CannotCheck(f"{request.source} does not compose with these overrides; {config.refusal}")
+    return config
 
 
 def is_config(request: Request) -> bool:
@@ -92,8 +106,7 @@ def named_vocabularies(
 
 
 def _paths(settings: Mapping[str, Any]) -> Iterator[tuple[str, str, bool]]:
-    for path, written in leaves(settings):
-        value = resolved(settings, path, written)
+    for path, value in leaves(settings):
         name = spelled("_".join(path[-2:] if path[-1] in ("path", "file", "dir", "root") else path[-1:]))
         if not isinstance(value, str) or not value or is_open(value) or _NOT_INPUT.search(name):
             continue

@@ -2,39 +2,28 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Callable
 from typing import Any
 
-from ckptcheck.config.files import add_config, fill_references
+from ckptcheck.config.files import limit_keys
+from ckptcheck.config.hydra_main import HydraMain, hydra_main
+from ckptcheck.config.hydra_process import HydraProcess
+from ckptcheck.config.loading import Invocation, assign, load_config
 from ckptcheck.config.options import Option, plain
-from ckptcheck.config.setting_values import typed
+from ckptcheck.config.references import resolve_references
+from ckptcheck.config.tree import Config, ConfigFile
 from ckptcheck.files.text import DOCUMENT_SUFFIXES
 from ckptcheck.frameworks.job import Job
 from ckptcheck.frameworks.restore_flags import CONFIG_FLAGS, READERS, Flag
 from ckptcheck.records.errors import CannotCheck
-from ckptcheck.shell.words import is_known
+from ckptcheck.records.source import Source
+from ckptcheck.shell.disk import resolve, shown
+from ckptcheck.shell.words import is_known, spelled
 
 
 def _configs(job: Job, is_known_trainer: bool) -> list[Option]:
     options = job.options
-    name, folder = (
-        options.given.get("config_name") or options.given.get("cn"),
-        options.get("config_dir", "cd"),
-    )
-    if (
-        name
-        and (folder := folder or options.get("config_path", "cp"))
-        and name.flag in ("--config-name", "-cn")
-    ):
-        # Hydra reads --config-path from the program's folder, and --config-dir from the working one.
-        home = (
-            "" if plain(folder.flag) in ("config_dir", "cd") else os.path.dirname(job.command.words[0].text)
-        )
-        path = os.path.join(home, folder.text, name.text.removesuffix(".yaml") + ".yaml")
-        job.take("config_name")
-        return [name._replace(word=name.word._replace(text=path))]
     flagged = [options.given[name] for name in CONFIG_FLAGS if name in options.given]
     takes_config = job.command.words[0].text.endswith(".py") or is_known_trainer or not job.program
     bare = [Option("the config argument", word) for word in options.positional if takes_config]
@@ -44,19 +33,53 @@ def _configs(job: Job, is_known_trainer: bool) -> list[Option]:
     return [option for option in [*flagged, *bare] if option.text.lower().endswith(DOCUMENT_SUFFIXES)]
 
 
-def read_configs(job: Job, is_known_trainer: bool, skip: Callable[[str, str], None]) -> None:
-    for option in _configs(job, is_known_trainer):
+def _primary(job: Job, main: HydraMain) -> Option:
+    named = Option("@hydra.main", job.command.words[0])
+    for option in job.options.arguments:
+        if option.flag in ("--config-name", "-cn"):
+            named = option
+            job.taken.add(plain(option.flag))
+    return named._replace(word=named.word._replace(text=main.primary))
+
+
+def read_configs(
+    job: Job, is_known_trainer: bool, skip: Callable[[str, str], None], hydra: HydraProcess | None = None
+) -> Config:
+    """Adds the keys to the job's options. The commands of one script should share one `hydra`."""
+    command, options = job.command, job.options
+    main = hydra_main(resolve(command.folder, command.words[0].text), options, command.folder)
+    run = Invocation(options, command.folder, command.environment, hydra or HydraProcess(), main)
+    configs = []
+    for option in [_primary(job, main)] if main else _configs(job, is_known_trainer):
         need = job.need(option, Flag("config", "stops" if is_known_trainer else "may"))
-        job.needs.append(need)
+        what = f"the config that {option.word.spot.label} names"
         if need.found.state == "present":
+            source = Source(shown(need.found.path))
             try:
-                add_config(need.found.path, job.options)
+                configs.append(limit_keys(load_config(ConfigFile(source), run), source))
             except (CannotCheck, OSError) as obstacle:
-                job.needs.pop()
-                skip(f"the config that {option.word.spot.label} names", str(obstacle))
-    if job.needs:
-        job.options.add_pairs(job.command.words[1:])
-    fill_references(job.options, job.command.environment)
+                skip(what, str(obstacle))
+                continue
+        elif main and main.has_schema and option.flag == "@hydra.main":
+            skip(
+                what, f"no file holds {spelled(main.name)}, and the code that may register it is not imported"
+            )
+            continue
+        job.needs.append(need)
+    # The first config wins, and a word of the command may refer to any of them.
+    config = Config(refusal=next((each.refusal for each in configs if each.refusal), None))
+    if not configs:
+        assign(config, options.arguments)
+    for each in reversed(configs):
+        config.update(each)
+    try:
+        resolve_references(config, "the command", command.environment, command.folder)
+    except CannotCheck as obstacle:
+        skip(f"the references at {command.words[0].spot.label}", str(obstacle))
+    options.add_config(config)
+    for gap in config.skipped:
+        skip(gap.what, gap.why)
+    return config
 
 
 def settings_of(job: Job) -> dict[str, Any]:
@@ -73,9 +96,5 @@ def settings_of(job: Job) -> dict[str, Any]:
         # A switch just before the data looks as if it took a value.
         is_switch = option.flag.startswith("-") and option.word.spot in data
         if option.text and is_known(option.text):
-            table.setdefault(leaf, True if is_switch else _value(option))
+            table.setdefault(leaf, True if is_switch else option.value)
     return settings
-
-
-def _value(option: Option) -> Any:
-    return [typed(item) for item in option.items] if option.items else typed(option.text)
