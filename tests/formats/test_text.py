@@ -47,3 +47,9 @@ def test_a_json_vocabulary_with_one_bad_id_names_it(bad, key):
     ids = {"<pad>": 0, "<unk>": 1, "the": 2, "cat": bad, "sat": 4}
     answer = ask("vocab", write("vocab.json", json.dumps({key: ids} if key else ids)))
     assert f"gives 'cat' the id {json.dumps(bad)}" in answer.only("vocab-malformed")["message"]
+
+
+@pytest.mark.parametrize("spelled", [str, float])
+def test_ids_that_are_all_spelled_as_something_else_are_named(spelled):
+    ids = {token: spelled(index) for index, token in enumerate("abcd")}
+    assert ask("vocab", write("vocab.json", json.dumps(ids))).only("vocab-malformed")["data"]["count"] == 4

@@ -20,7 +20,7 @@ MAX_ARRAY_BYTES = 1 << 44
 CHUNK_BYTES = 32 << 20
 CHUNK_ROWS = 1 << 19
 # How much each thread reads at a time: little enough to be checked while it is in the core's cache.
-WINDOW_BYTES = 1 << 20
+WINDOW_BYTES = 2 << 20
 # Each read of a remote file is a request.
 REMOTE_WINDOW_BYTES = 4 << 20
 

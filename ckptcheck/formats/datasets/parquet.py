@@ -11,7 +11,7 @@ from ckptcheck.formats.datasets.search import Search
 from ckptcheck.records.dataset import Block, Field
 from ckptcheck.records.source import Source
 
-BATCH_BYTES = 1 << 20
+BATCH_BYTES = 2 << 20
 FIRST_BATCH_ROWS = 8
 BUFFER_BYTES = 1 << 20
 # Each chunk parses the footer again, so a file of many small row groups gets few chunks.
