@@ -1,1 +1,1 @@
-"""The host side of a dry run: start the command, contain it, end it, and read what it logged."""
+"""The host side of a dry run: run the command in the sandbox, and read what it logged."""

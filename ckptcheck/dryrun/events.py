@@ -1,4 +1,4 @@
-"""Read the log that the pretence wrote: one JSON object on each line."""
+"""Read the log that the fake GPU wrote: one JSON object on each line."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ from fairseq import options, tasks
 
 from . import weightless
 from .describe import Refused, Unsupported, plain_settings
-from .trace_load import rehearse
+from .trace_load import trace_load
 
 
 def answer(question: dict[str, Any]) -> dict[str, Any]:
@@ -31,7 +31,7 @@ def answer(question: dict[str, Any]) -> dict[str, Any]:
         model = weightless.build(lambda: task.build_model(config.model))
         if getattr(arguments, "fp16", False):
             model.half()
-        result = rehearse(model, question, model_cfg=config.model)
+        result = trace_load(model, question, model_cfg=config.model)
     # A head that fairseq "supplies" keeps its random start.
     learned = set(result["parameters"])
     result["optional"] = [name for name in result.get("optional", ()) if name not in learned]

@@ -16,7 +16,7 @@ import torch
 
 from . import weightless
 from .describe import Refused, plain_settings
-from .trace_load import rehearse
+from .trace_load import trace_load
 
 
 def answer(question: dict[str, Any]) -> dict[str, Any]:
@@ -32,7 +32,7 @@ def answer(question: dict[str, Any]) -> dict[str, Any]:
         else:
             settings = _settings(maker, name, arguments)
             model = _module_in(weightless.build(lambda: maker(**arguments)), name)
-        return {**rehearse(model, question), "settings": settings}
+        return {**trace_load(model, question), "settings": settings}
 
 
 def _value(text: str) -> Any:

@@ -1,7 +1,4 @@
-"""Build one model and describe it: `python start.py FOLDER` reads question.json there and writes answer.json.
-
-ckptcheck need not be installed in this interpreter, so the folder is imported under a name of its own.
-"""
+"""Describe one model: `python start.py FOLDER` reads question.json and writes answer.json."""
 
 from __future__ import annotations
 
@@ -22,8 +19,9 @@ def main(folder: str) -> None:
     sys.path[:] = [path for path in sys.path if os.path.realpath(path) != os.path.realpath(HERE)]
     with open(os.path.join(folder, "question.json"), encoding="utf-8") as stream:
         question = json.load(stream)
-    package = sys.modules[PACKAGE] = types.ModuleType(PACKAGE)
-    package.__path__ = [HERE]
+    sys.modules.setdefault(PACKAGE, types.ModuleType(PACKAGE)).__path__ = [HERE]
+    # Already done, unless a wrapper around this interpreter has dropped PYTHONPATH.
+    importlib.import_module(f"{PACKAGE}.contained.start").install()
     with open(os.path.join(folder, "stack.txt"), "w") as stack:
         # Says where a model hangs, and ends this process even if ckptcheck was killed.
         faulthandler.dump_traceback_later(question["seconds"], file=stack, exit=True)

@@ -66,7 +66,7 @@ class _Watch:
         return watched
 
 
-def rehearse(model: Any, question: dict[str, Any], **options: Any) -> dict[str, Any]:
+def trace_load(model: Any, question: dict[str, Any], **options: Any) -> dict[str, Any]:
     """The model's description, as it is after loading: some models reshape themselves to suit the file."""
     before = model_answer(model)
     if question["stored"] is None:

@@ -8,7 +8,8 @@ from typing import Literal, NamedTuple
 
 from ckptcheck.records.checkpoint import Tensor
 
-Containment = Literal["overlay", "landlock", "partial"]
+# `landlock-only` leaves the modes, owners and times of files open to change. A dry run is never `none`.
+Containment = Literal["overlay", "landlock", "landlock-only", "partial", "none"]
 
 
 class Site(NamedTuple):
@@ -98,7 +99,7 @@ class Crash(NamedTuple):
     frames: tuple[Site, ...]
     # Whether it ended only a thread or a child process.
     aside: bool
-    # Whether it was the pretence itself that failed.
+    # Whether it was the fake GPU itself that failed.
     ours: bool
 
 

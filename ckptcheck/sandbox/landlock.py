@@ -17,6 +17,14 @@ _CHANGES = 1 << 1 | sum(1 << bit for bit in range(4, 13))
 _LATER_CHANGES = {2: 1 << 13, 3: 1 << 14}
 
 
+def is_available() -> bool:
+    try:
+        call("syscall", _CREATE_RULESET, None, 0, _ASK_VERSION)
+    except OSError:
+        return False
+    return True
+
+
 def allow_only(folders: Iterable[Path]) -> None:
     version = call("syscall", _CREATE_RULESET, None, 0, _ASK_VERSION)
     changes = _CHANGES | sum(right for since, right in _LATER_CHANGES.items() if version >= since)

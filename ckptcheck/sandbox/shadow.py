@@ -7,18 +7,24 @@ from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
-from ckptcheck.probe.fake_cuda.mirror import Mirror
+from ckptcheck.probe.contained.mirror import Mirror
 
 MAX_ENTRIES = 20_000
 MAX_COPIED_BYTES = 256 * 2**20
 _LEFT_FOLDED = (".git", "site-packages", "node_modules", "__pycache__")
 
 
-def enter(scratch: Path) -> None:
-    """Python's writes are redirected as they come. Other programs need the folders and files ready."""
-    mirror = Mirror(str(scratch / "files"))
+def enter(root: Path, copy_ahead: bool) -> None:
+    mirror = Mirror(str(root))
     mirror.unfold(os.sep)
     here = mirror.for_writing(os.getcwd())
+    if copy_ahead:
+        _copy_ahead(mirror, here, root.parent)
+    os.chdir(here)
+
+
+def _copy_ahead(mirror: Mirror, here: str, scratch: Path) -> None:
+    """Python's writes are redirected as they come. Other programs need the folders and files ready."""
     folders, files, entries = deque([here]), [], 0
     while folders and entries < MAX_ENTRIES:
         folder = folders.popleft()
@@ -36,7 +42,6 @@ def enter(scratch: Path) -> None:
         if budget >= 0 and os.access(file, os.R_OK):
             with suppress(OSError):
                 mirror.detach(file)
-    os.chdir(here)
 
 
 def _is_worth_unfolding(entry: str, scratch: Path) -> bool:

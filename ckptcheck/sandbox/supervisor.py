@@ -16,7 +16,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ckptcheck.sandbox import landlock, linux, overlay, shadow
+from ckptcheck.probe.contained.start import VARIABLE
+from ckptcheck.sandbox import attributes, landlock, linux, overlay, shadow
 
 POLL_SECONDS = 0.02
 KILL_SECONDS = 10
@@ -30,7 +31,7 @@ def main() -> None:
     except OSError as error:
         outcome = {"uncontained": str(error)}
     else:
-        outcome = _supervise(scratch, orders)
+        outcome = _supervise(orders)
     (scratch / "outcome.json").write_text(json.dumps(outcome))
 
 
@@ -38,24 +39,29 @@ def _contain(scratch: Path, orders: dict[str, Any]) -> None:
     method = orders["method"]
     if method == "overlay":
         overlay.enter(scratch, [Path(path) for path in orders["named"]])
-    else:
-        shadow.enter(scratch)
-        orders["environment"]["PWD"] = os.getcwd()
+        return
+    writable = [scratch, Path("/dev"), Path("/proc")]
+    is_enforced = method != "partial"
+    if is_enforced:
+        landlock.allow_only(writable)
+    # Where the kernel refuses nothing, the copies are all that protects the originals.
+    shadow.enter(Path(orders["mirror"]), orders["copy_ahead"] or not is_enforced)
+    orders["environment"]["PWD"] = os.getcwd()
     if method == "landlock":
-        landlock.allow_only([scratch, Path("/dev"), Path("/proc")])
+        attributes.allow_only(writable)
 
 
-def _supervise(scratch: Path, orders: dict[str, Any]) -> dict[str, Any]:
+def _supervise(orders: dict[str, Any]) -> dict[str, Any]:
     asked: list[int] = []
     for number in (signal.SIGUSR1, signal.SIGTERM):
         signal.signal(number, lambda received, _frame: asked.append(received))
     with suppress(OSError):
         linux.adopt_orphans()
-    plan = json.dumps({**orders["plan"], "supervisor": os.getpid()})
+    sandbox = json.dumps({"pid": os.getpid(), "mirror": orders["mirror"], "hook": orders["hook"]})
     try:
         command = subprocess.Popen(
             orders["command"],
-            env={**orders["environment"], orders["variable"]: plan},
+            env={**orders["environment"], VARIABLE: sandbox},
             stdin=subprocess.DEVNULL,
             start_new_session=True,
         )
@@ -64,7 +70,7 @@ def _supervise(scratch: Path, orders: dict[str, Any]) -> dict[str, Any]:
     status = None
     while not asked and not select.select([sys.stdin], [], [], POLL_SECONDS)[0]:
         status = command.poll()
-        if status is not None and (status or not _trains_in_background(scratch)):
+        if status is not None and (status or not _goes_on(orders["background_until"])):
             break
     else:
         status = None
@@ -72,9 +78,9 @@ def _supervise(scratch: Path, orders: dict[str, Any]) -> dict[str, Any]:
     return {"status": status}
 
 
-def _trains_in_background(scratch: Path) -> bool:
+def _goes_on(until: str | None) -> bool:
     """After `nohup python train.py &` the script has ended, and the run has not."""
-    return bool(_descendants()) and b'"event": "trained"' not in (scratch / "events").read_bytes()
+    return until is not None and not os.path.exists(until) and bool(_descendants())
 
 
 def _end_all(command: subprocess.Popen[bytes]) -> None:

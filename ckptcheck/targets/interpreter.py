@@ -1,22 +1,23 @@
-"""Have a model built in the user's interpreter, where nothing that it does can reach our report."""
+"""Have a model built in the user's interpreter, where nothing that it does can reach a file or our report."""
 
 from __future__ import annotations
 
 import json
 import os
 import re
-import signal
 import struct
 import sys
-from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
 from ckptcheck.records.errors import CannotCheck, install_command
 from ckptcheck.records.options import DiffOptions
 from ckptcheck.records.wording import shortened
+
+if TYPE_CHECKING:
+    from ckptcheck.sandbox.launch import ContainedRun
 
 TIME_LIMIT_VARIABLE = "CKPTCHECK_BUILD_SECONDS"
 DEFAULT_SECONDS = 120
@@ -24,7 +25,7 @@ MAX_REASON_CHARACTERS = 300
 
 _START = Path(__file__).parent.parent / "probe" / "start.py"
 _NUMBER_FORMATS = {"float16": "e", "float32": "f", "float64": "d", "int32": "i", "int64": "q"}
-_FRAME = re.compile(r'File "(?!.*(?:-packages|/lib/python|probe/\w+\.py"|<frozen))(.*)", line (\d+)')
+_FRAME = re.compile(r'File "(?!.*(?:-packages|/lib/python|ckptcheck/probe/|<frozen))(.*)", line (\d+)')
 
 
 class Unavailable(Exception):
@@ -44,18 +45,19 @@ def ask(
     builder: str, question: dict[str, Any], what: str, checkpoint: Checkpoint | None, options: DiffOptions
 ) -> dict[str, Any]:
     """The answer of `probe/BUILDER.py`. `what` names the model in a message."""
-    import tempfile
+    from ckptcheck.sandbox.scratch import real_paths, scratch_folder
 
     seconds = _time_limit()
-    with tempfile.TemporaryDirectory(prefix="ckptcheck-") as scratch:
-        folder = Path(scratch)
-        whole = {**question, **stored(checkpoint), "builder": builder, "seconds": seconds, "scratch": scratch}
-        (folder / "question.json").write_text(json.dumps(whole, default=str), "utf-8")
-        status = _run(options.python or sys.executable, folder, seconds, builder)
+    with scratch_folder() as folder:
+        given = {"builder": builder, "seconds": seconds, "scratch": str(folder)}
+        text = json.dumps({**question, **stored(checkpoint), **given}, default=str)
+        (folder / "question.json").write_text(text, "utf-8")
+        run = _run(options.python or sys.executable, folder, seconds, builder)
         try:
-            answer: dict[str, Any] = json.loads((folder / "answer.json").read_text("utf-8"))
-        except (OSError, ValueError):
-            raise CannotCheck(f"{what} could not be built: {_ending(folder, status, seconds)}") from None
+            answer: dict[str, Any] = json.loads(real_paths(_text(folder / "answer.json"), folder))
+        except ValueError:
+            stack = real_paths(_text(folder / "stack.txt"), folder)
+            raise CannotCheck(f"{what} could not be built: {_ending(run, stack, seconds)}") from None
     if "error" not in answer:
         return answer
     reason = one_line(answer["error"])
@@ -96,56 +98,37 @@ def _time_limit() -> int:
     return int(text)
 
 
-def _run(python: str, folder: Path, seconds: int, builder: str) -> int | None:
-    """The exit status, or None where the process had to be stopped."""
-    import subprocess
+def _run(python: str, folder: Path, seconds: int, builder: str) -> ContainedRun:
+    from ckptcheck.sandbox.launch import NotStarted, run_contained, run_uncontained
 
-    environment = {**os.environ, "CUDA_VISIBLE_DEVICES": "", "PYTORCH_JIT": "0"}
-    if builder == "transformers_model":
-        environment["HF_HUB_OFFLINE"] = "1"
-    with open(folder / "errors.txt", "wb") as errors:
-        try:
-            process = subprocess.Popen(
-                [python, str(_START), str(folder)],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=errors,
-                env=environment,
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise CannotCheck(f"--python {python} cannot be started: {str(error.strerror).lower()}") from None
+    # The command may start in a mirror of this folder, where a virtual environment would not be itself.
+    program = os.path.join(os.getcwd(), python) if os.path.dirname(python) else python
+    command = [program, str(_START), str(folder)]
+    variables = {"CUDA_VISIBLE_DEVICES": "", "PYTORCH_JIT": "0"}
+    # The probe stops itself on time; this is for one that never got so far.
+    limit = seconds + 5
     try:
-        # The probe stops itself on time; this is for one that never got so far.
-        return process.wait(seconds + 5)
-    except subprocess.TimeoutExpired:
-        return None
-    finally:
-        with suppress(OSError):
-            if sys.platform == "win32":
-                process.kill()
-            else:
-                os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+        if builder == "transformers_model":
+            return run_uncontained(command, limit, {**variables, "HF_HUB_OFFLINE": "1"})
+        return run_contained(command, folder, limit, variables, copy_ahead=False)
+    except NotStarted as reason:
+        raise CannotCheck(f"--python {python} cannot be started: {reason}") from None
 
 
-def _ending(folder: Path, status: int | None, seconds: int) -> str:
-    stack = _tail(folder / "stack.txt")
-    if status is None or stack:
+def _ending(run: ContainedRun, stack: str, seconds: int) -> str:
+    if run.timed_out or stack:
         frame = _FRAME.search(stack)
         place = f", at {_near(frame[1])}:{frame[2]}" if frame else ""
         return f"it was still running after {seconds} s{place}; set {TIME_LIMIT_VARIABLE} to wait longer"
-    last = _tail(folder / "errors.txt").strip().rpartition("\n")[2]
-    ending = f"died of signal {-status}" if status < 0 else f"ended with status {status}"
+    if run.status is None:
+        return "the interpreter was ended from outside"
+    last = run.output.strip().rpartition("\n")[2]
+    ending = f"died of signal {-run.status}" if run.status < 0 else f"ended with status {run.status}"
     return f"the interpreter {ending}" + (f" ({one_line(last)})" if last else "")
 
 
-def _tail(file: Path) -> str:
-    if not file.exists():
-        return ""
-    with open(file, "rb") as stream:
-        stream.seek(max(file.stat().st_size - (1 << 16), 0))
-        return stream.read().decode("utf-8", "replace")
+def _text(file: Path) -> str:
+    return file.read_text("utf-8", "replace") if file.exists() else ""
 
 
 def _near(path: str) -> str:

@@ -1,4 +1,1 @@
-"""The part of a dry run that lives in the user's interpreter. It observes, and appends events to a log.
-
-The folder is copied out under another name, so its modules import each other relatively.
-"""
+"""The part of a dry run that lives in the user's interpreter. It observes, and appends events to a log."""

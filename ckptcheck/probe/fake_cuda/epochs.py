@@ -7,8 +7,8 @@ from typing import Any, Callable
 
 import torch
 
+from ..patching import Function, around
 from . import marks, refusals
-from .patching import Function, around
 from .session import emit_once, plan
 from .training import progress
 

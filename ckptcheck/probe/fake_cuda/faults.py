@@ -11,8 +11,8 @@ from collections import Counter
 from types import FrameType
 from typing import Any
 
+from ..patching import Function, after_import, around
 from . import stack
-from .patching import Function, after_import, around
 from .session import emit, plan, stop
 
 TRACEBACK_FRAMES = 4
@@ -91,7 +91,7 @@ def crash(error: BaseException, aside: bool = False) -> None:
 
 
 def _is_our_own(frame: FrameType, line: int) -> bool:
-    """Whether the pretence itself failed on this line, and did not pass on a call or a refusal."""
+    """Whether the fake GPU itself failed on this line, and did not pass on a call or a refusal."""
     path = frame.f_code.co_filename
     return stack.is_ours(path) and not _PASSES_ON.search(linecache.getline(path, line))
 

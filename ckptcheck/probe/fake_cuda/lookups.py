@@ -6,11 +6,11 @@ import os
 import sys
 from typing import Any
 
+from ..patching import Function, around_builtin
 from . import stack
-from .patching import Function, around_builtin
 from .session import emit
 
-SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors", ".pth.tar", ".pt.tar", ".chkpt", ".torch", ".t7")
+WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors", ".pth.tar", ".pt.tar", ".chkpt", ".torch", ".t7")
 MAX_REPORTED = 200
 
 _reported: set[str] = set()
@@ -35,7 +35,7 @@ def notice_absent(path: Any, loading: bool = False) -> None:
     if not text or len(_reported) >= MAX_REPORTED or (text in _reported and not loading):
         return
     flag, is_named = _naming(os.path.normpath(text))
-    is_checkpoint = loading or text.endswith(SUFFIXES)
+    is_checkpoint = loading or text.endswith(WEIGHT_SUFFIXES)
     if is_named or is_checkpoint:
         _reported.add(text)
         emit(

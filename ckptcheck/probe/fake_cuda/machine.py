@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 
+from ..patching import Function, around
 from . import marks, moves, stack
 from .marks import CUDA
-from .patching import Function, around
 
-NAME = "ckptcheck pretended GPU"
+NAME = "ckptcheck fake GPU"
 MEMORY = 80 * 2**30
 CAPABILITY = (8, 0)
 CUDNN_VERSION, NCCL_VERSION = 8900, (2, 18, 1)

@@ -27,11 +27,11 @@ _sweep_at = _FIRST_SWEEP
 _lock = threading.Lock()
 
 
-class _State(threading.local):
+class _MarkState(threading.local):
     backward_depth = 0
 
 
-state = _State()
+state = _MarkState()
 # The place of a tensor that the mode did not see being made.
 unseen = CPU
 

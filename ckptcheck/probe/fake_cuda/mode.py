@@ -9,9 +9,9 @@ from typing import Any, Sequence
 
 import torch
 
+from ..patching import Function, after_import, around
 from . import marks, mixing, moves, precision, refusals
 from .marks import CPU, CUDA, UNKNOWN
-from .patching import Function, after_import, around
 
 # These neither make a tensor nor depend on a device.
 _UNCONCERNED = frozenset(
@@ -21,7 +21,7 @@ _UNCONCERNED = frozenset(
 )
 
 
-class _Pretence(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+class _FakeCuda(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "")
         if name == "__get__":
@@ -37,7 +37,7 @@ class _Pretence(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
 
 def entered() -> Any:
-    return _Pretence() if hasattr(_Pretence, "__enter__") else _Pretence.push()
+    return _FakeCuda() if hasattr(_FakeCuda, "__enter__") else _FakeCuda.push()
 
 
 def install() -> None:

@@ -7,10 +7,10 @@ from typing import Any, Callable, Dict, Sequence
 
 import torch
 
+from ..patching import Function
 from . import marks, refusals
 from .marks import CPU, CUDA, UNKNOWN, mark, place, share_storage, tensors_in
 from .mixing import Mismatch
-from .patching import Function
 
 Keywords = Dict[str, Any]
 

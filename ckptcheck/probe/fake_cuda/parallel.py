@@ -1,4 +1,4 @@
-"""Data parallelism on the one pretended GPU."""
+"""Data parallelism on the one fake GPU."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
+from ..patching import Function, around
 from .marks import unwatched
-from .patching import Function, around
 from .session import give_up
 
 # Freeing a gloo group waits for its threads while holding the GIL, which they may need. So none is freed.

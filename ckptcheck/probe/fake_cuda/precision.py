@@ -8,8 +8,8 @@ from typing import Any, Callable, Mapping, Sequence
 
 import torch
 
+from ..patching import Function, around
 from .marks import tensors_in
-from .patching import Function, around
 
 _NARROW = (torch.float16, torch.bfloat16)
 _NO_KERNEL = re.compile(
@@ -20,12 +20,12 @@ _NO_KERNEL = re.compile(
 _DISAGREE = re.compile(r"dtype|scalar type|type \(.*\) should be the same")
 
 
-class _State(threading.local):
+class _AutocastState(threading.local):
     def __init__(self) -> None:
         self.autocasts: list[bool] = []
 
 
-_state = _State()
+_state = _AutocastState()
 
 
 def install() -> None:
@@ -57,7 +57,7 @@ def _is_wanted() -> bool:
 
 
 def call(func: Callable[..., Any], name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    """Call an operation on pretended CUDA tensors, in float32 where the CPU has no other way."""
+    """Call an operation on fake CUDA tensors, in float32 where the CPU has no other way."""
     try:
         return func(*args, **kwargs)
     except RuntimeError as error:

@@ -10,19 +10,19 @@ from typing import Any, Iterator, Mapping
 
 import torch
 
+from ..patching import Function, after_import, around
 from . import lookups, marks, stack, training
-from .patching import Function, after_import, around
 from .session import emit, emit_once
 
 MAX_NESTING = 2
 MAX_FILES = 100
 
 
-class _State(threading.local):
+class _LoadState(threading.local):
     loading = False
 
 
-_state = _State()
+_state = _LoadState()
 _numbers = itertools.count()
 # The file that each storage came from, by its address, and the last file that held weights.
 _origins: dict[int, str] = {}

@@ -10,6 +10,8 @@ import time
 from contextlib import suppress
 from typing import Any, NoReturn
 
+from ..contained.start import sandbox
+
 VARIABLE = "CKPTCHECK_DRY_RUN"
 GRACE_SECONDS = 30
 
@@ -38,6 +40,12 @@ def emit_once(event: str, **fields: Any) -> None:
         emit(event, **fields)
 
 
+def note_trained() -> None:
+    """A script that left this process in the background need not be waited for any longer."""
+    with suppress(OSError):
+        os.close(_open(plan["trained"], os.O_WRONLY | os.O_CREAT))
+
+
 def stop(why: str) -> NoReturn:
     """Have the whole command ended. An exception, or even an exit, would run its save-on-exit code."""
     emit("stop", why=why)
@@ -45,7 +53,7 @@ def stop(why: str) -> NoReturn:
         with suppress(Exception):
             stream.flush()
     with suppress(OSError):
-        os.kill(plan["supervisor"], signal.SIGUSR1)
+        os.kill(sandbox["pid"], signal.SIGUSR1)
         time.sleep(GRACE_SECONDS)
     os._exit(0)
 

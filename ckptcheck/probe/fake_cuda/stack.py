@@ -9,7 +9,7 @@ import traceback
 from types import CodeType, FrameType
 from typing import Any, Iterable
 
-_OURS = os.path.dirname(__file__) + os.sep
+_OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _INTERPRETER = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(sys.executable) + os.sep)
 _INSTALLED = ("/site-packages/", "/dist-packages/")
 

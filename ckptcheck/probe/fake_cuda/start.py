@@ -2,32 +2,23 @@
 
 from __future__ import annotations
 
-import importlib.machinery
-import importlib.util
 import os
-import sys
 from typing import Any
 
-from . import faults, lookups, outside, renames
-from .patching import after_import
-from .session import emit, emit_once, give_up, plan
+from ..contained import outside
+from ..patching import after_import
+from . import faults, lookups
+from .session import emit, emit_once, give_up, plan, stop
 
 
-def start(own_folder: str) -> None:
+def start() -> None:
     if plan:
         emit("python")
         _hide_real_gpus()
-        if plan["mirror"]:
-            from . import redirect
-
-            redirect.install(plan["mirror"])
-        else:
-            renames.install()
         faults.install()
         lookups.install()
-        outside.install()
-        after_import("torch", _pretend)
-    _run_hidden_sitecustomize(own_folder)
+        outside.at_upload(lambda: stop("upload"))
+        after_import("torch", _install_fake_cuda)
 
 
 def _hide_real_gpus() -> None:
@@ -38,15 +29,7 @@ def _hide_real_gpus() -> None:
     os.putenv(name, "")
 
 
-def _run_hidden_sitecustomize(own_folder: str) -> None:
-    folders = [folder for folder in sys.path if os.path.abspath(folder) != own_folder]
-    spec = importlib.machinery.PathFinder.find_spec("sitecustomize", folders)
-    if spec is not None and spec.loader is not None:
-        sys.modules["sitecustomize"] = module = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-
-
-def _pretend(torch: Any) -> None:
+def _install_fake_cuda(torch: Any) -> None:
     emit("torch", version=str(torch.__version__))
     if not hasattr(getattr(torch, "overrides", None), "TorchFunctionMode"):
         give_up(f"a dry run needs torch 1.12 or newer, and the command has {torch.__version__}")

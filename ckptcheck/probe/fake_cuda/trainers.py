@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..patching import Function, after_import, around
 from . import epochs
-from .patching import Function, after_import, around
 from .session import emit_once, plan
 from .training import progress
 

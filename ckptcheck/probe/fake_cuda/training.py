@@ -10,9 +10,9 @@ from typing import Any
 
 import torch
 
+from ..patching import Function, around
 from . import faults, marks, mode
-from .patching import Function, around
-from .session import emit, emit_once, plan, stop
+from .session import emit, emit_once, note_trained, plan, stop
 
 
 class _Progress:
@@ -42,7 +42,7 @@ def install() -> None:
     variable = torch.autograd.Variable
     variable._execution_engine = _Engine(variable._execution_engine)
     # Tells the host not to wait for what a finished script left in the background.
-    atexit.register(lambda: emit("trained") if progress.forwards else None)
+    atexit.register(lambda: note_trained() if progress.forwards else None)
 
 
 def _init_optimizer(original: Function, optimizer: Any, *args: Any, **kwargs: Any) -> None:
@@ -114,7 +114,7 @@ def _notice_validation(module: Any) -> None:
 
 
 class _Engine:
-    """Autograd's engine. Hooks and recomputed layers run inside it, and need the pretence too."""
+    """Autograd's engine. Hooks and recomputed layers run inside it, and need the fake GPU too."""
 
     def __init__(self, engine: Any) -> None:
         self._engine = engine

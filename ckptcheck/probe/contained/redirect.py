@@ -8,8 +8,8 @@ import io
 import os
 from typing import Any, Callable
 
+from ..patching import Function, after_import, around, around_builtin
 from .mirror import Mirror
-from .patching import Function, after_import, around, around_builtin
 
 _WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 Router = Callable[[str], str]

@@ -1,19 +1,20 @@
-"""The command's environment: the pretence on Python's path, and nothing else of ckptcheck."""
+"""A contained command's environment: `probe` in each Python, and nothing else of ckptcheck."""
 
 from __future__ import annotations
 
 import os
 import shlex
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
-from ckptcheck.probe import fake_cuda as pretend
+from ckptcheck.probe.start import HERE, PACKAGE
 
-PACKAGE = "_ckptcheck_pretend"
 # Scripts often set PYTHONPATH afresh before they call one of these, so a stand-in puts ours back.
 LAUNCHERS = ("python", "python3", "torchrun", "accelerate", "fairseq-train", "fairseq-hydra-train")
 
-_TRACKERS_OFF = {
+NO_TRACES = {
+    "PYTHONDONTWRITEBYTECODE": "1",
     "WANDB_MODE": "disabled",
     "COMET_MODE": "offline",
     "COMET_START_ONLINE": "0",
@@ -22,40 +23,42 @@ _TRACKERS_OFF = {
     "SWANLAB_MODE": "disabled",
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
-_CPU_ONLY = {"CUDA_VISIBLE_DEVICES": "", "TORCH_COMPILE_DISABLE": "1", "USE_HUB_KERNELS": "NO"}
+_SITECUSTOMIZE = f"""\
+import sys, types
+sys.modules.setdefault({PACKAGE!r}, types.ModuleType({PACKAGE!r})).__path__ = [{HERE!a}]
+from {PACKAGE}.contained.start import start
+"""
 
 
-def prepare(scratch: Path) -> dict[str, str]:
+def prepare(scratch: Path, variables: Mapping[str, str]) -> dict[str, str]:
     site, launchers, temporary = scratch / "site", scratch / "bin", scratch / "tmp"
-    shutil.copytree(Path(pretend.__file__).parent, site / PACKAGE)
-    (site / "sitecustomize.py").write_text(f"from {PACKAGE}.start import start\n\nstart({str(site)!r})\n")
-    temporary.mkdir()
+    for folder in (site, launchers, temporary):
+        folder.mkdir(exist_ok=True)
+    (site / "sitecustomize.py").write_text(f"{_SITECUSTOMIZE}start({str(site)!a})\n")
     _write_launchers(launchers, site)
+    given = {**os.environ, **variables}
     return {
-        **os.environ,
-        **_TRACKERS_OFF,
-        **_CPU_ONLY,
+        **given,
+        **NO_TRACES,
         "MLFLOW_TRACKING_URI": f"sqlite:///{temporary}/mlflow.db",
         "TMPDIR": str(temporary),
-        "PYTHONUNBUFFERED": "1",
-        "PYTHONPATH": os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")])),
-        "PATH": os.pathsep.join([str(launchers), os.environ.get("PATH", os.defpath)]),
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(site), given.get("PYTHONPATH")])),
+        "PATH": os.pathsep.join([str(launchers), given.get("PATH", os.defpath)]),
         "BASH_ENV": str(launchers / "bash_env"),
     }
 
 
 def _write_launchers(folder: Path, site: Path) -> None:
     """A program for each, and for bash a trap, which outlasts `conda activate`."""
-    folder.mkdir()
     ours = shlex.quote(str(site))
     prepend = f"export PYTHONPATH={ours}${{PYTHONPATH:+:$PYTHONPATH}}"
     restore = f"case ${{PYTHONPATH-}} in {ours}*) ;; *) {prepend};; esac"
     for name in LAUNCHERS:
         if program := shutil.which(name):
             target = shlex.quote(os.path.abspath(program))
-            (folder / name).write_text(f'#!/bin/sh\n{restore}\nexec {target} "$@"\n')
+            (folder / name).write_bytes(os.fsencode(f'#!/bin/sh\n{restore}\nexec {target} "$@"\n'))
             (folder / name).chmod(0o755)
     users = os.environ.get("BASH_ENV")
     lines = [f". {shlex.quote(users)}"] if users else []
     lines.append(f"trap {shlex.quote(f'{{ {restore}; }} 2>/dev/null')} DEBUG")
-    (folder / "bash_env").write_text("\n".join(lines) + "\n")
+    (folder / "bash_env").write_bytes(os.fsencode("\n".join(lines) + "\n"))

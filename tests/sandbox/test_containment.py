@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from ckptcheck.dryrun import execute
 from tests.dryrun.running import dry_run, run_script, write_script
+from tests.sandbox.watching import snapshot
 from tests.support import ROOT
 
 PYTHON_WRITES = """
@@ -37,13 +37,6 @@ print("all was written")
 """
 
 
-def snapshot(folder):
-    return {
-        path: (path.lstat().st_mode, path.lstat().st_mtime_ns, path.is_file() and path.read_bytes())
-        for path in folder.rglob("*")
-    }
-
-
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     """Checkpoints in the working folder, and in another."""
@@ -54,14 +47,6 @@ def project(tmp_path, monkeypatch):
         (folder / "link.pt").symlink_to(folder / "best.pt")
     monkeypatch.chdir(tmp_path / "project")
     return tmp_path
-
-
-@pytest.fixture(params=execute.METHODS)
-def method(request, monkeypatch):
-    monkeypatch.setattr(execute, "METHODS", (request.param,))
-    if "could not be set up" in dry_run("true")["reason"]:
-        pytest.skip(f"this machine does not allow {request.param}")
-    return request.param
 
 
 @pytest.mark.parametrize("place", ["out", "../elsewhere", "{}/elsewhere", "{}/project/out"])
@@ -140,7 +125,7 @@ def test_the_time_limit_ends_even_a_daemon():
     assert not is_running(int(answer.output.split()[1]))
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_nothing_outlives_ckptcheck(number, tmp_path):
     write_script(DAEMON, prelude="")
     (tmp_path / "temporary").mkdir()

@@ -6,7 +6,7 @@ import errno
 import os
 from typing import Any
 
-from .patching import Function, around_builtin
+from ..patching import Function, around_builtin
 
 
 def install() -> None:

@@ -63,12 +63,12 @@ class _Finder:
             if finder is not self and hasattr(finder, "find_spec"):
                 spec: Any = finder.find_spec(name, path, target)
                 if spec is not None:
-                    spec.loader = spec.loader and _Loader(spec.loader)
+                    spec.loader = spec.loader and _HookedLoader(spec.loader)
                     return spec
         return None
 
 
-class _Loader:
+class _HookedLoader:
     def __init__(self, loader: Any) -> None:
         self._loader = loader
 

@@ -1,0 +1,1 @@
+from tests.sandbox.watching import method  # noqa: F401
