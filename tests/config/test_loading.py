@@ -82,7 +82,7 @@ def test_a_base_that_is_no_table_is_named():
 
 
 def test_flags_become_settings_in_every_form():
-    words = "-a big --max-epoch 3 --lr=0.1 --shift -1 --langs de en --fp16 +model.dim=8 sizes=[1,2] ~gone"
+    words = "-a big --max-epoch 3 --lr=0.1 --fp16 --shift -1 --langs de en +model.dim=8 sizes=[1,2] ~gone"
     assert flag_settings(words.split(), {"-a": "--arch"}) == {
         "arch": "big",
         "max_epoch": 3,
