@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from ckptcheck.compare.run.facts import AtSite, IdInBatch
 from ckptcheck.probe.fake_cuda import session, stack
 from ckptcheck.records.run import IdFault, Site
 from ckptcheck.reports.report import CheckFailed, Report
-from ckptcheck.rules.run_faults import id_out_of_range
+from ckptcheck.rules import finding_of
 
 if TYPE_CHECKING:
     from ckptcheck.probe.fake_cuda.ids import BadIds
@@ -54,6 +55,7 @@ def guard() -> Iterator[None]:
 
 def _refuse(bad: BadIds) -> None:
     line = stack.here(past=__file__)
-    finding = id_out_of_range(IdFault(Site(line.get("path"), line.get("line"), line.get("text", "")), *bad))
+    site = Site(line.get("path"), line.get("line"), line.get("text", ""))
+    finding = finding_of(IdInBatch(None, IdFault(site, *bad)).given(AtSite(site)))
     rows = "; ".join(what for what, _ in finding.evidence)
     raise IdOutOfRange(f"{finding.message} ({rows})", Report((finding,)))

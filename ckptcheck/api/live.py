@@ -14,8 +14,8 @@ from ckptcheck.formats.checkpoints.saved_settings import find_settings
 from ckptcheck.formats.checkpoints.torch_tensors import TensorReader
 from ckptcheck.formats.checkpoints.weight_sets import MAX_WRAPPER_DEPTH, choose_weights
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
+from ckptcheck.records.model import Model
 from ckptcheck.records.source import Source
-from ckptcheck.records.target import Target
 
 
 class Module(Protocol):
@@ -110,20 +110,20 @@ def as_checkpoint(weights: object, key: str | None) -> Checkpoint:
     raise TypeError(f"expected a path, a state dict or a module, not {type(weights).__name__}")
 
 
-def as_target(model: object) -> Target:
+def as_target(model: object) -> Model:
     if is_module(model):
         return replace(module_target(model, model.state_dict()), settings=_config(model))
     other = as_checkpoint(model, None)
-    return Target("the target", "checkpoint", other.tensors, settings=other.settings, checkpoint=other)
+    return Model("the target", other.tensors, settings=other.settings, checkpoint=other)
 
 
-def module_target(model: Any, state: Mapping[str, Any]) -> Target:
+def module_target(model: Any, state: Mapping[str, Any]) -> Model:
     name = type(model).__name__
     reader = _Reader(Memory(name))
     tensors = {key: one for key, value in state.items() if (one := reader.tensor(value))}
     trainable = tuple(key for key, one in model.named_parameters() if one.requires_grad)
     own = Checkpoint(Memory(name), "state dict", tensors)
-    return Target(name, "module", tensors, parameters=trainable, checkpoint=own)
+    return Model(name, tensors, parameters=trainable, checkpoint=own)
 
 
 def ties(tensors: Mapping[str, Tensor]) -> tuple[tuple[str, ...], ...]:

@@ -3,27 +3,28 @@
 from __future__ import annotations
 
 import copy
-import re
-import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from ckptcheck.api import live
-from ckptcheck.api.questions import Weights, opened, several, without_commands
+from ckptcheck.api.questions import Weights, opened
 from ckptcheck.commands.answer import answer
-from ckptcheck.commands.diff import compare
+from ckptcheck.commands.comparing import check_fit, log_what_the_target_lacks
 from ckptcheck.commands.opening import open_checkpoint
+from ckptcheck.compare.differences import Renamed
+from ckptcheck.compare.matching import Match
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck
-from ckptcheck.records.findings import Finding, Fix
+from ckptcheck.records.facts import Fact
+from ckptcheck.records.facts.circumstances import LoadedRenamed
+from ckptcheck.records.facts.loading import ExtraStateAbsent
 from ckptcheck.records.log import Log
+from ckptcheck.records.option_kinds import several
 from ckptcheck.records.options import DiffOptions
 from ckptcheck.records.wording import count, listing
+from ckptcheck.reports.python_wording import in_python_terms
 from ckptcheck.reports.report import Report
-from ckptcheck.rules.matching import Match
-
-_ALLOW_FLAGS = re.compile(r"(?<=pass )--allow (?!GLOB$).*")
 
 
 def load(
@@ -47,51 +48,37 @@ def load(
     own = model.state_dict()
 
     def check(log: Log) -> None:
-        stored = open_checkpoint(opened(checkpoint, key), key, log, values)
+        stored = open_checkpoint(opened(checkpoint, key), key, log, values, is_for_torch=False)
         target = live.module_target(model, own)
         # Filling one of a tied pair fills both, and safetensors files hold only one.
         target = replace(target, ties=live.ties(target.tensors or {}), checkpoint=None)
-        match = compare(stored, target, DiffOptions(key=key, allow=several(allow), values=values), log).match
-        log.findings[:] = [_for_loading(one, rename) for one in log.findings if one.rule != "needs-class"]
-        log.skipped[:] = [replace(skip, why=_in_python(skip.why)) for skip in log.skipped]
+        comparison = check_fit(stored, target, DiffOptions(key=key, allow=several(allow), values=values), log)
+        log_what_the_target_lacks(comparison, log)
+        log.add(*(_for_loading(difference, rename) for difference in comparison.differences))
+        match = comparison.match
         if not values:
-            log.skip("NaN and infinity", "pass values=True")
+            log.skip("values", "NaN and infinity", "pass values=True", matters=False)
         if not log.has_errors:
             _require_extra_state(own, stored, match, log)
         if not log.has_errors:
             _fill(model, own, stored, match, log)
 
-    report = without_commands(answer(check))
+    report = in_python_terms(answer(check))
     report.raise_for_errors()
     return report
 
 
-def _for_loading(finding: Finding, rename: bool) -> Finding:
-    if finding.rule == "renamed-keys" and rename:
-        return replace(finding, severity="note", effect="they are loaded under the new names", fixes=())
-    if finding.rule == "renamed-keys":
-        return replace(finding, fixes=(Fix("Pass rename=True to load them under the model's names"),))
-    if finding.severity == "note":
-        return replace(finding, message=finding.message.replace("--allow", "allow"), effect=None)
-    return replace(finding, fixes=tuple(replace(fix, title=_in_python(fix.title)) for fix in finding.fixes))
-
-
-def _in_python(advice: str) -> str:
-    listed = _ALLOW_FLAGS.sub(lambda flags: f"allow={shlex.split(flags[0])[1::2]}", advice)
-    return (
-        listed.replace("--allow GLOB", "allow=GLOB")
-        .replace("--allow", "name in allow=")
-        .replace("--key", "key=")
-    )
+def _for_loading(difference: Fact, rename: bool) -> Fact:
+    if isinstance(difference, Renamed) and not difference.match.reinterpreted:
+        return difference.given(LoadedRenamed(rename), "note" if rename else "error")
+    return difference
 
 
 def _require_extra_state(own: Mapping[str, Any], stored: Checkpoint, match: Match, log: Log) -> None:
     """What is not a tensor is not compared, but `load_state_dict` would miss it."""
     known = {*match.new, *stored.opaque, *stored.tensors}
     if absent := [name for name in own if name not in known and not match.allows(name)]:
-        message = f"the checkpoint lacks {listing(absent)}, which the model keeps beside its tensors"
-        fix = Fix(f"If the model is meant to keep its own, pass allow={absent}")
-        log.add(Finding("missing-keys", "error", message, stored.path, keys=tuple(absent), fixes=(fix,)))
+        log.add(ExtraStateAbsent(stored.path, keys=tuple(absent)))
 
 
 def _fill(model: Any, own: Mapping[str, Any], stored: Checkpoint, match: Match, log: Log) -> None:

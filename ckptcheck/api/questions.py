@@ -9,10 +9,9 @@ from typing import Any, TypeAlias, TypeGuard
 from ckptcheck.api import live
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck
-from ckptcheck.records.option_kinds import several as several
 from ckptcheck.records.options import JUDGING, DiffOptions, FailOn, VocabOptions, filled, options_of
 from ckptcheck.reports.report import Report, judged
-from ckptcheck.reports.rewriting import without_commands as without_commands
+from ckptcheck.reports.rewriting import without_commands
 
 FilePath: TypeAlias = str | os.PathLike[str]
 Weights: TypeAlias = FilePath | Mapping[str, Any] | live.Module

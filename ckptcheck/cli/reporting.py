@@ -55,6 +55,7 @@ class ReportingCommand(click.Command):
         from ckptcheck.records.options import JUDGING
 
         format_name, report_files = ctx.params.pop("format_name"), ctx.params.pop("report_files")
+        verbose = ctx.params.pop("verbose")
         arguments = [value for name, value in ctx.params.items() if name not in JUDGING]
         with saving_reports(report_files, arguments) as save:
             try:
@@ -62,7 +63,7 @@ class ReportingCommand(click.Command):
             except KeyboardInterrupt:
                 click.echo("interrupted", err=True)
                 sys.exit(INTERRUPTED)
-            write(_rendered(report, format_name))
+            write(_rendered(report, format_name, verbose))
             is_saved = save(report)
         sys.exit(report.exit_status if is_saved else CANNOT_CHECK)
 
@@ -141,6 +142,9 @@ def _output_options() -> list[click.Option]:
             multiple=True,
             help="Also write the report to a file, as in sarif=report.sarif. Repeatable.",
         ),
+        click.Option(
+            ["-v", "--verbose"], is_flag=True, help="List all that was checked, and all that was not."
+        ),
     ]
 
 
@@ -158,10 +162,10 @@ def _report_files(
     return files
 
 
-def _rendered(report: Report, format_name: str) -> str:
-    wants_colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    if format_name == "text" and wants_colour and sys.stdout and sys.stdout.isatty():
-        from ckptcheck.reports import terminal
+def _rendered(report: Report, format_name: str, verbose: bool) -> str:
+    if format_name != "text":
+        return render(report, format_name)
+    from ckptcheck.reports import terminal
 
-        return terminal.render(report, colour=True)
-    return render(report, format_name)
+    wants_colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return terminal.render(report, wants_colour and sys.stdout is not None and sys.stdout.isatty(), verbose)

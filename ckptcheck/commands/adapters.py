@@ -6,41 +6,45 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ckptcheck.commands.added_tokens import check_added_tokens
-from ckptcheck.commands.diff import compare
-from ckptcheck.commands.embeddings import check_vocabularies
+from ckptcheck.commands.comparing import check_fit
 from ckptcheck.commands.opening import open_checkpoint
+from ckptcheck.compare.comparison import compare
+from ckptcheck.compare.matching import match_tensors
 from ckptcheck.formats.vocabularies import tokenizer
-from ckptcheck.frameworks import framework_of, peft
+from ckptcheck.frameworks import conventions_of
+from ckptcheck.frameworks.loading import load_target
+from ckptcheck.frameworks.peft import model as adapter
+from ckptcheck.frameworks.peft import tensors as peft
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck, Fault
-from ckptcheck.records.findings import Fix
+from ckptcheck.records.facts.circumstances import OnOtherBase
 from ckptcheck.records.log import Log
+from ckptcheck.records.model import Model
 from ckptcheck.records.options import DiffOptions
 from ckptcheck.records.source import Source
-from ckptcheck.records.target import Target
 from ckptcheck.records.vocabulary import Vocabulary
-from ckptcheck.rules.matching import Match
-from ckptcheck.targets import adapter, load_target
 from ckptcheck.targets.request import Request
 
 
-def with_base(checkpoint: Checkpoint, text: str, options: DiffOptions, log: Log) -> tuple[Checkpoint, Target]:
+def with_base(checkpoint: Checkpoint, text: str, options: DiffOptions, log: Log) -> tuple[Checkpoint, Model]:
     """The two sides to compare. Where the base is one of them, the adapter is first checked against it."""
     if "adapter_config" not in checkpoint.companions:
         raise CannotCheck(f"--base is for an adapter, and {checkpoint.path} has no adapter_config.json")
     base = options.base
     if base is None or adapter.adapter_config(Request(Source(text), checkpoint, options)):
         target = load_target(text, checkpoint, options)
-        is_about_base = target.kind in ("vocabulary", "config")
+        is_about_base = target.tensors is None and not (
+            target.loader.loads_adapter or target.unknown_tensors or target.is_spec
+        )
         base = adapter.named_base(checkpoint.settings, checkpoint.folder) if is_about_base else None
         if base is None:
-            if target.kind == "adapter":
+            if target.loader.loads_adapter:
                 _check_own_tokenizer(checkpoint, text, target, options, log)
             return checkpoint, target
     model = open_checkpoint(base, None, log)
     own = replace(options, arguments={}, flags=(), resume=False)
     if fit := adapter.on_base(checkpoint, checkpoint.settings, base, own):
-        compare(checkpoint, fit, own, log)
+        log.add(*check_fit(checkpoint, fit, own, log).differences)
     both = on_top(checkpoint, model)
     target = load_target(text, both, options)
     check_added_tokens(checkpoint, model, target.vocabularies, log)
@@ -48,30 +52,26 @@ def with_base(checkpoint: Checkpoint, text: str, options: DiffOptions, log: Log)
 
 
 def _check_own_tokenizer(
-    checkpoint: Checkpoint, text: str, target: Target, options: DiffOptions, log: Log
+    checkpoint: Checkpoint, text: str, target: Model, options: DiffOptions, log: Log
 ) -> None:
     """LoRA's shapes are the same on a base with other tokens. Only a tokenizer saved with it can tell."""
     base: str | None = text
     if file := adapter.adapter_config(Request(Source(text), checkpoint, options)):
         base = options.base or adapter.named_base(file.document or {}, file.source.parent)
-    own = Log()
-    compare(checkpoint, target, DiffOptions(allow=options.allow), own)
-    if base is None or own.has_errors:
+    if base is None or compare(match_tensors(conventions_of(checkpoint), target, options.allow)).errors:
         return
     try:
         vocabularies = tuple(tokenizer.in_folder(checkpoint.folder))
         model = open_checkpoint(base, None, Log()) if vocabularies else None
     except (CannotCheck, Fault) as obstacle:
-        log.skip(f"the tokenizer beside the adapter against {base}", str(obstacle))
+        log.skip("embedding-rows", f"the tokenizer beside the adapter against {base}", str(obstacle))
         return
     if model:
-        both, own = on_top(checkpoint, model), Log()
-        words = Target(checkpoint.path, "vocabulary", vocabularies=vocabularies)
-        check_vocabularies(framework_of(both), words, Match(both.tensors, {}), options.old_vocab, own)
-        trained_on = Fix("Use the base that it was trained on, or resize this one as the training did")
-        log.add(*(replace(f, fixes=(trained_on,)) if f.severity == "error" else f for f in own.findings))
-        log.checked += own.checked
-        log.take(own.skipped)
+        words = Model(checkpoint.path, vocabularies=vocabularies)
+        comparison = check_fit(
+            on_top(checkpoint, model), words, DiffOptions(old_vocab=options.old_vocab), log
+        )
+        log.add(*(each.given(OnOtherBase()) if each.is_error else each for each in comparison.differences))
 
 
 def for_vocabularies(checkpoint: Checkpoint, vocabularies: Sequence[Vocabulary], log: Log) -> Checkpoint:
@@ -81,7 +81,9 @@ def for_vocabularies(checkpoint: Checkpoint, vocabularies: Sequence[Vocabulary],
     check_added_tokens(checkpoint, base, vocabularies, log)
     if base is None:
         log.skip(
-            f"the base of {checkpoint.path}", "it is not on this machine; pass its folder as --checkpoint"
+            "embedding-rows",
+            f"the base of {checkpoint.path}",
+            "it is not on this machine; pass its folder as --checkpoint",
         )
     return on_top(checkpoint, base or replace(checkpoint, tensors={}))
 
@@ -90,7 +92,7 @@ def on_top(checkpoint: Checkpoint, base: Checkpoint) -> Checkpoint:
     whole = peft.whole_tensors(checkpoint.tensors)
     tensors = peft.as_wrapped(base.tensors, checkpoint.tensors)
     # A resize grows every tensor on the vocabulary, though the adapter may have saved only one.
-    for _, _, axes, _ in framework_of(replace(base, tensors=tensors)).embeddings():
+    for _, _, axes, _ in conventions_of(replace(base, tensors=tensors)).embeddings():
         sizes = [
             whole[name].shape[axis]
             for name, axis in axes.items()

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ckptcheck.commands.embeddings import own_vocabularies
-from ckptcheck.frameworks import framework_of, peft
+from ckptcheck.commands.vocabularies import own_vocabularies
+from ckptcheck.compare.special_ids import FrozenRows
+from ckptcheck.frameworks import conventions_of
+from ckptcheck.frameworks.peft import tensors as peft
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.log import Log
 from ckptcheck.records.roles import WORD_ROLES
 from ckptcheck.records.vocabulary import Vocabulary
-from ckptcheck.rules.special_tokens import frozen_rows
 
 
 def check_added_tokens(
@@ -20,12 +21,13 @@ def check_added_tokens(
         added = _added(adapter, base, vocabulary)
         if added is None:
             why = "its base is not on this machine, so the tokens that are new are not known"
-            log.skip(f"whether {adapter.path} trains added tokens", why)
+            log.skip("embedding-rows", f"whether {adapter.path} trains added tokens", why, matters=False)
             continue
         frozen = [
             t for t in added if not peft.trains_row(adapter.settings, adapter.tensors, vocabulary.ids[t])
         ]
-        log.add(*frozen_rows(adapter.path, vocabulary, frozen))
+        if frozen:
+            log.add(FrozenRows(adapter.path, vocabulary, frozen, severity="note"))
 
 
 def _added(adapter: Checkpoint, base: Checkpoint | None, vocabulary: Vocabulary) -> list[str] | None:
@@ -36,9 +38,9 @@ def _added(adapter: Checkpoint, base: Checkpoint | None, vocabulary: Vocabulary)
             if any(map(peft.is_word_table, peft.whole_tensors(adapter.tensors)))
             else None
         )
-    framework = framework_of(base)
-    known = [p.new for p in own_vocabularies(framework, None) if p.embedding.role in WORD_ROLES]
+    conventions = conventions_of(base)
+    known = [p.new for p in own_vocabularies(conventions, None) if p.embedding.role in WORD_ROLES]
     if known:
         return [token for token in vocabulary.ids if token not in known[0].ids]
-    rows = max((e.rows for e in framework.embeddings() if e.role in WORD_ROLES), default=vocabulary.size)
+    rows = max((e.rows for e in conventions.embeddings() if e.role in WORD_ROLES), default=vocabulary.size)
     return [token for token, index in vocabulary.ids.items() if index >= rows]

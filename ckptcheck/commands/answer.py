@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from ckptcheck.files.changes import InputChanged
 from ckptcheck.records.errors import CannotCheck, Fault, NotFound, cause_of
@@ -11,10 +12,10 @@ from ckptcheck.records.log import Log
 from ckptcheck.reports.report import Report, conclude
 
 
-def answer(check: Callable[[Log], object]) -> Report:
+def answer(check: Callable[[Log], object], log: Log | None = None) -> Report:
     with recording() as inputs:
         try:
-            report = _concluded(check)
+            report = _concluded(check, log or Log())
         except Exception:
             # A reader may fail in any way on a file that is rewritten under it.
             if path := inputs.changed():
@@ -29,8 +30,7 @@ def _spoiled(path: str) -> Report:
     return conclude(Log(), str(InputChanged(path)))
 
 
-def _concluded(check: Callable[[Log], object]) -> Report:
-    log = Log()
+def _concluded(check: Callable[[Log], object], log: Log) -> Report:
     try:
         check(log)
     except Fault as fault:
@@ -38,7 +38,7 @@ def _concluded(check: Callable[[Log], object]) -> Report:
         log.stopped_early = True
     except NotFound as absence:
         log.add(absence.fact)
-        return conclude(log, log.findings[-1].message)
+        return replace(conclude(log, str(absence)), not_found=absence.fact)
     except CannotCheck as obstacle:
         return conclude(log, str(obstacle))
     except OSError as error:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
+from ckptcheck.compare.data.limits import FieldLimits, FieldNames
 from ckptcheck.files.locate import is_url, locate, nearest
 from ckptcheck.formats.datasets.field_names import family, field_role, is_measure
 from ckptcheck.formats.vocabularies import read_vocabularies
@@ -15,11 +16,10 @@ from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.log import Log
 from ckptcheck.records.vocabulary import Embedding
 from ckptcheck.records.wording import command, listing
-from ckptcheck.rules.field_limits import Limits
 
 
 def bind(
-    fields: Sequence[Field], limits: Limits, given: Mapping[str, str], log: Log
+    fields: Sequence[Field], limits: FieldLimits, given: Mapping[str, str], log: Log
 ) -> list[tuple[Field, Bound]]:
     """What cannot be paired is logged, with the option that would pair it."""
     groups: dict[tuple[object, ...], list[Field]] = {}
@@ -33,7 +33,7 @@ def bind(
         groups.setdefault(key, []).append(field)
     _require_known([name for name in given if name not in used], fields, log)
     joined = [(key[0], _joined(group)) for key, group in groups.items()]
-    neighbours = {field.name for _, field in joined}
+    neighbours = FieldNames(field.name for _, field in joined)
     stated = {text: _stated(text, limits) for text in dict.fromkeys(given.values())}
     bound, measures = [], []
     for name, field in joined:
@@ -41,11 +41,16 @@ def bind(
         if found is None and is_measure(field.name):
             measures.append(field.name)
         elif why := _obstacle(field, found, limits, log):
-            log.skip(f"the {'words' if field.encode else 'ids'} of {field.name}", why)
+            log.skip("data", f"the {'words' if field.encode else 'ids'} of {field.name}", why)
         elif found:
             bound.append((_encoded(field, found), limits.completed(field, found)))
     if measures:
-        log.skip(listing(dict.fromkeys(measures), 6), "not taken for ids; --field NAME=LIMIT checks one")
+        log.skip(
+            "data",
+            listing(dict.fromkeys(measures), 6),
+            "not taken for ids; --field NAME=LIMIT checks one",
+            matters=False,
+        )
     return bound
 
 
@@ -64,10 +69,10 @@ def _require_known(unused: Sequence[str], fields: Sequence[Field], log: Log) -> 
     known = list(dict.fromkeys(field.name for field in fields))
     for name in unused:
         if log.has_errors:
-            log.skip(f"--field {name}", "no file that could be read holds it")
+            log.skip("data", f"--field {name}", "no file that could be read holds it")
             continue
-        if skip := next((skip for skip in log.skipped if skip.what.endswith(name)), None):
-            raise CannotCheck(f"--field names '{name}', which cannot be checked: {skip.why}")
+        if why := log.coverage.passed_over.get(name):
+            raise CannotCheck(f"--field names '{name}', which cannot be checked: {why}")
         meant = nearest(name, known)
         hint = f"write {meant}" if meant else f"its fields of ids are {listing(known, 8) or 'none'}"
         raise CannotCheck(f"--field names '{name}', which is not in the data; {hint}")
@@ -82,8 +87,8 @@ def _joined(group: Sequence[Field]) -> Field:
     return replace(first, name=name, shards=tuple(shards.values()), is_dtype_assumed=is_assumed)
 
 
-def _stated(text: str, limits: Limits) -> Bound:
-    tensors = limits.framework.checkpoint.tensors if limits.framework else {}
+def _stated(text: str, limits: FieldLimits) -> Bound:
+    tensors = limits.conventions.checkpoint.tensors if limits.conventions else {}
     if text.isascii() and text.isdigit() and len(text) < 19:
         return Bound(Limit(int(text), "the limit given"))
     if text in tensors and tensors[text].shape:
@@ -97,14 +102,14 @@ def _stated(text: str, limits: Limits) -> Bound:
     return limits.of_vocabulary(found[0])
 
 
-def _obstacle(field: Field, bound: Bound | None, limits: Limits, log: Log) -> str | None:
+def _obstacle(field: Field, bound: Bound | None, limits: FieldLimits, log: Log) -> str | None:
     vocabulary = bound.vocabulary if bound else None
     if field.encode and vocabulary is None:
         return f"pass {command('--field', f'{field.name}=VOCABULARY')}"
     if field.encode and vocabulary and vocabulary.allows_padding:
         return f"{vocabulary.path} splits text by rules of its own; check the encoded data instead"
     if bound is None:
-        lacks_table = limits.framework and field_role(field.name, ()) == "types"
+        lacks_table = limits.conventions and field_role(field.name, ()) == "types"
         option = command("--field", f"{field.name}=LIMIT")
         return f"{'the checkpoint has no table for them; else ' if lacks_table else ''}pass {option}"
     if vocabulary and vocabulary.refused:

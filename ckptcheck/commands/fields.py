@@ -6,22 +6,27 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ckptcheck.commands.field_binding import bind
+from ckptcheck.compare.data.classes import class_differences, unnamed_classes
+from ckptcheck.compare.data.ids import (
+    ids_out_of_range,
+    ignored_rows,
+    long_sequences,
+    null_ids,
+    unless_explained,
+)
+from ckptcheck.compare.data.limits import FieldLimits
+from ckptcheck.compare.data.origin import foreign_data, needs_full_count, unknown_share
 from ckptcheck.records.dataset import Field, Scanned
-from ckptcheck.records.findings import Finding, Table
+from ckptcheck.records.facts.files import Broken
+from ckptcheck.records.findings import Table
 from ckptcheck.records.log import Log
 from ckptcheck.records.options import VocabOptions
 from ckptcheck.records.roles import WORD_ROLES
 from ckptcheck.records.wording import count, listing
-from ckptcheck.rules.class_names import class_names
-from ckptcheck.rules.data_origin import foreign_data, needs_full_count, unknown_share
-from ckptcheck.rules.field_limits import Limits
 from ckptcheck.rules.histogram import histogram
-from ckptcheck.rules.id_range import ids_out_of_range, null_ids
-from ckptcheck.rules.ignored_labels import ignored_labels
-from ckptcheck.rules.lengths import too_long
 
 
-def check_fields(fields: Sequence[Field], limits: Limits, options: VocabOptions, log: Log) -> int:
+def check_fields(fields: Sequence[Field], limits: FieldLimits, options: VocabOptions, log: Log) -> int:
     """Returns the number of fields that could be checked."""
     bound = bind(fields, limits, options.fields, log)
     if not bound:
@@ -29,17 +34,23 @@ def check_fields(fields: Sequence[Field], limits: Limits, options: VocabOptions,
     from ckptcheck.formats.datasets.scan import scan
 
     every = [_recounted(scanned, options, log) for scanned in scan(bound, log, options.scheduler)]
-    is_whole = not any(finding.rule == "broken-file" for finding in log.findings)
-    log.add(*[_unless_explained(finding, log) for finding in ids_out_of_range(every)], *too_long(every))
+    is_whole = not any(isinstance(fact, Broken) for fact in log.facts)
+    log.add(*[unless_explained(fact, log.facts) for fact in ids_out_of_range(every)], *long_sequences(every))
     for scanned in every:
-        log.take(
-            [*null_ids(scanned), *foreign_data(scanned), *ignored_labels(scanned), *class_names(scanned)]
-        )
+        classes = list(class_differences(scanned))
+        log.add(*null_ids(scanned), *foreign_data(scanned), *ignored_rows(scanned), *classes)
+        if not classes and (unnamed := unnamed_classes(scanned)):
+            log.skip(
+                "data",
+                f"what the classes of {scanned.field.name} mean",
+                f"the model does not name {listing(unnamed)}",
+                matters=False,
+            )
         if options.histogram:
             log.tables.append(Table(f"ids of {scanned.field.name}", (), histogram(scanned)))
     total = sum(scanned.whole.total for scanned in every)
     if not total:
-        log.skip(listing(scanned.field.name for scanned in every), "no ids were found there")
+        log.skip("data", listing(scanned.field.name for scanned in every), "no ids were found there")
         return 0
     header = ("field", "split", "sequences", "ids", "unknown", "largest", "rows", "of")
     log.tables.append(Table("data", header, tuple(row for scanned in every for row in _rows(scanned))))
@@ -49,8 +60,10 @@ def check_fields(fields: Sequence[Field], limits: Limits, options: VocabOptions,
     words = [s.field.name for s in every if s.bound.embedding and s.bound.embedding.role in WORD_ROLES]
     if words and not limits.vocabularies:
         log.skip(
+            "data",
             f"whether the checkpoint's vocabulary encoded {listing(words)}",
             "ids do not show that; name the one that did as another PATH",
+            matters=False,
         )
     return len(every)
 
@@ -66,15 +79,6 @@ def _recounted(scanned: Scanned, options: VocabOptions, log: Log) -> Scanned:
     return scanned._replace(splits={**splits, **exact.splits})
 
 
-def _unless_explained(finding: Finding, log: Log) -> Finding:
-    """Ids of tokens that the embedding lacks show where a fault that is already reported would strike."""
-    if finding.rule != "id-out-of-range" or any(place["value"] < 0 for place in finding.data["first"]):
-        return finding
-    causes = (f for f in log.findings if f.rule == "vocab-size" and set(f.keys) & set(finding.keys))
-    is_explained = any(f.severity == "error" and f.data["target"] > finding.data["max"] for f in causes)
-    return replace(finding, severity="note", picture=(), fixes=()) if is_explained else finding
-
-
 def _log_coverage(every: Sequence[Scanned], log: Log) -> None:
     if measured := [scanned.field.name for scanned in every if scanned.bound.positions]:
         log.check(f"the lengths of {listing(measured)} against the model's positions")
@@ -82,7 +86,7 @@ def _log_coverage(every: Sequence[Scanned], log: Log) -> None:
         field, bound, splits = scanned
         if field.is_dtype_assumed:
             why = f"it has no header and was read as {field.shards[0].dtype}; pass --dtype if it is not"
-            log.skip(f"the dtype of {field.name}", why)
+            log.skip("data", f"the dtype of {field.name}", why, matters=False)
         if field.classes and bound.embedding and bound.vocabulary:
             log.check(f"the class names of {field.name} against {bound.vocabulary.path}")
         if field.encode and bound.vocabulary:

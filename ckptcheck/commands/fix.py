@@ -2,87 +2,127 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
-from ckptcheck.commands.diff import compare, require_sound_options, sides
+from ckptcheck.commands.comparing import check_fit, log_what_the_target_lacks
+from ckptcheck.commands.diff import require_sound_options, sides
+from ckptcheck.commands.offers import with_offers
 from ckptcheck.commands.opening import open_checkpoint
 from ckptcheck.commands.writing import write_checked, writing_answer
+from ckptcheck.compare.comparison import Comparison, compare
+from ckptcheck.compare.differences import SettingChanged, SizeDifference
+from ckptcheck.compare.matching import match_tensors
+from ckptcheck.files.output import resolve_output
 from ckptcheck.fixes.copy import copy_files
 from ckptcheck.fixes.edits import Plan
 from ckptcheck.fixes.formats import DISTRIBUTED, Form, form_of
-from ckptcheck.fixes.growth import Growth, growths, rows_by_table
-from ckptcheck.fixes.offers import for_target
+from ckptcheck.fixes.growth import growths
 from ckptcheck.fixes.plan import make_plan
 from ckptcheck.fixes.renames import apply_renames
-from ckptcheck.fixes.situation import Situation
-from ckptcheck.fixes.staging import require_free, require_outside
-from ckptcheck.frameworks import framework_of
+from ckptcheck.fixes.request import FixRequest
+from ckptcheck.formats.checkpoints import read_checkpoint
+from ckptcheck.frameworks import conventions_of
+from ckptcheck.frameworks.loading import load_target
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck
-from ckptcheck.records.findings import Finding
+from ckptcheck.records.facts.edits import Edited, PlanStep
+from ckptcheck.records.inputs import note_given
 from ckptcheck.records.log import Log
+from ckptcheck.records.model import Model
 from ckptcheck.records.options import DiffOptions, FixOptions, VocabOptions
 from ckptcheck.records.source import Source
-from ckptcheck.records.target import Target
 from ckptcheck.reports.report import Report
-from ckptcheck.rules.matching import Match
 
 
-def fix(checkpoint: str, target: str, out: str, comparison: DiffOptions, options: FixOptions) -> Report:
-    return writing_answer(lambda log: _fix(checkpoint, target, out, comparison, options, log), options)
+def fix(checkpoint: str, target: str, out: str, comparing: DiffOptions, options: FixOptions) -> Report:
+    return writing_answer(lambda log: _fix(checkpoint, target, out, comparing, options, log), options)
 
 
-def _fix(path: str, target: str, out: str, comparison: DiffOptions, options: FixOptions, log: Log) -> None:
-    require_sound_options(comparison)
+def _fix(path: str, target: str, out: str, comparing: DiffOptions, options: FixOptions, log: Log) -> None:
+    require_sound_options(comparing)
     opening = Log()
-    checkpoint = open_checkpoint(path, comparison.key, opening, comparison.values)
+    checkpoint = open_checkpoint(path, comparing.key, opening, comparing.values)
     if not checkpoint.source.is_local:
         raise CannotCheck(f"fix needs {path} on this machine; download it first")
-    if any(f.severity == "error" and f.rule not in options.ignore for f in opening.findings):
-        log.add(*opening.findings)
+    if any(fact.is_error and fact.rule not in options.ignore for fact in opening.facts):
+        log.add(*opening.facts)
         return
     form = form_of(checkpoint, out, options.shard_size is not None)
-    require_outside(out, path)
-    inputs = [path, target, *filter(None, (comparison.old_vocab, comparison.base)), *checkpoint.paths]
-    require_free(out, inputs, folder=form.is_folder, force=options.force)
+    output = resolve_output(out, is_folder=form.is_folder, force=options.force)
+    output.require_outside(path)
+    note_given(path, target, *filter(None, (comparing.old_vocab, comparing.base)), *checkpoint.paths)
+    output.require_free()
     named, stored_as = _renamed(checkpoint, options.renames, log)
-    situation, grown = _situation(named, target, comparison, options, opening)
-    require_free(out, _sources(situation), folder=form.is_folder, force=options.force)
-    plan = make_plan(situation, options, stored_as)
-    files = {} if plan.left else copy_files(checkpoint, situation, plan, form, options.shard_size)
+    request = FixRequest(target, comparing, options, out, stored_as)
+    comparison, is_for_data = _compared(named, request, opening)
+    note_given(*comparison.match.model.paths, *(p.old.path for p in comparison.pairings if p.old))
+    output.require_free()
+    plan = make_plan(comparison, options, stored_as)
+    files = {} if plan.left else copy_files(checkpoint, comparison, plan, form, request)
     if plan.left:
-        log.add(*_left(situation, plan, target, out, options))
-        log.checked += opening.checked
-        log.skipped += opening.skipped
+        # With the command that gets past them, where more flags would.
+        log.add(*(plan.left if is_for_data else with_offers(plan.left, comparison, request)))
+        log.take_coverage(opening)
         return
     if options.dry_run:
         _tell(plan, log)
         log.checked += opening.checked
-        log.skip(f"the check of {out}", "--dry-run wrote nothing")
+        log.skip("copy", f"the check of {out}", "--dry-run wrote nothing", matters=False)
         return
-    key = _key_in_copy(checkpoint, comparison, form)
+    # What --allow excused now has the target's shape, so it is judged like the rest.
+    strict = replace(comparing, key=_key_in_copy(checkpoint, comparing, form), allow=())
 
     def check_copy(copy: str, second: Log) -> None:
-        if grown is not None:
-            _check_data(copy, key, target, {**options.fields, **{g.field: g.table for g in grown}}, second)
-            return
-        # What --allow excused now has the target's shape, so it is judged like the rest.
-        strict = replace(comparison, key=key, allow=())
-        written = open_checkpoint(copy, key, second, strict.values)
-        # A folder of vocabularies may hold the input, which would now pass for the model.
-        is_reused = situation.target.kind == "vocabulary"
-        judged, model = (written, situation.target) if is_reused else sides(written, target, strict, second)
-        compare(judged, model, strict, second)
+        if is_for_data:
+            grown = growths(comparison.differences, comparison.match.conventions, options.fields)
+            _check_data(
+                copy, strict.key, target, {**options.fields, **{g.field: g.table for g in grown}}, second
+            )
+        else:
+            _check_against_target(copy, target, comparison.match.model, strict, second)
+        if form.is_folder and not second.has_errors:
+            _check_against_own_config(copy, plan, strict, second)
 
-    if write_checked(out, files, check_copy, options, log):
+    if write_checked(output, files, check_copy, options, log):
         _tell(plan, log)
 
 
-def _sources(situation: Situation) -> Iterator[str]:
-    """The inputs that only the comparison has found."""
-    yield from situation.target.paths
-    yield from (pairing.old.path for pairing in situation.pairings if pairing.old)
+def _check_against_target(copy: str, target: str, model: Model, options: DiffOptions, log: Log) -> None:
+    written = open_checkpoint(copy, options.key, log, options.values)
+    # A folder of vocabularies may hold the input, which would now pass for the model.
+    if not model.is_only_vocabularies:
+        written, model = sides(written, target, options, log)
+    comparison = check_fit(written, model, options, log)
+    log.add(*comparison.differences)
+    log_what_the_target_lacks(comparison, log)
+
+
+def _check_against_own_config(copy: str, plan: Plan, options: DiffOptions, log: Log) -> None:
+    """The loader of a model folder builds the model from the folder's config, and not from the target."""
+    resized = {name for name, edit in plan.edits.items() if edit.tensor and edit.shape != edit.tensor.shape}
+    written = read_checkpoint(Source(copy), options.key) if resized else None
+    if written is None or "config" not in written.companions:
+        return
+    config, own = (
+        written.companions["config"].path,
+        DiffOptions(python=options.python, model_class=options.model_class),
+    )
+    try:
+        model = load_target(config, written, own)
+    except CannotCheck as obstacle:
+        log.skip("copy", f"the copy against {config}", str(obstacle))
+        return
+    # Whatever else is odd about the folder was so before.
+    errors = check_fit(written, model, own, Log()).errors
+    log.add(
+        *(
+            e
+            for e in errors
+            if isinstance(e, SizeDifference | SettingChanged) and resized.intersection(e.names)
+        )
+    )
+    log.check(f"the resized tensors against {config}")
 
 
 def _renamed(
@@ -92,31 +132,39 @@ def _renamed(
     if not patterns:
         return checkpoint, {}
     names, idle = apply_renames(checkpoint.tensors, patterns)
-    log.add(*(Finding("renamed-keys", "note", f"--rename {pattern} changes no name") for pattern in idle))
+    log.add(
+        *(
+            PlanStep(None, "renamed-keys", f"--rename {pattern} changes no name", severity="note")
+            for pattern in idle
+        )
+    )
     tensors = {names[name]: tensor for name, tensor in checkpoint.tensors.items()}
     fitted = {names.get(name, name): mark for name, mark in checkpoint.fitted.items()}
     return replace(checkpoint, tensors=tensors, fitted=fitted), {new: old for old, new in names.items()}
 
 
-def _situation(
-    checkpoint: Checkpoint, target: str, comparison: DiffOptions, options: FixOptions, log: Log
-) -> tuple[Situation, list[Growth] | None]:
-    """With the tables that must grow, where the target is encoded data."""
-    source = Source(target)
-    if options.fields or (source.is_file() and _holds_ids(source)):
-        return _against_data(checkpoint, target, comparison, options, log)
-    before = len(log.checked)
-    judged, loaded = sides(checkpoint, target, comparison, log)
-    if judged is not checkpoint:
-        raise CannotCheck(f"{target} concerns the adapter's base; merge the two, and fix that")
-    framework, match, pairings = compare(checkpoint, loaded, comparison, log)
-    if len(log.checked) == before and not log.has_errors:
-        raise CannotCheck(f"nothing in {target} could be set against {checkpoint.path}")
-    is_settled = loaded.kind == "vocabulary" and not (log.has_errors or options.renames or comparison.allow)
-    if is_settled and source.is_dir() and any(map(_holds_ids, source.children())):
-        # The vocabularies fit, so only the data beside them can ask for a change.
-        return _against_data(checkpoint, target, comparison, options, log)
-    return Situation(framework, match, pairings, loaded, comparison, log.findings), None
+def _compared(checkpoint: Checkpoint, request: FixRequest, log: Log) -> tuple[Comparison, bool]:
+    """With all the facts of `log` among its differences. Also says whether the target is encoded data."""
+    source, options = Source(request.target), request.options
+    is_data = bool(request.fixing.fields) or (source.is_file() and _holds_ids(source))
+    if not is_data:
+        before = len(log.checked)
+        judged, model = sides(checkpoint, request.target, options, log)
+        if judged is not checkpoint:
+            raise CannotCheck(f"{source} concerns the adapter's base; merge the two, and fix that")
+        comparison = check_fit(checkpoint, model, options, log)
+        log.add(*comparison.differences)
+        if len(log.checked) == before and not log.has_errors:
+            raise CannotCheck(f"nothing in {source} could be set against {checkpoint.path}")
+        is_settled = model.is_only_vocabularies and not (
+            log.has_errors or request.fixing.renames or options.allow
+        )
+        # Where the vocabularies fit, only the data beside them can ask for a change.
+        is_data = is_settled and source.is_dir() and any(map(_holds_ids, source.children()))
+    if is_data:
+        _check_data(checkpoint.path, options.key, request.target, request.fixing.fields, log)
+        comparison = compare(match_tensors(conventions_of(checkpoint), Model(request.target)))
+    return replace(comparison, differences=log.facts), is_data
 
 
 def _holds_ids(source: Source) -> bool:
@@ -124,43 +172,18 @@ def _holds_ids(source: Source) -> bool:
     return source.name.endswith((".npy", ".h5", ".hdf5", ".arrow", ".parquet"))
 
 
-def _against_data(
-    checkpoint: Checkpoint, target: str, comparison: DiffOptions, options: FixOptions, log: Log
-) -> tuple[Situation, list[Growth]]:
-    _check_data(checkpoint.path, comparison.key, target, options.fields, log)
-    framework, match = framework_of(checkpoint), Match(checkpoint.tensors, {})
-    grown = growths(log.findings, framework, options.fields)
-    data = Target(target, "data")
-    return Situation(framework, match, [], data, comparison, log.findings, rows_by_table(grown)), grown
-
-
 def _check_data(path: str, key: str | None, data: str, fields: Mapping[str, str], log: Log) -> None:
-    from ckptcheck.commands.vocab import vocab
+    from ckptcheck.commands.vocab import check_vocab
 
-    report = vocab([data], VocabOptions(checkpoint=path, key=key, fields=fields))
-    log.add(*report.findings)
-    log.take(report.skipped)
-    log.checked += report.checked
-    log.stopped_early |= report.stopped_early
-    if report.reason:
-        raise CannotCheck(report.reason)
+    check_vocab([data], VocabOptions(checkpoint=path, key=key, fields=fields), log)
 
 
-def _key_in_copy(checkpoint: Checkpoint, comparison: DiffOptions, form: Form) -> str | None:
+def _key_in_copy(checkpoint: Checkpoint, comparing: DiffOptions, form: Form) -> str | None:
     """Another format holds the chosen weights alone."""
     stays = form.format == ("torch-zip" if checkpoint.format == DISTRIBUTED else checkpoint.format)
-    return comparison.key if stays else None
-
-
-def _left(situation: Situation, plan: Plan, target: str, out: str, options: FixOptions) -> list[Finding]:
-    """What stops the copy, with the command that gets past it where more flags would."""
-    offered = dict(zip(map(id, situation.findings), for_target(situation, target, options, out), strict=True))
-    is_found = all(id(finding) in offered for finding in plan.left) and not situation.rows_for_data
-    return [offered[id(finding)] for finding in plan.left] if is_found else plan.left
+    return comparing.key if stays else None
 
 
 def _tell(plan: Plan, log: Log) -> None:
-    log.findings[:0] = plan.notes or [
-        Finding("renamed-keys", "note", "nothing needs to change (safe)", data={"lossy": False})
-    ]
+    log.add(*(plan.notes or [Edited(None, "renamed-keys", "nothing needs to change", {}, severity="note")]))
     log.skipped += plan.skipped

@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 from ckptcheck.commands.answer import answer
 from ckptcheck.commands.gate.config import CONFIG_NAME, VERSION, holds_config
-from ckptcheck.commands.launch import make_plan
-from ckptcheck.commands.launch.plan import Plan
+from ckptcheck.commands.launch import plan_launch
+from ckptcheck.commands.launch.plan import LaunchPlan
 from ckptcheck.files.output import resolve_output
 from ckptcheck.files.staging import write_text
-from ckptcheck.frameworks.restore_flags import ANY_PROGRAM, CHECKPOINT_NAMES, DATA_FOLDER_NAMES
+from ckptcheck.jobs.common_flags import ANY_PROGRAM, CHECKPOINT_NAMES, DATA_FOLDER_NAMES
 from ckptcheck.records.errors import CannotCheck, Fault
 from ckptcheck.records.findings import Table
 from ckptcheck.records.log import Log
@@ -72,28 +72,43 @@ def _write(force: bool, log: Log) -> None:
     if not entries and not waiting:
         raise CannotCheck("no training script, encoded data or checkpoint was found below this folder")
     for path in waiting:
-        log.skip(path, "its paths come from its arguments or environment; its entry is commented out")
+        log.skip(
+            "file",
+            path,
+            "its paths come from its arguments or environment; its entry is commented out",
+            matters=False,
+        )
     write_text(output, _config_text(entries, waiting))
     rows = tuple((entry.command, entry.path) for entry in entries)
     log.tables.append(Table(f"wrote {CONFIG_NAME}", (), rows))
     log.check(f"{count(len(folders), 'folder')} for things to list; run ckptcheck check to check them")
 
 
-def _training_plans(folders: _Folders, log: Log) -> dict[str, Plan]:
+def _training_plans(folders: _Folders, log: Log) -> dict[str, LaunchPlan]:
     scripts = [path for _, files in folders for path in files if _may_launch(path)]
     if len(folders) > MAX_FOLDERS or len(scripts) > MAX_SCRIPTS:
-        log.skip("the rest of the project", f"the limits are {MAX_FOLDERS} folders and {MAX_SCRIPTS} scripts")
+        log.skip(
+            "file",
+            "the rest of the project",
+            f"the limits are {MAX_FOLDERS} folders and {MAX_SCRIPTS} scripts",
+            matters=False,
+        )
     return {path: plan for path in scripts[:MAX_SCRIPTS] if (plan := _training_plan(path))}
 
 
-def _entries(folders: _Folders, plans: Mapping[str, Plan], log: Log) -> list[_FirstEntry]:
+def _entries(folders: _Folders, plans: Mapping[str, LaunchPlan], log: Log) -> list[_FirstEntry]:
     """A script or a checkpoint that some script uses is checked through that one."""
     used = {need.found.path for plan in plans.values() for job in plan.jobs for need in job.needs}
     scripts = [path for path, plan in plans.items() if _is_ready(plan) and os.path.abspath(path) not in used]
     data = [folder for folder, files in folders if any(_named(path, DATA_FOLDER_NAMES) for path in files)]
     checkpoints = [path for path in _checkpoints(folders) if os.path.abspath(path) not in used]
     if len(checkpoints) > MAX_CHECKPOINTS:
-        log.skip(count(len(checkpoints) - MAX_CHECKPOINTS, "further checkpoint"), "add those that matter")
+        log.skip(
+            "file",
+            count(len(checkpoints) - MAX_CHECKPOINTS, "further checkpoint"),
+            "add those that matter",
+            matters=False,
+        )
     return [
         *(_FirstEntry("launch", "script", path) for path in scripts),
         *(_FirstEntry("vocab", "paths", path) for path in data),
@@ -129,9 +144,9 @@ def _may_launch(path: str) -> bool:
     return path.endswith(SCRIPT_SUFFIXES) or (is_config and os.path.getsize(path) <= _MAX_CONFIG_BYTES)
 
 
-def _training_plan(path: str) -> Plan | None:
+def _training_plan(path: str) -> LaunchPlan | None:
     try:
-        plan = make_plan(path, (), None, Log())
+        plan = plan_launch(path, (), None, Log())
     except (CannotCheck, Fault, OSError):
         return None
     is_script = path.endswith(SCRIPT_SUFFIXES)
@@ -142,7 +157,7 @@ def _training_plan(path: str) -> Plan | None:
     return plan if any(trains) else None
 
 
-def _is_ready(plan: Plan) -> bool:
+def _is_ready(plan: LaunchPlan) -> bool:
     """Whether there is something to check without further arguments."""
     needs = [need for job in plan.jobs for need in job.needs if need.severity != "note"]
     return any(job.is_first_run for job in plan.jobs) or any(is_known(n.path) and not n.remote for n in needs)

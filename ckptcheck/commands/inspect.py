@@ -7,10 +7,10 @@ from ckptcheck.commands.opening import open_checkpoint
 from ckptcheck.files.locate import locate
 from ckptcheck.formats.checkpoints import read_checkpoint
 from ckptcheck.formats.checkpoints.companions import check_state_files, damage_beside
-from ckptcheck.frameworks import framework_of
+from ckptcheck.frameworks import conventions_of
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import Fault
-from ckptcheck.records.findings import Finding
+from ckptcheck.records.facts.loading import NoWeights
 from ckptcheck.records.log import Log
 from ckptcheck.records.wording import listing
 from ckptcheck.reports.checkpoint_tables import checkpoint_fields, checkpoint_tables
@@ -28,25 +28,25 @@ def inspect(path: str | Checkpoint, key: str | None = None, values: bool = False
         if values:
             from ckptcheck.commands.values import check_values
 
-            check_values(framework_of(checkpoint), log)
+            check_values(conventions_of(checkpoint), log)
         elif checkpoint.tensors:
-            log.skip("NaN, infinity and checksums", "pass --values")
+            log.skip("values", "NaN, infinity and checksums", "pass --values", matters=False)
 
     return answer(check)
 
 
 def describe(checkpoint: Checkpoint, log: Log) -> None:
-    log.tables.extend(checkpoint_tables(framework_of(checkpoint)))
+    log.tables.extend(checkpoint_tables(conventions_of(checkpoint)))
     log.extra["checkpoint"] = checkpoint_fields(checkpoint)
     if not checkpoint.tensors:
-        log.add(Finding("nothing-loads", "warning", f"{checkpoint.path} holds no weights", checkpoint.path))
+        log.add(NoWeights(checkpoint.path, severity="warning"))
 
 
 def _chosen(path: str, key: str | None, log: Log) -> Checkpoint | None:
     source = locate(path)
     if not source.is_dir():
         return read_checkpoint(source, key)
-    from ckptcheck.commands.run_folder import choose_in_folder
+    from ckptcheck.commands.output_folder import choose_in_folder
 
     return choose_in_folder(source, key, log)
 

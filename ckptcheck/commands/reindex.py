@@ -7,19 +7,21 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from ckptcheck.commands.writing import write_checked, writing_answer
+from ckptcheck.compare.pairing import same_tokens
 from ckptcheck.files.locate import existing
+from ckptcheck.files.output import resolve_output
 from ckptcheck.fixes.data_writers import recoded_files
 from ckptcheck.fixes.folder import carried_file, files_below
 from ckptcheck.fixes.recoding import Recoding, count_ids
 from ckptcheck.fixes.sink import File, copied_file
-from ckptcheck.fixes.staging import require_free, require_outside
 from ckptcheck.formats import vocabularies
-from ckptcheck.formats.checkpoints import is_torch_file
+from ckptcheck.formats.checkpoints.file_readers import is_torch_file
 from ckptcheck.formats.datasets import find_fields, holds_unknown_data
 from ckptcheck.formats.datasets.field_names import field_role, is_loss_target, may_be_text, name_words
 from ckptcheck.formats.vocabularies.tokenizer import MAIN_FILES, SIDE_FILES
 from ckptcheck.records.dataset import Field
 from ckptcheck.records.errors import CannotCheck, broken
+from ckptcheck.records.inputs import note_given
 from ckptcheck.records.log import Log
 from ckptcheck.records.options import ReindexOptions
 from ckptcheck.records.roles import WORD_ROLES, roles_in
@@ -27,7 +29,6 @@ from ckptcheck.records.source import Source
 from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.records.wording import listing
 from ckptcheck.reports.report import Report
-from ckptcheck.rules.pairing import same_tokens
 
 
 def reindex(data: str, to: str, out: str, options: ReindexOptions) -> Report:
@@ -49,8 +50,10 @@ def _reindex(data: Source, to: Source, out: str, options: ReindexOptions, log: L
     replaced = _recoded(recodings)
     # An index and its ids are two files, so they need a folder too.
     is_folder = data.is_dir() or len(replaced) > 1
-    require_outside(out, data.path)
-    require_free(out, [data.path, to.path, *used, *replaced], folder=is_folder, force=options.force)
+    output = resolve_output(out, is_folder=is_folder, force=options.force)
+    output.require_outside(data.path)
+    note_given(data.path, to.path, *used, *replaced)
+    output.require_free()
     if obstacles := [obstacle for recoding in recodings if (obstacle := recoding.obstacle())]:
         log.add(*obstacles)
         return
@@ -62,14 +65,14 @@ def _reindex(data: Source, to: Source, out: str, options: ReindexOptions, log: L
     if options.dry_run:
         log.add(*account)
         log.check(f"every id of {listing(recoding.field.name for recoding in recodings)}")
-        log.skip(f"the check of {out}", "--dry-run wrote nothing")
+        log.skip("copy", f"the check of {out}", "--dry-run wrote nothing", matters=False)
         return
 
     def check_copy(copy: str, second: Log) -> None:
         second.add(*account)
         _check_copy(copy, home if is_folder else None, recodings, second)
 
-    write_checked(out, files, check_copy, options, log)
+    write_checked(output, files, check_copy, options, log)
 
 
 def _recodings(
@@ -101,7 +104,9 @@ def _recodings(
     for field, present in left:
         if data.is_dir():
             _refuse_old_ids(field, present, recodings, were_named=bool(options.fields))
-        log.skip(f"the ids of {field.name}", "they are copied as they are; --field names those to change")
+        log.skip(
+            "data", f"the ids of {field.name}", "they are copied as they are; --field names those to change"
+        )
     return recodings
 
 
@@ -178,7 +183,7 @@ def _refuse_unread_files(
         )
     for child in data.children():
         if child.is_dir() and child.name.startswith("."):
-            log.skip(child.path, "a hidden folder is not copied")
+            log.skip("copy", child.path, "a hidden folder is not copied", matters=False)
 
 
 def _carried(folder: Source) -> list[Source]:
@@ -284,7 +289,7 @@ def _check_copy(path: str, home: str | None, recodings: Sequence[Recoding], log:
     # What the readers pass over has been said of the original.
     reading = Log()
     fields = find_fields(Source(path), reading)
-    log.add(*reading.findings)
+    log.add(*reading.facts)
     shards = {(os.path.normpath(s.path), s.column): s for field in fields for s in field.shards}
     for recoding in recodings:
         field, wanted = recoding.field, recoding.wanted

@@ -5,51 +5,51 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ckptcheck.compare.matching import Match
+from ckptcheck.compare.resume import optimizer as optimizer_fit
+from ckptcheck.compare.resume import schedule
+from ckptcheck.compare.resume.facts import ComponentChanged, StateAbsent
+from ckptcheck.conventions.resuming import Resume, SavedRun, family_named, plain_resume
 from ckptcheck.formats.checkpoints.training_state import read_training_state
-from ckptcheck.frameworks.resuming import Resume, family_named, resume_of
+from ckptcheck.frameworks import frameworks
 from ckptcheck.records.checkpoint import Checkpoint
-from ckptcheck.records.findings import Finding, Fix
+from ckptcheck.records.facts import Fact
 from ckptcheck.records.log import Log
-from ckptcheck.records.target import Target
 from ckptcheck.records.training import TrainingState
-from ckptcheck.rules import optimizer_fit, schedule
-from ckptcheck.rules.matching import Match
-from ckptcheck.rules.optimizer_fit import WEIGHTS_ONLY, resume_error
 
 
-def check_resume(
-    checkpoint: Checkpoint, target: Target, match: Match | None, ranks: int | None, log: Log
-) -> None:
-    """`match` is None where the weights do not fit: nor do their moments, but that is the same cause."""
+def check_resume(match: Match, weights_fit: bool, ranks: int | None, log: Log) -> list[Fact]:
+    """Where the weights do not fit, nor do their moments, but that is the same cause."""
+    checkpoint, model = match.checkpoint, match.model
     state = read_training_state(checkpoint)
     files = [child.name for child in checkpoint.folder.children()]
-    resume = resume_of(state, checkpoint.settings, {**target.settings, **target.run}, files)
-    findings = list(_absent(checkpoint, state, resume))
-    if not findings:
-        findings += _optimizer_findings(checkpoint, state, resume, target, match, log)
+    run = SavedRun(state, checkpoint.settings, {**model.settings, **model.run}, files)
+    resume = next(filter(None, (framework.resume(run) for framework in frameworks())), None) or plain_resume(
+        run
+    )
+    facts = list(_absent(checkpoint, state, resume))
+    if not facts:
+        facts += _optimizer_facts(match, weights_fit, state, resume, log)
         # A finished run as the target says nothing of how long the resumed one is to be.
-        new = {**({} if target.checkpoint else target.settings), **target.run}
-        findings += schedule.ended(state, resume, new)
-        findings += schedule.other_batches(resume, new, ranks)
+        new = model.run if model.checkpoint else run.new
+        facts += schedule.ended(state, resume, new)
+        facts += schedule.other_batches(resume, new, ranks)
         if not resume.resets:
-            findings += schedule.overridden_rate(state, resume, checkpoint.settings, new)
-        if match and not any(finding.severity == "error" for finding in findings):
-            findings += schedule.outlook(state, resume, new)
-    log.add(*(replace(finding, path=checkpoint.path) for finding in findings))
+            facts += schedule.overridden_rate(state, resume, checkpoint.settings, new)
+        if weights_fit and not any(fact.is_error for fact in facts):
+            facts += schedule.resume_summary(state, resume, new)
     log.check("the saved optimizer, schedule and progress")
     if ranks is not None and resume.ranks is None:
-        log.skip("the number of ranks", "the checkpoint does not record its own")
+        log.skip("resume", "the number of ranks", "the checkpoint does not record its own")
+    return [replace(fact, path=checkpoint.path) for fact in facts]
 
 
-def _absent(checkpoint: Checkpoint, state: TrainingState, resume: Resume) -> Iterator[Finding]:
+def _absent(checkpoint: Checkpoint, state: TrainingState, resume: Resume) -> Iterator[Fact]:
     lacks = list(resume.lacks)
     if not state.optimizers and not _keeps_state_elsewhere(checkpoint, resume) and not resume.resets:
         lacks.append(("optimizer state", resume.without_optimizer))
     if lacks:
-        message = f"{checkpoint.path} has no {' and no '.join(what for what, _ in lacks)} to resume from"
-        yield resume_error(
-            message, lacks[0][1], Fix("Resume from a checkpoint that was saved in full"), WEIGHTS_ONLY
-        )
+        yield StateAbsent(None, lacks)
 
 
 def _keeps_state_elsewhere(checkpoint: Checkpoint, resume: Resume) -> bool:
@@ -61,26 +61,20 @@ def _keeps_state_elsewhere(checkpoint: Checkpoint, resume: Resume) -> bool:
     )
 
 
-def _optimizer_findings(
-    checkpoint: Checkpoint,
-    state: TrainingState,
-    resume: Resume,
-    target: Target,
-    match: Match | None,
-    log: Log,
-) -> list[Finding]:
+def _optimizer_facts(
+    match: Match, weights_fit: bool, state: TrainingState, resume: Resume, log: Log
+) -> list[Fact]:
+    checkpoint, target = match.checkpoint, match.model
     if resume.resets:
         return []
     if not state.optimizers:
-        log.skip("the optimizer's moments", "they are in the shards of a distributed save")
+        log.skip("resume", "the optimizer's moments", "they are in the shards of a distributed save")
         return []
     for what, (was, now) in resume.asserted.items():
         if was != now:
-            effect = f"{resume.trainer} would stop with an AssertionError"
-            message = f"the checkpoint was trained with the {what} {was}, and the new run uses {now}"
-            return [resume_error(message, effect, Fix(f"Keep the {what} {was}"), WEIGHTS_ONLY)]
-    if match is None:
-        log.skip("the optimizer's moments", "the weights must fit first")
+            return [ComponentChanged(None, resume.trainer, what, was, now)]
+    if not weights_fit:
+        log.skip("resume", "the optimizer's moments", "the weights must fit first", matters=False)
         return []
     if excused := list(optimizer_fit.excused_parameters(match, target.parameters)):
         return excused
@@ -88,17 +82,19 @@ def _optimizer_findings(
     if others:
         return list(optimizer_fit.other_optimizers(state.optimizers, others, target.path))
     log.skip(
+        "resume",
         "the new run's parameter groups",
-        "the script makes them; use a checkpoint that it saved as the target",
+        "the script makes them; diff against a checkpoint that it saved",
+        matters=False,
     )
     if len(state.optimizers) > 1:
         return []
     optimizer, tensors = state.optimizers[0], target.tensors or {}
     wanted = None if resume.asserted else family_named({**target.settings, **target.run})
-    findings = list(optimizer_fit.other_family(optimizer, wanted, target.path))
+    facts = list(optimizer_fit.other_family(optimizer, wanted, target.path))
     # Its parameters may belong to another of the file's models.
-    if not findings and not checkpoint.other_keys:
-        findings += optimizer_fit.stale_moments(optimizer, checkpoint.tensors, tensors)
-    if not findings and target.parameters:
-        findings += optimizer_fit.reordered(optimizer, match, target.parameters, target.path)
-    return findings
+    if not facts and not checkpoint.other_keys:
+        facts += optimizer_fit.stale_moments(optimizer, checkpoint.tensors, tensors)
+    if not facts and target.parameters:
+        facts += optimizer_fit.reordered(optimizer, match, target.parameters, target.path)
+    return facts

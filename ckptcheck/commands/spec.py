@@ -7,22 +7,22 @@ import os
 from typing import Any
 
 from ckptcheck.commands.answer import answer
+from ckptcheck.compare.pairing import pair
 from ckptcheck.files.output import Output, resolve_output
 from ckptcheck.files.staging import stage_text, staged
-from ckptcheck.frameworks import framework_of
+from ckptcheck.frameworks import conventions_of
+from ckptcheck.frameworks.loading import load_target
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.findings import Skipped
 from ckptcheck.records.inputs import note_given
 from ckptcheck.records.log import Log
+from ckptcheck.records.model import Binding, Model
 from ckptcheck.records.options import DiffOptions
 from ckptcheck.records.settings import leaves
 from ckptcheck.records.source import Source
-from ckptcheck.records.target import Binding, Target
 from ckptcheck.records.wording import count, listing
 from ckptcheck.reports.report import Report
-from ckptcheck.rules.pairing import pair
-from ckptcheck.targets import load_target
 from ckptcheck.targets.spec_writer import spec_of
 
 
@@ -36,6 +36,7 @@ def spec(target: str, output: str, options: DiffOptions, force: bool = False) ->
         frozen = load_target(target, None, options)
         note_given(*frozen.paths)
         log.take([*frozen.remarks, *(remark for each in frozen.vocabularies for remark in each.remarks)])
+        log.take(filter(None, [frozen.unknown_tensors]))
         if log.has_errors:
             return
         table = spec_of(frozen, _bindings(frozen), os.path.dirname(output) or os.curdir)
@@ -46,32 +47,45 @@ def spec(target: str, output: str, options: DiffOptions, force: bool = False) ->
         held = [count(len(part), noun) for noun, part in parts.items() if part]
         held += [count(len(copy.vocabularies), "vocabulary", "vocabularies")] if copy.vocabularies else []
         log.check(f"wrote {output} and read it back: {listing(held)}")
-        log.take(Skipped(what, "a spec cannot record that") for what in copy.loader.unrecorded)
+        log.take(
+            Skipped(what, "a spec cannot record that", "tensors", matters=False)
+            for what in copy.loader.unrecorded
+        )
         if frozen.tensors is None:
-            log.skip("the model's tensors", f"{target} does not describe them; give a class or a checkpoint")
-        if frozen.kind not in ("spec", "vocabulary"):
-            log.skip("later changes to the model's code or config", "freeze it again after each")
+            log.skip(
+                "tensors",
+                "the model's tensors",
+                f"{target} does not describe them; give a class or a checkpoint",
+                matters=False,
+            )
+        if not (frozen.is_spec or frozen.is_only_vocabularies):
+            log.skip(
+                "tensors",
+                "later changes to the model's code or config",
+                "freeze it again after each",
+                matters=False,
+            )
 
     return answer(check)
 
 
-def _bindings(target: Target) -> list[Binding]:
+def _bindings(target: Model) -> list[Binding]:
     """Every vocabulary, with the axes that it indexes where those can be told."""
     bindings = list(target.bindings)
     if target.tensors and not bindings:
         model = target.checkpoint or Checkpoint(
             Source(target.path), "", target.tensors, settings=target.settings
         )
-        framework = framework_of(model)
+        conventions = conventions_of(model)
         for embedding, vocabulary, _ in pair(
-            framework.embeddings(), framework.at_run_time(target.vocabularies)
+            conventions.embeddings(), conventions.at_run_time(target.vocabularies)
         ):
             bindings.append(Binding(vocabulary, embedding.axes))
     bound = {(binding.vocabulary.path, binding.vocabulary.name) for binding in bindings}
     return bindings + [Binding(v, {}) for v in target.vocabularies if (v.path, v.name) not in bound]
 
 
-def _save(table: dict[str, Any], output: Output, source: Target) -> Target:
+def _save(table: dict[str, Any], output: Output, source: Model) -> Model:
     """Nothing is left at `output` unless it reads back with the same tensors."""
     with staged(output) as stage:
         is_json = output.shown.lower().endswith(".json")
@@ -85,7 +99,7 @@ def _save(table: dict[str, Any], output: Output, source: Target) -> Target:
     return copy
 
 
-def _shapes(target: Target) -> dict[str, Any]:
+def _shapes(target: Model) -> dict[str, Any]:
     return {name: None if t.layout == "lazy" else t.shape for name, t in (target.tensors or {}).items()}
 
 

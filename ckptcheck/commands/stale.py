@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from ckptcheck.formats.checkpoints import read_file
+from ckptcheck.compare.values import OtherWeightsPassedOver
+from ckptcheck.formats.checkpoints.file_readers import read_file
 from ckptcheck.records.checkpoint import ITEM_BYTES, Checkpoint, Tensor, is_contiguous
 from ckptcheck.records.errors import CannotCheck, Fault
 from ckptcheck.records.log import Log
 from ckptcheck.records.source import Source
-from ckptcheck.rules.movement import stale_file
 
 # Without --values. Training moves nearly every value, so a few are enough to see it.
 MAX_SAMPLED_TENSORS = 64
@@ -23,27 +23,41 @@ def check_shadowed(checkpoint: Checkpoint, values: bool, log: Log) -> None:
     for file in checkpoint.shadowed:
         what = f"whether {file} holds the same weights as {taken.name}"
         if not (values or file.is_local):
-            log.skip(what, "pass --values")
+            log.skip("file", what, "pass --values", matters=False)
             continue
         pairs = _pairs(checkpoint, file, log)
         differing = [name for name, (ours, theirs) in pairs.items() if ours.shape != theirs.shape]
         if differing := differing or (_all_that_moved(pairs) if values else _seen_to_differ(pairs)):
-            log.add(stale_file(checkpoint, taken, file, differing))
+            log.add(
+                OtherWeightsPassedOver(
+                    taken.path,
+                    checkpoint.path,
+                    taken.name,
+                    file.name,
+                    keys=tuple(differing),
+                    severity="warning",
+                )
+            )
         elif pairs and values:
             log.check(f"{file} holds the same weights as {taken.name}")
         elif pairs:
-            log.skip(what, "pass --values")
+            log.skip("file", what, "pass --values", matters=False)
 
 
 def _pairs(checkpoint: Checkpoint, file: Source, log: Log) -> _Pairs:
     try:
         other = read_file(file, checkpoint.key).tensors
     except (Fault, CannotCheck, OSError) as obstacle:
-        log.skip(f"{file}, which the loader passes over", str(obstacle))
+        log.skip("file", f"{file}, which the loader passes over", str(obstacle), matters=False)
         return {}
     pairs = {name: (tensor, other[name]) for name, tensor in checkpoint.tensors.items() if name in other}
     if not pairs:
-        log.skip(f"{file}, which the loader passes over", "its tensors have other names; diff the two files")
+        log.skip(
+            "file",
+            f"{file}, which the loader passes over",
+            "its tensors have other names; diff the two files",
+            matters=False,
+        )
     return pairs
 
 

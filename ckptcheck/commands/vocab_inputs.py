@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from ckptcheck.files.locate import locate
+from ckptcheck.files.paths import is_within
 from ckptcheck.formats import vocabularies as readers
 from ckptcheck.formats.datasets import find_fields
 from ckptcheck.formats.datasets.field_names import split_in
@@ -44,9 +45,10 @@ def read_inputs(sources: Sequence[Source], options: VocabOptions, log: Log) -> I
 
 
 def _read(source: Source, options: VocabOptions, log: Log) -> tuple[list[Vocabulary], list[Field]]:
-    remarks = len(log.findings) + len(log.skipped)
+    known = len(log.facts)
     fields = find_fields(source, log, options.dtype, options.fields)
-    is_data = bool(fields) or len(log.findings) + len(log.skipped) > remarks
+    # Data that is damaged, or cannot be read for ids, is still no vocabulary.
+    is_data = bool(fields) or len(log.facts) > known or source.path in log.coverage.passed_over
     found = [vocabulary for field in fields for vocabulary in field.held]
     if source.is_dir():
         found += readers.find_in_folder(source)
@@ -62,7 +64,8 @@ def _read(source: Source, options: VocabOptions, log: Log) -> tuple[list[Vocabul
             found = readers.read_file(source)
         if not found and is_text(source):
             fields = [text_field(source, split_in(source.name))]
-    if not found and not fields and not is_data:
+    inside = (path for path in log.coverage.passed_over if is_within(path, source.path))
+    if not (found or is_data or fields or any(inside)):
         raise CannotCheck(f"{source} holds no vocabulary or encoded data in a format that ckptcheck reads")
     return found, fields
 

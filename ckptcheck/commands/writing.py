@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 from ckptcheck.commands.answer import answer
-from ckptcheck.fixes.sink import File
-from ckptcheck.fixes.staging import staged
+from ckptcheck.files.output import Output
+from ckptcheck.files.staging import staged
+from ckptcheck.fixes.sink import File, write_files
 from ckptcheck.records.errors import CannotCheck
+from ckptcheck.records.facts.circumstances import InCopy
 from ckptcheck.records.findings import Skipped
 from ckptcheck.records.log import Log
 from ckptcheck.records.options import WriteOptions
@@ -27,36 +29,33 @@ def writing_answer(write: Callable[[Log], object], options: WriteOptions) -> Rep
         return report
     if judged(report, options.ignore, options.fail_on).verdict == "pass":
         return replace(report, reason="nothing was written; --ignore cannot get past what stopped it")
-    return replace(report, skipped=(*report.skipped, Skipped("the copy", "nothing was written")))
+    return replace(
+        report, skipped=(*report.skipped, Skipped("the copy", "nothing was written", "copy", matters=False))
+    )
 
 
 def write_checked(
-    out: str, files: Mapping[str, File], check: Callable[[str, Log], object], options: WriteOptions, log: Log
+    output: Output,
+    files: Mapping[str, File],
+    check: Callable[[str, Log], object],
+    options: WriteOptions,
+    log: Log,
 ) -> bool:
-    """OUT appears only if `check` passes what was written. Its findings go into `log` either way."""
-    with staged(out) as stage:
-        stage.write(files)
-        report = answer(lambda second: check(stage.path, second))
+    """OUT appears only if `check` passes what was written. Its results go into `log` either way."""
+    second = Log()
+    with staged(output) as stage:
+        write_files(stage, files)
+        report = answer(partial(check, stage.path), second)
         passes = judged(report, options.ignore, options.fail_on).verdict == "pass"
         if passes:
             stage.publish()
 
-    def named(value: Any) -> Any:
-        if isinstance(value, str):
-            return value.replace(stage.path, stage.out)
-        if type(value) is tuple:
-            return tuple(map(named, value))
-        return {key: named(item) for key, item in value.items()} if isinstance(value, dict) else value
+    def named(text: str) -> str:
+        return text.replace(stage.path, stage.out)
 
-    for finding in report.findings:
-        texts = {
-            name: named(getattr(finding, name)) for name in ("message", "path", "evidence", "effect", "data")
-        }
-        # No command can be run on a copy that is gone.
-        fixes = tuple(replace(fix, title=named(fix.title)) for fix in finding.fixes if not fix.command)
-        log.add(replace(finding, fixes=fixes, **texts))
-    log.skipped += [Skipped(named(skip.what), named(skip.why)) for skip in report.skipped]
-    log.checked += map(named, report.checked)
+    log.add(*(fact.given(InCopy(stage.path, stage.out)) for fact in second.facts))
+    log.skipped += [replace(skip, what=named(skip.what), why=named(skip.why)) for skip in second.skipped]
+    log.checked += map(named, second.checked)
     if report.reason:
         raise CannotCheck(f"the copy could not be checked: {named(report.reason)}")
     if passes:

@@ -114,7 +114,9 @@ class FileReader:
             self._read(file, group, package)
 
     def _skip(self, file: ConfigFile, base: Source, why: str) -> None:
-        self.config.skipped.append(Skipped(f"the settings that {file.source} inherits from {base}", why))
+        self.config.skipped.append(
+            Skipped(f"the settings that {file.source} inherits from {base}", why, "config")
+        )
 
     def _give_up(self, what: str) -> None:
         self.unfollowed.append(what)

@@ -64,14 +64,16 @@ def load_config(file: ConfigFile, run: Invocation) -> Config:
         obstacle = run.hydra.obstacle
     elif refusal := answer.get("refusal") or _mistyped_choice(answer["absent"], choices, file, run):
         config.refusal = refusal
-        config.skipped = [Skipped(f"the config that Hydra makes of {file.source}", refusal)]
+        config.skipped = [Skipped(f"the config that Hydra makes of {file.source}", refusal, "config")]
     else:
         config = _composed(answer, placed, file)
     if obstacle and reader.unfollowed:
-        config.skipped.append(Skipped(f"the settings that depend on {listing(reader.unfollowed)}", obstacle))
+        config.skipped.append(
+            Skipped(f"the settings that depend on {listing(reader.unfollowed)}", obstacle, "config")
+        )
     resolve_references(config, file.source, run.environment, run.folder)
     if obstacle and (names := _for_omegaconf(config)):
-        config.skipped.append(Skipped(f"the value of {listing(names)} in {file.source}", obstacle))
+        config.skipped.append(Skipped(f"the value of {listing(names)} in {file.source}", obstacle, "config"))
     return config
 
 
@@ -167,7 +169,11 @@ def _composed(answer: Mapping[str, Any], placed: Placed, primary: ConfigFile) ->
     for name, cause in answer["absent"].items():
         if not name.startswith("hydra/"):
             why = f"the code may register it, and is not imported; Hydra says: {cause}"
-            config.skipped.append(Skipped(f"the settings that {primary.source} inherits from {name}", why))
+            config.skipped.append(
+                Skipped(f"the settings that {primary.source} inherits from {name}", why, "config")
+            )
     for word in answer["sweeps"]:
-        config.skipped.append(Skipped(f"the later jobs of the sweep {word}", "check each with its own value"))
+        config.skipped.append(
+            Skipped(f"the later jobs of the sweep {word}", "check each with its own value", "config")
+        )
     return config

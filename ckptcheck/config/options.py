@@ -60,9 +60,6 @@ class Option(NamedTuple):
             return [typed(item.strip()) for item in self.text[1:-1].split(",") if item.strip()]
         return typed(self.text)
 
-    def located(self) -> Option:
-        return self
-
 
 def plain(flag: str) -> str:
     return flag.lstrip("-+").replace("-", "_").lower()

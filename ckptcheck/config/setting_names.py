@@ -4,20 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-Kind = Literal[
-    "training",  # no bearing on the weights
-    "family",  # which network is built
-    "layers",
-    "width",
-    "vocabulary",
-    "labels",
-    "positions",  # a size only where positions are learned
-    "computes",  # may change the outputs and no shape
-    "size",  # a size of something, perhaps of the model
-    "unknown",
-]
+from ckptcheck.records.settings import SettingKind
 
 
 def _words(text: str) -> frozenset[str]:
@@ -84,7 +73,7 @@ _SPELLINGS = (
 _ALIASES = {name: row.split()[0] for row in _SPELLINGS for name in row.split()}
 
 # The first that matches decides.
-_KINDS: tuple[tuple[Kind, str], ...] = (
+_KINDS: tuple[tuple[SettingKind, str], ...] = (
     ("vocabulary", r"(^|_)vocab_size$"),
     ("labels", r"(^|_)num_classes$"),
     ("positions", r"^max_\w*(positions|len|length)$|^(block_size|n_ctx|(context|seq)_len(gth)?)$"),
@@ -164,7 +153,7 @@ def canonical(word: str) -> str:
     return word
 
 
-def kind_of(name: Name) -> Kind:
+def kind_of(name: Name) -> SettingKind:
     plain = name.word
     for phrase, replacement in _PHRASES.items():
         plain = plain.replace(phrase, replacement)

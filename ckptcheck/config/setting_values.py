@@ -7,7 +7,6 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ckptcheck.config.references import resolved as resolved
 from ckptcheck.config.tree import MISSING
 
 _CONSTANTS = {"true": True, "false": False, "none": None, "null": None}

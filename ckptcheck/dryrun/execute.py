@@ -26,9 +26,6 @@ class RunLimits(NamedTuple):
     evaluation_batches: int
 
 
-Limits = RunLimits
-
-
 def execute(command: Sequence[str], limits: RunLimits) -> Trace:
     if os.name != "posix":
         raise CannotCheck("a dry run needs Linux or macOS; on Windows, use WSL")

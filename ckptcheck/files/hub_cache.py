@@ -6,6 +6,8 @@ import os
 import re
 from collections.abc import Mapping
 
+from ckptcheck.files.suffixes import holds_weights
+from ckptcheck.files.text import head_text
 from ckptcheck.records.source import Source
 
 MAX_REVISION_BYTES = 100
@@ -23,7 +25,6 @@ OFFLINE_VARIABLES = ("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE")
 
 _WORD = r"\w[\w.-]*"
 HUB_NAME = re.compile(rf"({_WORD})/({_WORD})(?:@({_WORD}))?((?:/{_WORD})*)/?", re.ASCII)
-_WEIGHTS = re.compile(r"(?!training_args).*\.(safetensors|bin|gguf|pt|pth|ckpt)|model_index\.json")
 
 
 def cached(name: str) -> Source | None:
@@ -46,7 +47,7 @@ def snapshot(name: str, revision: str, cache: str) -> str | None:
     home = os.path.join(cache, f"models--{name.replace('/', '--')}")
     pointer = Source(os.path.join(home, "refs", revision))
     if pointer.is_file() and os.access(pointer.path, os.R_OK):
-        revision = pointer.read(0, MAX_REVISION_BYTES).decode("utf-8-sig", "replace").strip()
+        revision = (head_text(pointer, MAX_REVISION_BYTES) or "").strip()
     folder = os.path.join(home, "snapshots", revision)
     return folder if revision and os.path.isdir(folder) else None
 
@@ -55,7 +56,7 @@ def is_enough(source: Source) -> bool:
     """Someone who has used only a model's tokenizer has its folder too, without the weights."""
     if is_offline(os.environ) or source.is_file():
         return True
-    return any(_WEIGHTS.fullmatch(file.name) for file in source.children())
+    return any(holds_weights(file.name) for file in source.children())
 
 
 def cache_folders(environment: Mapping[str, str]) -> list[str]:

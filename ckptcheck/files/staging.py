@@ -5,21 +5,18 @@ from __future__ import annotations
 import errno
 import os
 import shutil
-import signal
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from types import FrameType
 
 from ckptcheck.files.changes import InputChanged
 from ckptcheck.files.output import Output
+from ckptcheck.files.signals import signals_as_exit
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.inputs import current_inputs
 
 UNFINISHED = ".unfinished-"
 _NO_ROOM = (errno.ENOSPC, errno.EFBIG, getattr(errno, "EDQUOT", errno.ENOSPC))
-_ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 class Stage:
@@ -94,7 +91,7 @@ def staged(output: Output) -> Iterator[Stage]:
     """Whatever has not been published when the block ends is removed, with the folders made for it."""
     output.require_free()
     stage = Stage(output)
-    with _signals_as_exit():
+    with signals_as_exit():
         try:
             try:
                 stage.make_folders()
@@ -134,27 +131,6 @@ def _rename_to_free_name(old: str, new: str) -> None:
         raise FileExistsError
     # The kernel itself never renames a folder over a file, or over a folder that holds anything.
     os.rename(old, new)
-
-
-@contextmanager
-def _signals_as_exit() -> Iterator[None]:
-    """A scheduler's SIGTERM or a closed terminal would otherwise end the process without any clean-up."""
-    is_main = threading.current_thread() is threading.main_thread()
-    taken = [number for number in _ENDING_SIGNALS if is_main and signal.getsignal(number) is signal.SIG_DFL]
-
-    def leave(number: int, _frame: FrameType | None) -> None:
-        # They often come in pairs, and the second must not cut the clean-up short.
-        for other in taken:
-            signal.signal(other, lambda *_: None)
-        raise SystemExit(128 + number)
-
-    for number in taken:
-        signal.signal(number, leave)
-    try:
-        yield
-    finally:
-        for number in taken:
-            signal.signal(number, signal.SIG_DFL)
 
 
 def _unused_name(place: str) -> str:

@@ -10,16 +10,9 @@ from typing import NamedTuple
 
 from ckptcheck.fixes.rows import RowMap
 from ckptcheck.records.checkpoint import ITEM_BYTES, Shape, Tensor
-from ckptcheck.records.findings import Finding, Fix, Skipped
-from ckptcheck.records.wording import cost, count
-
-
-class Loss(NamedTuple):
-    """What follows the number, for one and for several."""
-
-    one: str
-    several: str
-
+from ckptcheck.records.facts import Fact
+from ckptcheck.records.facts.edits import Edited, Loss, Refused
+from ckptcheck.records.findings import Skipped
 
 ROWS_DROPPED = Loss("row dropped", "rows dropped")
 ROWS_UNTRAINED = Loss("row starts untrained", "rows start untrained")
@@ -28,11 +21,8 @@ TENSORS_UNTRAINED = Loss("tensor starts untrained", "tensors start untrained")
 TENSORS_ROUNDED = Loss("tensor rounded", "tensors rounded")
 OPTIMIZERS_DROPPED = Loss("optimizer's state dropped", "optimizers' state dropped")
 MOMENTS_DROPPED = Loss("parameter's moments dropped", "parameters' moments dropped")
+TOKENS_UNKNOWN = Loss("token becomes <unk>", "tokens become <unk>")
 ENTRIES_DROPPED = Loss("saved entry dropped", "saved entries dropped")
-
-
-def spelled(losses: Mapping[Loss, int]) -> list[str]:
-    return [count(number, *loss) for loss, number in losses.items()]
 
 
 class Edit(NamedTuple):
@@ -104,12 +94,12 @@ class Plan:
     dropped: dict[str, Tensor] = field(default_factory=dict)
     fitted: list[Fitted] = field(default_factory=list)
     # Notes on what changes, each with what it loses.
-    notes: list[Finding] = field(default_factory=list)
+    notes: list[Fact] = field(default_factory=list)
     # The numbers lost, by kind.
     losses: Counter[Loss] = field(default_factory=Counter)
     skipped: list[Skipped] = field(default_factory=list)
     # The errors that the copy would still have. With any, nothing is written.
-    left: list[Finding] = field(default_factory=list)
+    left: list[Fact] = field(default_factory=list)
 
     @property
     def renamed(self) -> Mapping[str, str]:
@@ -122,13 +112,11 @@ class Plan:
     ) -> None:
         lost = +Counter(losses)
         self.losses += lost
-        message = f"{change} ({cost(spelled(lost))})"
-        self.notes.append(Finding(rule, "note", message, keys=tuple(keys), data={"lossy": bool(lost)}))
+        self.notes.append(Edited(None, rule, change, lost, keys=tuple(keys), severity="note"))
 
     @property
     def changes_rows(self) -> bool:
         return any(each.rows.changes_rows for each in self.fitted)
 
     def refuse(self, rule: str, obstacle: str, keys: Iterable[str] = (), advice: str | None = None) -> None:
-        fixes = (Fix(advice),) if advice else ()
-        self.left.append(Finding(rule, "error", obstacle, keys=tuple(keys), fixes=fixes))
+        self.left.append(Refused(None, rule, obstacle, advice, keys=tuple(keys)))

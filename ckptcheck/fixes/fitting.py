@@ -4,33 +4,39 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from ckptcheck.compare.comparison import Comparison
+from ckptcheck.compare.differences import SettingChanged, is_about_rows
+from ckptcheck.compare.vocabularies import rows_needed
+from ckptcheck.conventions.general import BANDED_OUTPUT, WEIGHT_NORM_ENDINGS
 from ckptcheck.fixes.edits import ROWS_DROPPED, ROWS_UNTRAINED, Fitted, Plan
+from ckptcheck.fixes.growth import growths, rows_by_table
 from ckptcheck.fixes.rows import RowMap
-from ckptcheck.fixes.situation import Situation
-from ckptcheck.frameworks.general import BANDED_OUTPUT, WEIGHT_NORM_ENDINGS
 from ckptcheck.records.checkpoint import Tensor
 from ckptcheck.records.findings import Skipped
 from ckptcheck.records.options import FixOptions
 from ckptcheck.records.vocabulary import Embedding, Pairing
 from ckptcheck.records.wording import count, listing
-from ckptcheck.rules.vocabulary_fit import rows_needed
 
 
-class Fitter:
-    def __init__(self, situation: Situation, options: FixOptions, plan: Plan) -> None:
-        self._situation = situation
+class RowPlanner:
+    def __init__(self, comparison: Comparison, options: FixOptions, plan: Plan) -> None:
+        self._comparison, self._match = comparison, comparison.match
+        # For each table that encoded data overruns, the rows that its ids need.
+        self._rows_for_data = rows_by_table(
+            growths(comparison.differences, self._match.conventions, options.fields)
+        )
         self._options = options
         self._plan = plan
         self._claimed: dict[str, RowMap] = {}
 
     def fit(self) -> None:
-        for pairing in self._situation.pairings:
+        for pairing in self._comparison.pairings:
             self._fit_vocabulary(pairing)
-        if self._options.by_position or self._situation.match.globs or self._situation.rows_for_data:
-            for embedding in self._situation.framework.embeddings():
+        if self._options.by_position or self._match.globs or self._rows_for_data:
+            for embedding in self._match.conventions.embeddings():
                 if self._claimed.keys().isdisjoint(embedding.axes):
                     self._fit_size(embedding)
-        for name, rows in self._situation.rows_for_data.items():
+        for name, rows in self._rows_for_data.items():
             if name not in self._claimed:
                 self._move(RowMap(self._plan.edits[name].shape[0], rows), {name: 0}, "id-out-of-range")
         self._tell_of_look_alikes()
@@ -38,18 +44,18 @@ class Fitter:
     def _fit_vocabulary(self, pairing: Pairing) -> None:
         embedding, new, old = pairing
         axes = self._present(embedding.axes)
-        now = max(rows_needed(pairing, self._situation.framework, self._situation.match), new.size)
+        now = max(rows_needed(pairing, self._match), new.size)
         rows = RowMap(embedding.rows, now, embedding.role, old, new)
         if not axes:
             return
-        target = self._situation.target
-        is_size_free = self._situation.framework.allows_padding and not (target.tensors or target.settings)
+        target = self._match.model
+        is_size_free = self._match.conventions.allows_padding and not (target.tensors or target.settings)
         if (
             is_size_free
             and old
             and new.size < old.size
             and rows.moved
-            and self._situation.checkpoint.source.is_dir()
+            and self._match.checkpoint.source.is_dir()
         ):
             # The copy's own config decides, and need not keep rows for a vocabulary that is gone.
             rows = RowMap(embedding.rows, new.size, embedding.role, old, new)
@@ -66,18 +72,21 @@ class Fitter:
 
     def _fit_size(self, embedding: Embedding) -> None:
         """With no vocabulary to go by, only the target's tensors or its data give the size."""
-        situation, axes = self._situation, self._present(embedding.axes)
-        if needed := max((situation.rows_for_data.get(name, 0) for name in axes), default=0):
+        match, axes = self._match, self._present(embedding.axes)
+        if needed := max((self._rows_for_data.get(name, 0) for name in axes), default=0):
             self._move(RowMap(embedding.rows, needed, embedding.role), axes, "id-out-of-range")
             return
-        wanted = ((situation.wanted(name), axis) for name, axis in axes.items())
+        wanted = ((match.wanted(name), axis) for name, axis in axes.items())
         sizes = {t.shape[axis] for t, axis in wanted if t and t.layout != "lazy" and axis < len(t.shape)}
-        if situation.target.tensors is None:
+        if match.model.tensors is None:
             # A config that states the size.
             stated = (
-                f for f in situation.errors if f.rule == "vocab-size" and not axes.keys().isdisjoint(f.keys)
+                each
+                for each in self._comparison.errors
+                if isinstance(each, SettingChanged) and is_about_rows(each)
             )
-            sizes = {size for finding in stated if type(size := finding.data.get("target")) is int}
+            changes = (each.changes[0] for each in stated if not axes.keys().isdisjoint(each.keys))
+            sizes = {change.now for change in changes if type(change.now) is int}
         if len(sizes) != 1 or embedding.rows in sizes:
             return
         rows = RowMap(embedding.rows, sizes.pop(), embedding.role)
@@ -87,7 +96,7 @@ class Fitter:
             self._move(rows, axes, "vocab-size")
 
     def _present(self, axes: Mapping[str, int]) -> dict[str, int]:
-        stored = {self._situation.stored(name): axis for name, axis in axes.items()}
+        stored = {self._match.stored_name(name): axis for name, axis in axes.items()}
         return {name: axis for name, axis in stored.items() if name in self._plan.edits}
 
     def _move(self, rows: RowMap, named: Mapping[str, int], rule: str) -> None:
@@ -121,16 +130,16 @@ class Fitter:
         )
         if not rows.follows_tokens:
             why = "rows were kept by position, which proves nothing about the tokens; pass --old-vocab"
-            plan.skipped.append(Skipped(f"token order in {listing(axes)}", why))
+            plan.skipped.append(Skipped(f"token order in {listing(axes)}", why, "token-order"))
 
     def _directions(self, name: str) -> Tensor | None:
         for lengths, directions in (tuple(WEIGHT_NORM_ENDINGS), tuple(WEIGHT_NORM_ENDINGS.values())):
             if name.endswith(lengths):
-                return self._situation.checkpoint.tensors.get(name.removesuffix(lengths) + directions)
+                return self._match.checkpoint.tensors.get(name.removesuffix(lengths) + directions)
         return None
 
     def _with_ties(self, axes: Mapping[str, int]) -> dict[str, int]:
-        tensors = self._situation.checkpoint.tensors
+        tensors = self._match.checkpoint.tensors
         views = {tensors[name].identity: axis for name, axis in axes.items() if tensors[name].identity}
         shapes = {tensors[name].shape for name in axes}
         alike = (name for name in self._plan.edits if tensors[name].shape in shapes)
@@ -139,9 +148,9 @@ class Fitter:
     def _tell_of_look_alikes(self) -> None:
         """Names told which tensors follow a vocabulary. Say which others might, going by their size."""
         sizes = {each.rows.was for each in self._plan.fitted if each.rows.changes_rows and not each.is_fresh}
-        if not sizes or self._situation.target.bindings:
+        if not sizes or self._match.model.bindings:
             return
-        known = {name for embedding in self._situation.framework.embeddings() for name in embedding.axes}
+        known = {name for embedding in self._match.conventions.embeddings() for name in embedding.axes}
         known |= self._claimed.keys()
         for size in sorted(sizes):
             names = [
@@ -149,7 +158,7 @@ class Fitter:
             ]
             if names:
                 why = f"it has a dimension of {size} too; a model spec can make it follow the vocabulary"
-                self._plan.skipped.append(Skipped(listing(names), why))
+                self._plan.skipped.append(Skipped(listing(names), why, "copy"))
 
 
 def _change(rows: RowMap, names: list[str]) -> str:

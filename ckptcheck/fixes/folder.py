@@ -15,15 +15,15 @@ from ckptcheck.fixes.flat_writers import flat_file
 from ckptcheck.fixes.formats import WRITABLE
 from ckptcheck.fixes.sink import File, copied_file, of_bytes, plain_file
 from ckptcheck.fixes.weights import Copy, flat_edits, metadata, optimizer_file, weights_file
-from ckptcheck.formats.checkpoints import is_torch_file, read_file
-from ckptcheck.formats.checkpoints.companions import read_table
+from ckptcheck.formats.checkpoints.file_readers import is_torch_file, read_file
 from ckptcheck.formats.checkpoints.folders import loose_files
-from ckptcheck.formats.checkpoints.parts import SHARD_NAME, by_name
+from ckptcheck.formats.checkpoints.parts import SHARD_NAME, by_name, read_table
 from ckptcheck.formats.checkpoints.pickled import parse_leading
 from ckptcheck.formats.pickles.writer import dump
 from ckptcheck.formats.vocabularies.pickled_maps import is_pickle
 from ckptcheck.formats.vocabularies.tokenizer import MAIN_FILES, SIDE_FILES
 from ckptcheck.records.errors import CannotCheck, Fault
+from ckptcheck.records.facts.files import UnsafePickle
 from ckptcheck.records.source import Source
 from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.records.wording import listing
@@ -89,7 +89,7 @@ def carried_file(source: Source) -> File:
         elif is_pickle(source):
             parse_leading(source, 1)
     except Fault as fault:
-        if fault.finding.rule == "unsafe-pickle":
+        if isinstance(fault.fact, UnsafePickle):
             raise
     except CannotCheck:
         pass  # Not a file of torch's, such as any other zip.

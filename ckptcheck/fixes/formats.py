@@ -6,9 +6,11 @@ import os
 import re
 from typing import NamedTuple
 
+from ckptcheck.files.suffixes import TORCH_SUFFIXES
+from ckptcheck.formats.checkpoints import read_checkpoint
 from ckptcheck.formats.pickles.values import attributes
 from ckptcheck.records.checkpoint import ITEM_BYTES, READABLE_LAYOUTS, Checkpoint
-from ckptcheck.records.errors import CannotCheck
+from ckptcheck.records.errors import CannotCheck, Fault
 
 PICKLED = ("torch-zip", "torch-legacy", "pickle")
 WRITABLE = (*PICKLED, "safetensors", "npz")
@@ -19,7 +21,7 @@ _MERGED = (DISTRIBUTED, "deepspeed")
 _ENDINGS = {
     ".safetensors": "safetensors",
     ".npz": "npz",
-    **dict.fromkeys((".pt", ".pth", ".bin", ".ckpt", ".pth.tar"), "torch-zip"),
+    **dict.fromkeys(TORCH_SUFFIXES, "torch-zip"),
 }
 # Nothing but its own client should write into the Hub's cache.
 _HUB_CACHE = re.compile(r"--([^/\\]+?)[/\\]snapshots[/\\]")
@@ -71,13 +73,14 @@ def is_whole_module(checkpoint: Checkpoint) -> bool:
 
 
 def usual_input(checkpoint: Checkpoint) -> str:
-    """The folder, where the user named the weights that it would load: its config must change with them."""
-    if "config" in checkpoint.companions and not checkpoint.source.is_dir():
-        from ckptcheck.formats.checkpoints.folders import weight_files
-
-        if [file.name for file in weight_files(checkpoint.folder)] == [checkpoint.source.name]:
-            return checkpoint.folder.path
-    return checkpoint.path
+    """The folder, where the user named the weights that it would load: its settings must change with them."""
+    if checkpoint.source.is_dir() or checkpoint.companions.keys().isdisjoint(("config", "infos")):
+        return checkpoint.path
+    try:
+        taken = read_checkpoint(checkpoint.folder, checkpoint.key if checkpoint.other_keys else None)
+    except (CannotCheck, Fault):
+        return checkpoint.path
+    return checkpoint.folder.path if taken.files[0].name == checkpoint.source.name else checkpoint.path
 
 
 def usual_out(checkpoint: Checkpoint, keeps_names: bool) -> str:

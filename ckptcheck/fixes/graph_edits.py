@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ckptcheck.conventions.general import WRAPPERS
 from ckptcheck.fixes.edits import Edit, Plan
 from ckptcheck.fixes.moments import Moments
 from ckptcheck.fixes.saved_settings import slots
@@ -13,7 +14,6 @@ from ckptcheck.formats.checkpoints.torch_tensors import TensorReader
 from ckptcheck.formats.checkpoints.weight_sets import choose_weights
 from ckptcheck.formats.pickles.graph import Call
 from ckptcheck.formats.pickles.values import attributes, mapping, members, sequence
-from ckptcheck.frameworks.general import WRAPPERS
 from ckptcheck.records.checkpoint import READABLE_LAYOUTS, Checkpoint, Pickled
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.findings import Skipped
@@ -84,7 +84,7 @@ def edit_other_sets(checkpoint: Checkpoint, pickled: Pickled, plan: Plan, writer
             plan.tell("vocab-order", f"move the same rows of {listing(names)} at '{found.key}'")
         else:
             why = "they are copied as they are, since none has the name and shape of a fitted tensor"
-            plan.skipped.append(Skipped(f"the rows of the weights at '{found.key}'", why))
+            plan.skipped.append(Skipped(f"the rows of the weights at '{found.key}'", why, "copy"))
 
 
 def edit_optimizer(root: Any, moments: Moments, renamed: Mapping[str, str], writer: TorchWriter) -> None:

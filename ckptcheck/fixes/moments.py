@@ -13,25 +13,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from ckptcheck.conventions.buffer_names import UNTRAINED
 from ckptcheck.fixes.edits import MOMENTS_DROPPED, OPTIMIZERS_DROPPED, Edit, Plan
-from ckptcheck.fixes.situation import Situation
-from ckptcheck.formats.checkpoints import read_file
+from ckptcheck.formats.checkpoints.file_readers import read_file
 from ckptcheck.formats.checkpoints.training_state import read_training_state
 from ckptcheck.records.checkpoint import Checkpoint, Shape
 from ckptcheck.records.training import Optimizer
 from ckptcheck.records.wording import count, listing
-
-_BUFFERS = (
-    "running_mean",
-    "running_var",
-    "num_batches_tracked",
-    "position_ids",
-    "inv_freq",
-    "_float_tensor",
-    "version",
-    "mask",
-    "masked_bias",
-)
 
 
 class Moments(NamedTuple):
@@ -47,13 +35,12 @@ class Moments(NamedTuple):
 
 
 def plan_moments(
-    checkpoint: Checkpoint, plan: Plan, situation: Situation, *, own: bool, beside: bool
+    checkpoint: Checkpoint, plan: Plan, *, resume: bool, own: bool, beside: bool
 ) -> list[Moments]:
     """For the optimizers in the checkpoint's `own` file, and in one `beside` it.
 
     With --resume, what cannot be carried over is refused instead of removed.
     """
-    resume = situation.options.resume
     is_reshaped = plan.dropped or any(edit.rows or edit.fresh for edit in plan.edits.values())
     if not is_reshaped and not plan.renamed:
         return []
@@ -122,7 +109,9 @@ def _plan(optimizer: Optimizer, holder: Checkpoint, plan: Plan, resume: bool) ->
 def _flat(optimizer: Optimizer, shapes: Mapping[Any, Shape], plan: Plan) -> dict[Any, dict[str, Edit]]:
     """Mixed precision keeps one vector of all parameters in the state dict's order, tied ones once."""
     trained = [
-        e for name, e in plan.edits.items() if e.tensor and "float" in e.dtype and not name.endswith(_BUFFERS)
+        e
+        for name, e in plan.edits.items()
+        if e.tensor and "float" in e.dtype and not name.endswith(UNTRAINED)
     ]
     edits = list({(e.tensor and e.tensor.identity) or e.stored: e for e in trained}.values())
     sizes = [math.prod(_stored_shape(edit)) for edit in edits]
@@ -156,11 +145,11 @@ def _own_shape(optimizer: Optimizer, key: Any) -> Shape:
 
 def _other_parameters(optimizer: Optimizer, plan: Plan, shapes: set[Shape]) -> list[str]:
     """A parameter that never had a gradient has no moments, and still takes a place in its group."""
-    kept = {e.tensor.identity or n for n, e in plan.edits.items() if e.tensor and not n.endswith(_BUFFERS)}
+    kept = {e.tensor.identity or n for n, e in plan.edits.items() if e.tensor and not n.endswith(UNTRAINED)}
     has_more = sum(len(group.parameters) for group in optimizer.groups) > len(kept)
     gone = [n for n, t in plan.dropped.items() if t.identity not in kept and (has_more or t.shape in shapes)]
     added = [name for name, edit in plan.edits.items() if edit.tensor is None]
-    return [name for name in (*gone, *added) if not name.endswith(_BUFFERS)]
+    return [name for name in (*gone, *added) if not name.endswith(UNTRAINED)]
 
 
 def _owners(

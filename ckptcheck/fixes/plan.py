@@ -1,4 +1,4 @@
-"""Turn what a comparison found into edits, and say what no edit can mend."""
+"""Turn what a comparison found into edits, and say what no edit can fix."""
 
 from __future__ import annotations
 
@@ -6,28 +6,24 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from ckptcheck.compare.comparison import Comparison
+from ckptcheck.compare.data.facts import IdsOutOfRange
+from ckptcheck.compare.differences import Absent, LeftOver, Recast, Renamed, Reshaped, Resized, is_about_rows
+from ckptcheck.compare.matching import Match
+from ckptcheck.compare.names import modules
+from ckptcheck.compare.resume.facts import MomentsOfAllowed
+from ckptcheck.compare.special_ids import SpecialIdDiffers
 from ckptcheck.fixes.edits import TENSORS_DROPPED, TENSORS_ROUNDED, TENSORS_UNTRAINED, Edit, Fitted, Plan
-from ckptcheck.fixes.fitting import Fitter
+from ckptcheck.fixes.fitting import RowPlanner
 from ckptcheck.fixes.growth import growths
+from ckptcheck.fixes.kept_layers import spoiled_layers
 from ckptcheck.fixes.rows import RowMap
-from ckptcheck.fixes.situation import Situation
 from ckptcheck.formats.vocabularies.labels import labels_of
-from ckptcheck.frameworks import framework_of
+from ckptcheck.frameworks import conventions_of
 from ckptcheck.records.checkpoint import ITEM_BYTES, READABLE_LAYOUTS, Tensor
-from ckptcheck.records.findings import Finding
+from ckptcheck.records.facts import Fact
 from ckptcheck.records.options import FixOptions
 from ckptcheck.records.wording import count, listing
-from ckptcheck.rules.keys import modules
-
-_ON_TENSORS = (
-    "renamed-keys",
-    "missing-keys",
-    "unexpected-keys",
-    "vocab-size",
-    "vocab-order",
-    "shape-mismatch",
-    "dtype-mismatch",
-)
 
 
 class _Cast(NamedTuple):
@@ -35,24 +31,30 @@ class _Cast(NamedTuple):
     now: str
 
 
-def make_plan(situation: Situation, options: FixOptions, stored_as: Mapping[str, str] | None = None) -> Plan:
+def make_plan(
+    comparison: Comparison, options: FixOptions, stored_as: Mapping[str, str] | None = None
+) -> Plan:
     """`stored_as` gives the input's own names, where `--rename` has changed those that were compared."""
-    tensors = situation.checkpoint.tensors
-    plan = Plan({name: Edit.keeping((stored_as or {}).get(name, name), t) for name, t in tensors.items()})
-    if not any(finding.rule == "nothing-loads" for finding in situation.findings):
-        if "unexpected-keys" not in options.ignore:
-            _drop_unexpected(situation, plan)
-        _start_afresh(situation, plan)
-        Fitter(situation, options, plan).fit()
-        _cast(situation, plan)
-        _rename(situation, plan)
-        _add_missing(situation, plan)
+    match = comparison.match
+    plan = Plan(
+        {
+            name: Edit.keeping((stored_as or {}).get(name, name), t)
+            for name, t in match.checkpoint.tensors.items()
+        }
+    )
+    if not match.loads_nothing:
+        drops = "unexpected-keys" not in options.ignore
+        plan.left += spoiled_layers(match, drops)
+        if drops:
+            _drop_unexpected(match, plan)
+        _start_afresh(match, plan)
+        RowPlanner(comparison, options, plan).fit()
+        _cast(comparison, plan)
+        _rename(match, plan)
+        _add_missing(match, plan)
         _require_editable(plan)
-    plan.left[:0] = [
-        f
-        for f in situation.errors
-        if f.rule not in options.ignore and not _is_mended(f, situation, plan, options.fields)
-    ]
+    errors = (error for error in comparison.errors if error.rule not in options.ignore)
+    plan.left[:0] = [error for error in errors if not _is_fixed(error, match, plan, options.fields)]
     return plan
 
 
@@ -60,46 +62,45 @@ def is_float(dtype: str) -> bool:
     return dtype.startswith(("float", "bfloat")) and dtype in ITEM_BYTES and "_x2" not in dtype
 
 
-def _drop_unexpected(situation: Situation, plan: Plan) -> None:
-    names = [name for name in map(situation.stored, situation.match.unexpected) if name in plan.edits]
+def _drop_unexpected(match: Match, plan: Plan) -> None:
+    names = [name for name in map(match.stored_name, match.unexpected) if name in plan.edits]
     for name in names:
-        plan.dropped[plan.edits.pop(name).stored or name] = situation.checkpoint.tensors[name]
+        plan.dropped[plan.edits.pop(name).stored or name] = match.checkpoint.tensors[name]
     if names:
-        shown = listing(modules(names, situation.checkpoint.tensors))
+        shown = listing(modules(names, match.checkpoint.tensors))
         plan.tell("unexpected-keys", f"drop {shown}", names, {TENSORS_DROPPED: len(names)})
 
 
-def _start_afresh(situation: Situation, plan: Plan) -> None:
+def _start_afresh(match: Match, plan: Plan) -> None:
     """What `--allow` names, unless the model ties it to a tensor that is kept, which it would overwrite."""
-    if not situation.match.globs:
+    if not match.globs:
         return
-    kept = {situation.tie(name) for name in plan.edits if not situation.allows(name)}
-    names = [name for name in plan.edits if situation.allows(name) and situation.tie(name) not in kept]
+    kept = {match.tie(name) for name in plan.edits if not match.allows(name)}
+    names = [name for name in plan.edits if match.allows(name) and match.tie(name) not in kept]
     seeds: dict[object, str] = {}
     for name in names:
-        edit, wanted = plan.edits[name], situation.wanted(name)
+        edit, wanted = plan.edits[name], match.wanted(name)
         if wanted is not None and wanted.layout != "lazy":
             edit = edit._replace(shape=wanted.shape)
-        seed = seeds.setdefault(situation.tie(name), situation.new_name(name))
+        seed = seeds.setdefault(match.tie(name), match.new_name(name))
         plan.edits[name] = edit._replace(fresh=seed)
     if names and len(names) == len(plan.edits):
         plan.refuse("nothing-loads", "--allow names every tensor, so nothing that was learned would be kept")
     elif names:
-        shown = listing(modules(names, situation.checkpoint.tensors))
+        shown = listing(modules(names, match.checkpoint.tensors))
         plan.tell("shape-mismatch", f"give {shown} fresh values", names, {TENSORS_UNTRAINED: len(names)})
 
 
-def _cast(situation: Situation, plan: Plan) -> None:
+def _cast(comparison: Comparison, plan: Plan) -> None:
     """Where loading would change the values, or a spec asks for a dtype. Any loader widens by itself."""
-    reported = {
-        situation.stored(name)
-        for finding in situation.findings
-        if finding.rule == "dtype-mismatch" and finding.severity != "warning"
-        for name in finding.keys
-    }
+    match = comparison.match
+    lossy = (
+        each for each in comparison.differences if isinstance(each, Recast) and each.severity != "warning"
+    )
+    reported = {name for difference in lossy for name in match.stored(difference.keys)}
     casts: dict[_Cast, list[str]] = {}
-    for name in plan.edits if situation.target.kind == "spec" else reported & plan.edits.keys():
-        edit, wanted = plan.edits[name], situation.wanted(name)
+    for name in plan.edits if match.model.is_spec else reported & plan.edits.keys():
+        edit, wanted = plan.edits[name], match.wanted(name)
         if wanted is None or not wanted.dtype or wanted.dtype == edit.dtype:
             continue
         are_floats = is_float(edit.dtype) and is_float(wanted.dtype)
@@ -119,8 +120,8 @@ def _is_plain(dtype: str) -> bool:
     return is_float(dtype) or dtype.startswith(("int", "uint", "bool"))
 
 
-def _rename(situation: Situation, plan: Plan) -> None:
-    names = {name: situation.new_name(name) for name in plan.edits}
+def _rename(match: Match, plan: Plan) -> None:
+    names = {name: match.new_name(name) for name in plan.edits}
     plan.edits = {names[name]: edit for name, edit in plan.edits.items()}
     plan.fitted = [each._replace(names=tuple(names[n] for n in each.names)) for each in plan.fitted]
     if renamed := plan.renamed:
@@ -129,8 +130,7 @@ def _rename(situation: Situation, plan: Plan) -> None:
         plan.tell("renamed-keys", f"rename {count(len(renamed), 'tensor')}{example}", renamed)
 
 
-def _add_missing(situation: Situation, plan: Plan) -> None:
-    match = situation.match
+def _add_missing(match: Match, plan: Plan) -> None:
     if not match.missing:
         return
     present = {match.new[name].identity: name for name in plan.edits if name in match.new}
@@ -143,15 +143,13 @@ def _add_missing(situation: Situation, plan: Plan) -> None:
             plan.edits[name] = plan.edits[present[wanted.identity]]
             tied.append(name)
         elif match.allows(name) and wanted.layout != "lazy":
-            plan.edits[name] = Edit(
-                None, None, wanted.shape, _fresh_dtype(wanted, usual, situation), fresh=name
-            )
+            plan.edits[name] = Edit(None, None, wanted.shape, _fresh_dtype(wanted, usual, match), fresh=name)
             present[wanted.identity] = name
             fresh.append(name)
     if tied:
-        plan.tell("missing-keys", f"store {listing(tied)} too, tied as in {situation.target.path}", tied)
+        plan.tell("missing-keys", f"store {listing(tied)} too, tied as in {match.model.path}", tied)
     if fresh:
-        plan.fitted += _new_heads(situation, fresh)
+        plan.fitted += _new_heads(match, fresh)
         plan.tell(
             "missing-keys",
             f"add {listing(modules(fresh, match.new))} with fresh values",
@@ -160,20 +158,20 @@ def _add_missing(situation: Situation, plan: Plan) -> None:
         )
 
 
-def _new_heads(situation: Situation, names: Sequence[str]) -> Iterator[Fitted]:
+def _new_heads(match: Match, names: Sequence[str]) -> Iterator[Fitted]:
     """A class head that the checkpoint lacked brings the target's labels with it."""
-    added = replace(situation.checkpoint, tensors={name: situation.match.new[name] for name in names})
-    labels = labels_of(situation.target.settings, situation.target.path)
-    for head in framework_of(added).embeddings() if labels else ():
+    added = replace(match.checkpoint, tensors={name: match.new[name] for name in names})
+    labels = labels_of(match.model.settings, match.model.path)
+    for head in conventions_of(added).embeddings() if labels else ():
         if head.role == "labels" and labels and labels.size == head.rows:
             yield Fitted(
                 RowMap(head.rows, head.rows, "labels", None, labels), tuple(head.axes), is_fresh=True
             )
 
 
-def _fresh_dtype(wanted: Tensor, usual: str, situation: Situation) -> str:
+def _fresh_dtype(wanted: Tensor, usual: str, match: Match) -> str:
     """A model that is built in float32 is no reason to mix dtypes in a half-precision file."""
-    is_asked = wanted.dtype and (situation.target.kind == "spec" or not is_float(wanted.dtype))
+    is_asked = wanted.dtype and (match.model.is_spec or not is_float(wanted.dtype))
     return wanted.dtype if is_asked or ITEM_BYTES.get(wanted.dtype, 8) < ITEM_BYTES[usual] else usual
 
 
@@ -198,30 +196,33 @@ def _require_editable(plan: Plan) -> None:
         plan.refuse("shape-mismatch", obstacle, whole, "Name only trained weights with --allow")
 
 
-def _is_mended(finding: Finding, situation: Situation, plan: Plan, fields: Mapping[str, str]) -> bool:
-    if finding.rule == "resume-state":
-        return any(edit.fresh for edit in plan.edits.values()) and bool(finding.keys)
-    if finding.rule == "special-token":
+def _is_fixed(error: Fact, match: Match, plan: Plan, fields: Mapping[str, str]) -> bool:
+    if isinstance(error, MomentsOfAllowed):
+        return any(edit.fresh for edit in plan.edits.values())
+    if isinstance(error, SpecialIdDiffers):
         return plan.changes_rows
-    if finding.rule == "id-out-of-range":
-        return bool(situation.rows_for_data and growths([finding], situation.framework, fields))
-    if finding.rule not in _ON_TENSORS or not finding.keys:
-        return False
-    return all(_is_settled(name, finding.rule, situation, plan) for name in finding.keys)
+    if isinstance(error, IdsOutOfRange):
+        return bool(growths([error], match.conventions, fields))
+    is_on_tensors = is_about_rows(error) or isinstance(
+        error, Renamed | Absent | LeftOver | Reshaped | Resized | Recast
+    )
+    return (
+        is_on_tensors and bool(error.keys) and all(_is_settled(key, error, match, plan) for key in error.keys)
+    )
 
 
-def _is_settled(key: str, rule: str, situation: Situation, plan: Plan) -> bool:
-    """A finding that a changed setting has joined may name tensors that are absent, left over or reshaped."""
-    name = situation.stored(key)
-    if name not in situation.checkpoint.tensors:
+def _is_settled(key: str, error: Fact, match: Match, plan: Plan) -> bool:
+    """Differences that a changed setting has joined may name absent, left over and reshaped tensors."""
+    name = match.stored_name(key)
+    if name not in match.checkpoint.tensors:
         return key in plan.edits
-    edit, wanted = plan.edits.get(situation.new_name(name)), situation.wanted(name)
+    edit, wanted = plan.edits.get(match.new_name(name)), match.wanted(name)
     if edit is None:
         return True
-    if rule == "renamed-keys":
-        return situation.new_name(name) != name
-    if rule == "dtype-mismatch":
+    if isinstance(error, Renamed):
+        return match.new_name(name) != name
+    if isinstance(error, Recast):
         return wanted is not None and edit.dtype == wanted.dtype
-    if rule in ("vocab-size", "vocab-order"):
+    if is_about_rows(error):
         return bool(edit.rows or edit.fresh)
     return wanted is not None and wanted.shape == edit.shape

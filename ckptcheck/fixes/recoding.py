@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ckptcheck.compare.data.origin import MAX_UNKNOWN_SHARE
 from ckptcheck.files.progress import progress
 from ckptcheck.fixes.token_map import LOST, UNKNOWN, id_map, mark_of, marker_ids, other_splitting
 from ckptcheck.records.dataset import Field
@@ -25,7 +26,6 @@ from ckptcheck.records.facts.recoding import (
     UnknownPieces,
 )
 from ckptcheck.records.vocabulary import Vocabulary
-from ckptcheck.rules.data_origin import MAX_UNKNOWN_SHARE
 
 MAX_VOCABULARY_ROWS = 1 << 26
 # Text that was cut with the same subword codes has hardly any piece that their dictionary lacks.

@@ -11,16 +11,16 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ckptcheck.config.setting_names import canonical, name_of
+from ckptcheck.conventions.old_vocabularies import MAX_LEVELS_UP
 from ckptcheck.files.paths import folders_up
 from ckptcheck.fixes.edits import Fitted
 from ckptcheck.fixes.rows import RowMap, counterparts
 from ckptcheck.formats.pickles.graph import Call
 from ckptcheck.formats.pickles.values import attributes, class_name, mapping, members, plain, scalar, sequence
-from ckptcheck.frameworks.huggingface import is_config
-from ckptcheck.frameworks.old_vocabularies import MAX_LEVELS_UP
+from ckptcheck.frameworks.huggingface.recognition import is_model_config
 from ckptcheck.records.roles import WORD_ROLES, roles_in
+from ckptcheck.records.settings import SettingChange
 from ckptcheck.records.vocabulary import Vocabulary
-from ckptcheck.rules.settings_pairs import Change
 
 MAX_DEPTH = 8
 MAX_SEARCHED_ITEMS = 64
@@ -32,7 +32,8 @@ _WORD_SIZE = re.compile(
 _OTHER_SIZE = re.compile(
     _COUNT.format(r"(labels?|class(es)?|tags?|tagset|chars?|pos)") + "|^(labels|classes|tags)$"
 )
-_NOT_SIZE = re.compile(r"^type_|max_|special")
+_TYPES_SIZE = re.compile(r"^type_|" + _COUNT.format(r"(token_types?|segments?)"))
+_NOT_SIZE = re.compile(r"max_|special")
 _SPECIAL_ID = re.compile(
     r"(?:^|_)(pad|bos|eos|unk|sep|cls|mask|sos)(?:ding)?_(?:token_)?(?:id|idx|index)$|_token_ids?$"
     r"|suppress_tokens$|^bad_words_ids$"
@@ -66,14 +67,24 @@ def slots(root: Any, passed_over: Collection[int] = ()) -> Iterator[Slot]:
         if id(node) in seen or len(path) > MAX_DEPTH or class_name(node).startswith(("torch._", "numpy")):
             continue
         seen.add(id(node))
-        items = sequence(node)
-        holder = members(node) if items is None else items if len(items) <= MAX_SEARCHED_ITEMS else None
-        for key in list(holder or ()) if items is None else range(len(holder or ())):
+        holder, keys = _holder(node)
+        for key in keys:
             slot = Slot((*path, key) if isinstance(key, str) else path, holder, key)
             if type(holder) is not tuple:
                 yield slot
-            if (items is not None or key in holder) and type(slot.value) in (dict, list, tuple, Call):  # type: ignore[operator]
+            # Whoever took the slot may have removed it.
+            is_gone = isinstance(holder, Mapping) and key not in holder
+            if not is_gone and type(slot.value) in (dict, list, tuple, Call):
                 waiting.append((slot.path, slot.value))
+
+
+def _holder(node: Any) -> tuple[Any, Sequence[Any]]:
+    """What holds a node's values, and their keys. A long list is data, and holds no settings."""
+    items = sequence(node)
+    if items is None:
+        entries = members(node) or {}
+        return entries, list(entries)
+    return items, range(len(items) if len(items) <= MAX_SEARCHED_ITEMS else 0)
 
 
 class Updater:
@@ -83,7 +94,7 @@ class Updater:
     """
 
     def __init__(
-        self, fitted: Sequence[Fitted], paths: Collection[str], folder: str, changes: Sequence[Change]
+        self, fitted: Sequence[Fitted], paths: Collection[str], folder: str, changes: Sequence[SettingChange]
     ) -> None:
         self._maps = maps = [each.rows for each in fitted]
         self._changes = changes
@@ -98,7 +109,9 @@ class Updater:
         if not self._changed and not self._changes and all(rows.was == rows.now for rows in self._maps):
             return []
         changed = (
-            self._relabel(root) + self._name_padding(root) if type(root) is dict and is_config(root) else []
+            self._relabel(root) + self._name_padding(root)
+            if type(root) is dict and is_model_config(root)
+            else []
         )
         settled, done = set(changed), set[int]()
         for slot in slots(root, passed_over):
@@ -160,6 +173,8 @@ class Updater:
         if special := _SPECIAL_ID.search(name):
             words = (rows for rows in self._maps if rows.role in WORD_ROLES and rows.new)
             return {rows: _new_id(value, special[1], rows) for rows in words} if value >= 0 else {}
+        if _TYPES_SIZE.search(name):
+            return {rows: rows.now for rows in self._maps if rows.role == "types" and rows.was == value}
         if _NOT_SIZE.search(name):
             return {}
         is_words, is_other = _WORD_SIZE.search(name), _OTHER_SIZE.search(name)
@@ -210,7 +225,7 @@ class Updater:
         return True
 
 
-def _is_setting(slot: Slot, change: Change) -> bool:
+def _is_setting(slot: Slot, change: SettingChange) -> bool:
     """`encoder.layers` is not `decoder.layers`, though both may have had the value."""
     if not isinstance(slot.key, str):
         return False

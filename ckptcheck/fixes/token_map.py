@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from ckptcheck.compare.data.origin import MAX_UNKNOWN_SHARE
 from ckptcheck.fixes.rows import counterparts
 from ckptcheck.records.facts.recoding import OtherMarks, OtherPieces
 from ckptcheck.records.vocabulary import Vocabulary
-from ckptcheck.rules.data_origin import MAX_UNKNOWN_SHARE
 
 # What an id becomes when the new vocabulary has nothing for it.
 UNKNOWN, LOST = -1, -2

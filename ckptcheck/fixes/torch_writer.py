@@ -10,7 +10,7 @@ from ckptcheck.fixes.edits import Edit
 from ckptcheck.fixes.payloads import payload
 from ckptcheck.fixes.sink import File, Payload, of_bytes, of_storage, plain_file
 from ckptcheck.fixes.zip_writer import zip_file
-from ckptcheck.formats.checkpoints import LEGACY_MAGIC
+from ckptcheck.formats.checkpoints.file_readers import LEGACY_MAGIC
 from ckptcheck.formats.checkpoints.torch_legacy import PROTOCOL_VERSION
 from ckptcheck.formats.checkpoints.torch_tensors import STORAGE_DTYPES
 from ckptcheck.formats.pickles.graph import Call, Global, Persistent

@@ -26,7 +26,7 @@ from ckptcheck.formats.checkpoints.numbers import (
 from ckptcheck.formats.checkpoints.storage_reader import StorageReader
 from ckptcheck.records.checkpoint import ITEM_BYTES, ByteRange, Tensor, is_contiguous
 from ckptcheck.records.errors import Fault
-from ckptcheck.records.findings import Finding, Fix
+from ckptcheck.records.facts.edits import Refused
 from ckptcheck.records.source import Source
 
 # A table up to this size is reordered in memory; a larger one is read row by row.
@@ -67,8 +67,8 @@ def _cast(values: Array, dtype: Any, edit: Edit) -> Array:
     if lost.any():
         name = edit.stored or edit.fresh or ""
         message = f"{name} holds {wide[lost].flat[0]:g}, which {edit.dtype} cannot hold"
-        fix = Fix(f"Build the model with this tensor in {values.dtype.name}")
-        raise Fault(Finding("bad-values", "error", message, keys=(name,), fixes=(fix,)))  # type: ignore[arg-type]
+        advice = f"Build the model with this tensor in {values.dtype.name}"
+        raise Fault(Refused(None, "bad-values", message, advice, keys=(name,)))
     return cast
 
 

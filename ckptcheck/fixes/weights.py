@@ -16,7 +16,7 @@ from ckptcheck.fixes.moments import Moments
 from ckptcheck.fixes.saved_settings import Updater
 from ckptcheck.fixes.sink import File, Payload, of_storage
 from ckptcheck.fixes.torch_writer import TorchWriter
-from ckptcheck.formats.checkpoints import read_file
+from ckptcheck.formats.checkpoints.file_readers import read_file
 from ckptcheck.formats.checkpoints.torch_zip import inner_members
 from ckptcheck.records.checkpoint import READABLE_LAYOUTS, Checkpoint, Pickled, Tensor
 from ckptcheck.records.errors import CannotCheck

@@ -1,15 +1,35 @@
-"""Each framework's conventions. Rules ask these objects, and never test for a framework by name."""
+"""One folder for each framework, with all that is known of it. Other code asks through this registry."""
 
 from __future__ import annotations
 
-from ckptcheck.frameworks.fairseq import Fairseq
-from ckptcheck.frameworks.general import Framework
-from ckptcheck.frameworks.huggingface import HuggingFace
+from collections.abc import Iterator
+from importlib import import_module
+
+from ckptcheck.conventions.general import Conventions
+from ckptcheck.frameworks.base import Framework
 from ckptcheck.records.checkpoint import Checkpoint
 
-# The first that recognises a checkpoint speaks for it.
-FRAMEWORKS: tuple[type[Framework], ...] = (Fairseq, HuggingFace, Framework)
+# Each folder has a `FRAMEWORK`. Where several apply, the first speaks.
+FRAMEWORKS = (
+    "peft",
+    "fairseq",
+    "llama_factory",
+    "axolotl",
+    "torchtune",
+    "timm",
+    "huggingface",
+    "lightning",
+    "image_captioning",
+)
 
 
-def framework_of(checkpoint: Checkpoint) -> Framework:
-    return next(kind(checkpoint) for kind in FRAMEWORKS if kind.recognises(checkpoint))
+def frameworks() -> Iterator[Framework]:
+    for folder in FRAMEWORKS:
+        yield import_module(f"{__name__}.{folder}").FRAMEWORK
+
+
+def conventions_of(checkpoint: Checkpoint) -> Conventions:
+    for framework in frameworks():
+        if conventions := framework.conventions(checkpoint):
+            return conventions
+    return Conventions(checkpoint)

@@ -81,7 +81,7 @@ def trace_load(model: Any, question: dict[str, Any], **options: Any) -> dict[str
     try:
         watch = _load(model, given, options)
     except Exception as error:
-        return {**before, "unrehearsed": f"{type(error).__name__}: {error}"}
+        return {**before, "untraced": f"{type(error).__name__}: {error}"}
     answer = model_answer(model)
     return {**answer, **_outcome(watch, stored, answer["tensors"])}
 

@@ -7,8 +7,6 @@ import sys
 
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.facts.files import Broken, Missing
-from ckptcheck.records.findings import Finding
-from ckptcheck.records.log import worded
 from ckptcheck.records.wording import command
 
 COPY_AGAIN = "Copy or download the file again, or use an earlier checkpoint"
@@ -21,10 +19,6 @@ class Fault(Exception):
         super().__init__(fact.damage if isinstance(fact, Broken) else f"{fact.path}: {fact.rule}")
         self.fact = fact
 
-    @property
-    def finding(self) -> Finding:
-        return worded(self.fact)
-
 
 class CannotCheck(Exception):
     """The question could not be asked: exit status 2."""
@@ -35,6 +29,8 @@ class NotFound(CannotCheck):
 
     def __init__(self, fact: Missing) -> None:
         state = f"is a link to {fact.link_to}, which does not exist" if fact.link_to else "does not exist"
+        if fact.is_remote:
+            state += ": the server has nothing there (HTTP 404)"
         super().__init__(f"{fact.path} {state}")
         self.fact = fact
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from ckptcheck.records.facts import Severity
 
@@ -36,6 +36,25 @@ RULES = (
     "run-failed",
     "values-moved",
 )
+
+
+GapCode = Literal[
+    "tensors",
+    "embedding-rows",
+    "token-order",
+    "setting",
+    "config",
+    "restore",
+    "resume",
+    "data",
+    "values",
+    "script",
+    "file",
+    "option",
+    "run",
+    "copy",
+]
+GAP_CODES: tuple[GapCode, ...] = get_args(GapCode)
 
 
 @dataclass(frozen=True)
@@ -81,6 +100,12 @@ class Skipped:
 
     what: str
     why: str
+    # A stable name for this kind of gap, by which `--ignore` accepts it.
+    code: GapCode = "file"
+    # Whether the answer depends on it, and so is incomplete.
+    matters: bool = True
+    # A command that would close the gap.
+    command: str | None = None
 
 
 class Table(NamedTuple):

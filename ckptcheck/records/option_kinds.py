@@ -124,9 +124,9 @@ class ListValue(OptionKind):
 
 class RuleListValue(ListValue):
     def choices(self) -> Sequence[str]:
-        from ckptcheck.records.findings import RULES
+        from ckptcheck.records.findings import GAP_CODES, RULES
 
-        return RULES
+        return (*RULES, *GAP_CODES)
 
     def from_words(self, given: tuple[str, ...]) -> tuple[str, ...]:
         for rule in given:
@@ -236,7 +236,7 @@ def not_a_rule(word: str) -> str:
 
     near = get_close_matches(str(word), RULE_NAMES.choices(), 1)
     advice = f"the nearest is {near[0]}" if near else "ckptcheck explain lists them"
-    return f"{word!r} is not a rule; {advice}"
+    return f"{word!r} is not a rule, nor the code of a gap; {advice}"
 
 
 def _is_text(value: Any) -> bool:

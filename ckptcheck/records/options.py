@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     from ckptcheck.records.checkpoint import Checkpoint
 
-FailOn: TypeAlias = Literal["error", "warning"]
+FailOn: TypeAlias = Literal["error", "warning", "incomplete"]
 _Options = TypeVar("_Options", bound="DataclassInstance")
 
 
@@ -156,12 +156,15 @@ class WriteOptions:
     dry_run: bool = option("--dry-run", kinds.SWITCH, "Say what would change, and write nothing.")
     # Every report takes these two. What would not fail the report does not stop the copy either.
     ignore: tuple[str, ...] = option(
-        "--ignore", kinds.RULE_NAMES, "Turn this rule's findings into notes. Repeatable.", "RULE"
+        "--ignore",
+        kinds.RULE_NAMES,
+        "Turn a rule's findings into notes, or accept a gap by its code. Repeatable.",
+        "RULE",
     )
     fail_on: FailOn = option(
         "--fail-on",
         kinds.ChoiceValue(*get_args(FailOn)),
-        "The mildest finding that gives exit status 1.  [default: error]",
+        "The mildest result that gives exit status 1.  [default: error]",
         default="error",
     )
 

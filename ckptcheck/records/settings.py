@@ -4,8 +4,20 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
+SettingKind = Literal[
+    "training",  # no bearing on the weights
+    "family",  # which network is built
+    "layers",
+    "width",
+    "vocabulary",
+    "labels",
+    "positions",  # a size only where positions are learned
+    "computes",  # may change the outputs and no shape
+    "size",  # a size of something, perhaps of the model
+    "unknown",
+]
 # Most values are of these types, and the test for a Mapping is slow.
 _SCALARS = frozenset({str, int, float, bool, list, type(None)})
 
@@ -30,3 +42,20 @@ def setting(settings: Mapping[str, Any], name: str) -> Any:
             return value
         tables += [v for v in table.values() if type(v) not in _SCALARS and isinstance(v, Mapping)]
     return None
+
+
+class SettingChange(NamedTuple):
+    """`setting` is spelled as the target spells it."""
+
+    setting: str
+    word: str
+    kind: SettingKind
+    was: Any
+    now: Any
+
+
+class SettingsComparison(NamedTuple):
+    shared: int
+    changes: list[SettingChange]
+    # The target's settings that describe the model and have nothing to be set against.
+    unmatched: list[str]

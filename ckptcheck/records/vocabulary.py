@@ -91,3 +91,13 @@ class PositionLimit(NamedTuple):
     uncounted: int | None = None
     # Whether the framework's conventions say so, rather than a tensor's name.
     is_certain: bool = True
+
+
+class TokenChanges(NamedTuple):
+    """How a new vocabulary differs from the old one."""
+
+    moved: list[str]
+    added: list[str]
+    removed: list[str]
+    # New tokens whose id belonged to a token that is gone.
+    usurping: list[str]

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 SHOWN_ROWS = 4
+SHOWN_CHARACTERS = 60
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
@@ -66,3 +68,10 @@ def _quoted(word: str) -> str:
     # Reports escape control characters, so spell them in the form that the shell undoes.
     raw = word.encode("utf-8", "surrogateescape")
     return "$'" + "".join(chr(b) if 32 <= b < 127 and b not in b"'\\" else f"\\x{b:02x}" for b in raw) + "'"
+
+
+def value_text(value: Any) -> str:
+    if value is None:
+        return "not set"
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    return shortened(text, SHOWN_CHARACTERS)

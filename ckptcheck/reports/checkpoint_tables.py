@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from itertools import groupby, islice
 from typing import Any
 
-from ckptcheck.frameworks.general import Framework, is_size_setting
+from ckptcheck.conventions.general import Conventions, is_size_setting
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
 from ckptcheck.records.findings import Table
 from ckptcheck.records.settings import leaves
@@ -53,15 +53,15 @@ def checkpoint_fields(checkpoint: Checkpoint) -> dict[str, Any]:
     }
 
 
-def checkpoint_tables(framework: Framework) -> Iterator[Table]:
-    checkpoint = framework.checkpoint
-    yield Table(checkpoint.path, (), tuple(_summary(framework)))
+def checkpoint_tables(conventions: Conventions) -> Iterator[Table]:
+    checkpoint = conventions.checkpoint
+    yield Table(checkpoint.path, (), tuple(_summary(conventions)))
     if checkpoint.tensors:
         rows = list(islice(_tree_rows(_tree(checkpoint.tensors), ""), MAX_TREE_ROWS + 1))
         if len(rows) > MAX_TREE_ROWS:
             rows[-1] = ("and more; --format json lists every tensor",)
         yield Table("modules", ("name", "shape", "dtype", "values"), tuple(rows))
-    if embeddings := framework.embeddings():
+    if embeddings := conventions.embeddings():
         rows = [(e.role, str(e.rows), listing(e.axes)) for e in embeddings[:MAX_SETTING_ROWS]]
         yield Table("embeddings", ("indexed by", "rows", "tensors"), tuple(rows))
     if checkpoint.settings:
@@ -73,11 +73,11 @@ def _parameters(tensors: Mapping[str, Tensor]) -> int:
     return sum({tensor.identity or name: tensor.elements for name, tensor in tensors.items()}.values())
 
 
-def _summary(framework: Framework) -> Iterator[tuple[str, str]]:
-    checkpoint = framework.checkpoint
+def _summary(conventions: Conventions) -> Iterator[tuple[str, str]]:
+    checkpoint = conventions.checkpoint
     size = byte_size(sum(file.size() for file in checkpoint.files))
     shards = f" in {len(checkpoint.files)} files" if len(checkpoint.files) > 1 else ""
-    origin = "" if type(framework) is Framework else f", saved by {framework.name}"
+    origin = "" if type(conventions) is Conventions else f", saved by {conventions.name}"
     yield "format", f"{checkpoint.format}, {size}{shards}{origin}"
     where = f", at '{checkpoint.key}'" if checkpoint.key else ""
     yield (

@@ -17,6 +17,10 @@ _LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
 
 def render(report: Report) -> str:
     lines = [_annotation(finding) for finding in report.findings]
+    level = "error" if report.verdict == "fail" and not report.errors else "warning"
+    for gap in report.gaps:
+        text = "\n".join(map(visible, filter(None, [f"not checked: {terminal.gap_text(gap)}", gap.command])))
+        lines.append(f"::{level} title=ckptcheck incomplete ({gap.code})::{_data(text)}")
     if report.reason is not None:
         lines.append(f"::error title=ckptcheck::{_data(visible(report.reason))}")
     # The runner takes `##[name]` for a command wherever it stands in a line.

@@ -25,10 +25,20 @@ def as_dict(report: Report) -> dict[str, Any]:
     return {
         "schema": SCHEMA_VERSION,
         "verdict": report.verdict,
+        "complete": report.complete,
         "reason": report.reason,
         "findings": [_finding(finding) for finding in report.findings],
         "checked": list(report.checked),
-        "skipped": [{"what": skip.what, "why": skip.why} for skip in report.skipped],
+        "skipped": [
+            {
+                "what": skip.what,
+                "why": skip.why,
+                "code": skip.code,
+                "matters": skip.matters,
+                "command": skip.command,
+            }
+            for skip in report.skipped
+        ],
         **report.extra,
     }
 

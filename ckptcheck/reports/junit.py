@@ -22,7 +22,7 @@ def render(report: Report) -> str:
         entry, message = case(finding.rule, finding.message), visible(finding.message)
         if finding.path:
             entry.set("file", visible(finding.path))
-        if finding.severity in ("error", report.fail_on):
+        if finding.severity == "error" or (finding.severity == "warning" and report.fail_on != "error"):
             body = ElementTree.SubElement(entry, "failure", message=message, type=finding.rule)
         else:
             body = ElementTree.SubElement(entry, "system-out")
@@ -30,7 +30,9 @@ def render(report: Report) -> str:
     for what in report.checked:
         case("checked", what)
     for skip in report.skipped:
-        ElementTree.SubElement(case("skipped", skip.what), "skipped", message=visible(skip.why))
+        fails = skip.matters and (report.fail_on == "incomplete" or report.has_failed_part)
+        entry = case("incomplete" if skip.matters else "skipped", skip.what)
+        ElementTree.SubElement(entry, "failure" if fails else "skipped", message=visible(skip.why))
     if report.reason is not None:
         ElementTree.SubElement(
             case("unknown", "the check could be made"), "error", message=visible(report.reason)

@@ -24,7 +24,10 @@ MAX_BLOCK_CHARS = 8_000
 
 def render(report: Report) -> str:
     summary = terminal.summary(report)
-    parts = [f"## ckptcheck: {report.verdict}", summary if report.reason is None else _span(summary)]
+    parts = [
+        f"## ckptcheck: {terminal.outcome(report)}",
+        summary if report.reason is None else _span(summary),
+    ]
     room = MAX_FINDINGS_CHARS
     for place, finding in enumerate(report.findings):
         parts.append(_finding(finding))
@@ -32,9 +35,11 @@ def render(report: Report) -> str:
         if room < 0 and (left := len(report.findings) - place - 1):
             parts.append(f"And {count(left, 'more finding')}; the JSON report has them all.")
             break
+    if report.gaps:
+        parts += ["Not checked:", _block([visible(terminal.gap_text(gap)) for gap in report.gaps])]
     if tables := [line for table in report.tables for line in terminal.table_lines(table)]:
         parts.append(_block(tables))
-    if lines := terminal.closing(report)[:-1]:
+    if lines := terminal.closing(report, verbose=True)[:-1]:
         title = f"{len(report.checked)} checked, {len(report.skipped)} skipped"
         parts.append(f"<details><summary>{title}</summary>\n\n{_block(lines)}\n\n</details>")
     return "\n\n".join(parts) + "\n"

@@ -12,6 +12,7 @@ from ckptcheck.records.log import Log
 from ckptcheck.records.options import FailOn
 from ckptcheck.reports import render
 from ckptcheck.reports.visible import visible
+from ckptcheck.rules import finding_of
 
 Verdict = Literal["pass", "fail", "unknown"]
 
@@ -35,6 +36,10 @@ class Report:
     stopped_early: bool = False
     # The path that was given and leads nowhere, where that is the reason.
     not_found: Missing | None = None
+    # Those of `checked` that prove nothing about a fit.
+    routine: frozenset[str] = frozenset()
+    # Whether a part that was merged into it has failed on its own terms.
+    has_failed_part: bool = False
 
     @property
     def errors(self) -> tuple[Finding, ...]:
@@ -48,7 +53,18 @@ class Report:
     def verdict(self) -> Verdict:
         if self.reason is not None:
             return "unknown"
-        return "fail" if self.errors or (self.fail_on == "warning" and self.warnings) else "pass"
+        if self.errors or self.has_failed_part or (self.fail_on != "error" and self.warnings):
+            return "fail"
+        return "fail" if self.fail_on == "incomplete" and not self.complete else "pass"
+
+    @property
+    def gaps(self) -> tuple[Skipped, ...]:
+        """What was not checked, though the answer depends on it."""
+        return tuple(skip for skip in self.skipped if skip.matters)
+
+    @property
+    def complete(self) -> bool:
+        return self.reason is None and not self.stopped_early and not self.gaps
 
     @property
     def exit_status(self) -> int:
@@ -76,12 +92,17 @@ class Report:
     def __repr__(self) -> str:
         alarms = [f"{finding.rule}: {finding.message}" for finding in self.errors + self.warnings]
         causes = "; ".join([self.reason] if self.reason else alarms) or "no errors"
-        return f"<Report {self.verdict}: {visible(causes)}>"
+        state = "incomplete" if self and not self.complete else self.verdict
+        return f"<Report {state}: {visible(causes)}>"
 
     def _repr_html_(self) -> str:
         from html import escape
 
-        edge = f"border-left: 4px solid {_NOTEBOOK_COLOURS[self.verdict]}; padding-left: 1em"
+        edge = (
+            "border-left: 4px solid "
+            f"{_NOTEBOOK_COLOURS['unknown' if self and not self.complete else self.verdict]}; "
+            "padding-left: 1em"
+        )
         # The class keeps a notebook from reading dollar signs in the text as mathematics.
         return f'<pre class="tex2jax_ignore mathjax_ignore" style="{edge}">{escape(str(self))}</pre>'
 
@@ -99,26 +120,27 @@ def conclude(log: Log, reason: str | None = None) -> Report:
     """The report of a finished check. One that checked nothing is never a pass."""
     if reason is None and not log.checked and not log.has_errors:
         reason = "nothing could be checked"
-    distinct = {(f.rule, f.severity, f.message, f.path, f.line, f.keys): f for f in log.findings}
     return Report(
-        findings=_by_severity(distinct.values()),
+        findings=distinct([finding_of(fact) for fact in log.facts]),
         checked=tuple(dict.fromkeys(log.checked)),
-        skipped=tuple(dict.fromkeys(log.skipped)),
+        skipped=tuple(dict.fromkeys([*log.skipped, *log.coverage.forgotten])),
         reason=reason,
         tables=tuple(log.tables),
         extra=log.extra,
         stopped_early=log.stopped_early,
+        routine=frozenset(log.routine),
     )
 
 
 def judged(report: Report, ignore: Collection[str], fail_on: FailOn) -> Report:
-    """The report with the findings of ignored rules turned into notes."""
+    """The report with the findings of ignored rules turned into notes, and the ignored gaps accepted."""
     findings = [replace(f, severity="note") if f.rule in ignore else f for f in report.findings]
     reason = report.reason
     is_unanswered = report.stopped_early or not report.checked
     if reason is None and is_unanswered and not any(f.severity == "error" for f in findings):
         reason = "nothing could be checked past the ignored finding"
-    return replace(report, findings=_by_severity(findings), fail_on=fail_on, reason=reason)
+    skipped = tuple(replace(skip, matters=False) if skip.code in ignore else skip for skip in report.skipped)
+    return replace(report, findings=_by_severity(findings), skipped=skipped, fail_on=fail_on, reason=reason)
 
 
 def distinct(findings: Collection[Finding]) -> tuple[Finding, ...]:

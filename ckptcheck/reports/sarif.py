@@ -21,7 +21,10 @@ SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sar
 
 def render(report: Report) -> str:
     rules = list(dict.fromkeys(finding.rule for finding in report.findings))
-    notices = [("note", f"skipped: {skip.what} ({skip.why})") for skip in report.skipped]
+    notices = [("warning", f"incomplete: {terminal.gap_text(gap)}") for gap in report.gaps]
+    notices += [
+        ("note", f"skipped: {terminal.gap_text(skip)}") for skip in report.skipped if not skip.matters
+    ]
     notices += [] if report.reason is None else [("error", report.reason)]
     invocation = {
         "executionSuccessful": report.reason is None,
@@ -34,7 +37,11 @@ def render(report: Report) -> str:
         "tool": {"driver": {"name": "ckptcheck", "version": __version__, "rules": [*map(_rule, rules)]}},
         "invocations": [invocation],
         "results": [_result(finding, rules.index(finding.rule)) for finding in report.findings],
-        "properties": {"verdict": report.verdict, "checked": list(report.checked)},
+        "properties": {
+            "verdict": report.verdict,
+            "complete": report.complete,
+            "checked": list(report.checked),
+        },
     }
     return json.dumps({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}, indent=1) + "\n"
 

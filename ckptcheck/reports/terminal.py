@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING, Any
 from unicodedata import east_asian_width
 
 from ckptcheck.records.findings import Fix
-from ckptcheck.records.wording import count
+from ckptcheck.records.wording import count, listing
 from ckptcheck.reports.visible import visible
 
 if TYPE_CHECKING:
-    from ckptcheck.records.findings import Finding, Table
+    from ckptcheck.records.findings import Finding, Skipped, Table
     from ckptcheck.reports.report import Report
+
+MAX_SHOWN_CHECKS = 3
+MAX_SHOWN_GAPS = 5
 
 Paint = Callable[[str, str], str]
 
@@ -31,7 +34,7 @@ _STYLES: dict[str, dict[str, Any]] = {
 }
 
 
-def render(report: Report, colour: bool = False) -> str:
+def render(report: Report, colour: bool = False, verbose: bool = False) -> str:
     paint = _coloured if colour else _plain
     blocks = [_table(table, paint) for table in report.tables]
     offered: set[Fix] = set()
@@ -40,8 +43,17 @@ def render(report: Report, colour: bool = False) -> str:
         is_repeat = any(fix.command for fix in finding.fixes) and offered.issuperset(finding.fixes)
         offered.update(finding.fixes)
         blocks.append(_finding(replace(finding, fixes=(Fix("As above"),)) if is_repeat else finding, paint))
-    blocks.append(_closing(report, paint))
+    blocks.append(_closing(report, paint, verbose))
     return "\n\n".join("\n".join(block) for block in blocks) + "\n"
+
+
+def outcome(report: Report) -> str:
+    """The verdict as people read it: a pass is earned only by a complete answer."""
+    return "incomplete" if report.verdict == "pass" and not report.complete else report.verdict
+
+
+def gap_text(gap: Skipped) -> str:
+    return f"{gap.what} ({gap.why})"
 
 
 def summary(report: Report) -> str:
@@ -58,9 +70,9 @@ def details(finding: Finding) -> list[str]:
     return [line[2:] for line in _finding(replace(finding, picture=()), _plain)][1:]
 
 
-def closing(report: Report) -> list[str]:
+def closing(report: Report, verbose: bool = False) -> list[str]:
     """What was checked and skipped, and then the verdict."""
-    return list(_closing(report, _plain))
+    return list(_closing(report, _plain, verbose))
 
 
 def table_lines(table: Table) -> list[str]:
@@ -108,14 +120,42 @@ def _finding(finding: Finding, paint: Paint) -> Iterator[str]:
             yield "    " + paint(fix.command, "strong")
 
 
-def _closing(report: Report, paint: Paint) -> Iterator[str]:
-    for what in report.checked:
+def _closing(report: Report, paint: Paint, verbose: bool) -> Iterator[str]:
+    for what in report.checked if verbose else _compared(report):
         yield f"{paint('checked', 'faint')}: {visible(what)}"
-    for skip in report.skipped:
-        yield f"{paint('skipped', 'faint')}: {visible(skip.what)} ({visible(skip.why)})"
+    for skip in report.skipped if verbose else ():
+        if not skip.matters:
+            yield f"{paint('skipped', 'faint')}: {visible(gap_text(skip))}"
+    gaps = report.gaps
+    shown = gaps if verbose or len(gaps) <= MAX_SHOWN_GAPS + 1 else gaps[:MAX_SHOWN_GAPS]
+    for gap in shown:
+        yield f"{paint(f'not checked[{gap.code}]', 'warning')}: {visible(gap_text(gap))}"
+        if gap.command:
+            yield "  " + paint(gap.command, "strong")
+    if len(shown) < len(gaps):
+        yield f"and {len(gaps) - len(shown)} more gaps, which --verbose lists"
+    yield (
+        f"{paint(outcome(report), 'unknown' if outcome(report) == 'incomplete' else report.verdict)}: "
+        f"{visible(_last_words(report))}"
+    )
+
+
+def _compared(report: Report) -> list[str]:
+    """One line, or none."""
+    compared = [what for what in report.checked if what not in report.routine] or report.checked
+    rest = len(compared) - MAX_SHOWN_CHECKS
+    parts = [*compared[:MAX_SHOWN_CHECKS], f"{rest} more, which --verbose lists"] if rest > 1 else compared
+    return ["; ".join(parts)] if parts else []
+
+
+def _last_words(report: Report) -> str:
+    words = summary(report)
+    if report.reason:
+        return words
+    if report.gaps and not report.errors:
+        return f"{words}; not checked: {listing((gap.what for gap in report.gaps), 1)}"
     alarms = report.errors + report.warnings
-    more = f"; for more, run ckptcheck explain {alarms[0].rule}" if alarms and not report.reason else ""
-    yield f"{paint(report.verdict, report.verdict)}: {visible(summary(report))}{more}"
+    return f"{words}; for more, run ckptcheck explain {alarms[0].rule}" if alarms else words
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:

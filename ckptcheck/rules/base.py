@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import singledispatch
 from typing import Any
 
-from ckptcheck.records.facts import Fact
+from ckptcheck.records.facts import Circumstance, Fact
 from ckptcheck.records.findings import Finding, Fix
 
 
@@ -18,3 +18,9 @@ def to_finding(fact: Fact) -> Finding:
 def finding(fact: Fact, message: str, *fixes: Fix, **details: Any) -> Finding:
     """`details` are the other fields of `Finding`."""
     return Finding(fact.rule, fact.severity, message, fact.path, keys=fact.keys, fixes=fixes, **details)
+
+
+@singledispatch
+def in_view_of(circumstance: Circumstance, fact: Fact, told: Finding) -> Finding:
+    """Adds the words for a circumstance to those that are `told` of the fact so far."""
+    raise NotImplementedError(f"no rule describes {type(circumstance).__name__}")

@@ -2,37 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
-from ckptcheck.records.dataset import Scanned
-from ckptcheck.records.facts import Severity
+from ckptcheck.compare.data.facts import RowsIgnored, Unlabelled
+from ckptcheck.formats.datasets.field_names import NO_LABEL
 from ckptcheck.records.findings import Finding, Fix
-from ckptcheck.records.wording import count
-from ckptcheck.rules.id_range import where
+from ckptcheck.records.wording import count, listing
+from ckptcheck.rules.base import finding, to_finding
+from ckptcheck.rules.data_words import places
 
-MAX_IDLE_SHARE = 0.5
 
-
-def ignored_labels(scanned: Scanned) -> Iterator[Finding]:
-    field, bound, splits = scanned
-    scan = scanned.whole
-    if not scan.all_ignored.count:
-        return
-    trained = [part for split, part in splits.items() if part.total and split[:5] in ("", "train")]
-    severity: Severity = "note"
-    if trained and all(part.ignored == part.total for part in trained):
-        severity = "error"
-    elif any(part.all_ignored.count > MAX_IDLE_SHARE * part.rows for part in trained):
-        severity = "warning"
-    places = scan.all_ignored.places
-    yield Finding(
-        "ignored-labels",
-        severity,
-        f"{field.name} has nothing but {bound.ignored} "
-        f"in {scan.all_ignored.count} of {count(scan.rows, 'row')}",
-        places[0].path,
-        data={"field": field.name, "count": scan.all_ignored.count},
-        evidence=tuple((where(place, places[0].path), "") for place in places),
+@to_finding.register
+def _rows_ignored(fact: RowsIgnored) -> Finding:
+    scan = fact.scanned.whole
+    return finding(
+        fact,
+        f"{fact.name} has nothing but {fact.scanned.bound.ignored} in "
+        f"{scan.all_ignored.count} of {count(scan.rows, 'row')}",
+        Fix("Filter them out; if truncation cut the answers off, allow longer sequences"),
+        data={"field": fact.name, "count": scan.all_ignored.count},
+        evidence=places(scan.all_ignored),
         effect="such a row teaches nothing, and a batch of them has a loss of NaN",
-        fixes=(Fix("Filter them out; if truncation cut the answers off, allow longer sequences"),),
     )
+
+
+@to_finding.register
+def _unlabelled(fact: Unlabelled) -> Finding:
+    message = (
+        f"{fact.name} is {NO_LABEL} throughout {listing(fact.splits)}, which can serve only for prediction"
+    )
+    return finding(fact, message, data={"field": fact.name, "count": sum(fact.splits.values())})

@@ -5,19 +5,18 @@ from __future__ import annotations
 import json
 import os
 import shutil
-import signal
 import stat
 import tempfile
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NoReturn
+
+from ckptcheck.files.signals import signals_as_exit
 
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    with _termination_as_exit():
+    with signals_as_exit():
         folder = Path(tempfile.mkdtemp(prefix="ckptcheck-")).resolve()
         try:
             yield folder
@@ -27,28 +26,6 @@ def scratch_folder() -> Iterator[Path]:
             finally:
                 # A signal may have cut the first attempt short.
                 _remove(folder)
-
-
-@contextmanager
-def _termination_as_exit() -> Iterator[None]:
-    """A cancelled job or a closed terminal would otherwise end the process without any clean-up."""
-    is_main = threading.current_thread() is threading.main_thread()
-    known = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    fatal = [number for number in known if is_main and signal.getsignal(number) is signal.SIG_DFL]
-
-    def handle_all(handler: Any) -> None:
-        for number in fatal:
-            signal.signal(number, handler)
-
-    def leave(number: int, _frame: object) -> NoReturn:
-        handle_all(signal.SIG_IGN)
-        raise SystemExit(128 + number)
-
-    handle_all(leave)
-    try:
-        yield
-    finally:
-        handle_all(signal.SIG_DFL)
 
 
 def _remove(folder: Path) -> None:

@@ -25,6 +25,10 @@ MAX_DEPTH = 24
 class Observer(Protocol):
     """Is told, in order, what the script would do."""
 
+    @property
+    def training_programs(self) -> str:
+        """A pattern for the names of the programs that a launcher may start."""
+
     def program(self, command: Command, disk: Disk) -> None: ...
 
     def needs(self, word: Word, path: str, effect: str) -> None:

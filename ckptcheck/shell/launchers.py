@@ -23,7 +23,8 @@ class Started(NamedTuple):
     elsewhere: str | None = None
 
 
-def unwrap(words: Sequence[Word]) -> Started:
+def unwrap(words: Sequence[Word], trainers: str) -> Started:
+    """`trainers` is a pattern for the names of training programs."""
     rest = list(words)
     environment: dict[str, str] = {}
     options: dict[str, str] = {}
@@ -34,10 +35,10 @@ def unwrap(words: Sequence[Word]) -> Started:
             rest = rest[1:]
         elif _PYTHON.fullmatch(name):
             rest = _after_python(rest[1:])
-        elif name in table.ELSEWHERE and any(_is_program(word.text) for word in rest[1:]):
+        elif name in table.ELSEWHERE and any(_is_program(word.text, trainers) for word in rest[1:]):
             return Started((), environment, elsewhere=name)
         elif name in table.LAUNCHERS or (not is_known(name) and not known_start(name)):
-            start = _program_start(rest, name)
+            start = _program_start(rest, name, trainers)
             if start is None:
                 break
             own = [word.text for word in rest[1:start]]
@@ -61,20 +62,22 @@ def _after_python(words: list[Word]) -> list[Word]:
     return words[place:]
 
 
-def _program_start(words: Sequence[Word], launcher: str) -> int | None:
+def _program_start(words: Sequence[Word], launcher: str, trainers: str) -> int | None:
     """Launchers have hundreds of options, so look for the program rather than count them off."""
     if words[1:] and words[1].text in table.NOT_LAUNCHING.get(launcher, ()):
         return None
     for place in range(1, len(words)):
         follows_module = words[place - 1].text in ("-m", "--module") and launcher in table.MODULE_LAUNCHERS
-        if (follows_module and not words[place].text.startswith("-")) or _is_program(words[place].text):
+        if (follows_module and not words[place].text.startswith("-")) or _is_program(
+            words[place].text, trainers
+        ):
             return place
     # `srun cp a b`, `time my-trainer --resume x`: no option stands in between.
     plain = is_known(launcher) and words[1:] and not words[1].text.startswith("-")
     return 1 if plain else None
 
 
-def _is_program(text: str) -> bool:
+def _is_program(text: str, trainers: str) -> bool:
     name = os.path.basename(text)
     if text.startswith("-") or _ASSIGNMENT.match(text):
         return False
@@ -82,7 +85,7 @@ def _is_program(text: str) -> bool:
         name.endswith((".py", *table.SCRIPT_SUFFIXES))
         or name in table.LAUNCHERS | table.SHELLS
         or _PYTHON.fullmatch(name)
-        or re.fullmatch(table.TRAINING_PROGRAMS, name)
+        or re.fullmatch(trainers, name)
     )
 
 

@@ -32,7 +32,6 @@ ELSEWHERE = _names("docker podman singularity apptainer enroot ssh pdsh kubectl"
 # Processes on each machine, and the number of machines.
 RANK_OPTIONS = (("nproc_per_node", "nnodes"), ("num_gpus", "num_nodes"), ("num_processes", ""))
 
-TRAINING_PROGRAMS = r"fairseq-[\w-]+|llamafactory-cli|lmf|axolotl|tune|trl|swift|onmt_\w+"
 # Stands for the program in `python -c CODE`.
 INLINE_CODE = "python -c"
 

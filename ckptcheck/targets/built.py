@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ckptcheck.frameworks import framework_of
+from ckptcheck.conventions.general import Conventions
 from ckptcheck.records.checkpoint import ByteRange, Checkpoint, Tensor
 from ckptcheck.records.findings import Skipped
+from ckptcheck.records.model import Model
 from ckptcheck.records.source import Source
-from ckptcheck.records.target import Target
 from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.records.wording import listing
 from ckptcheck.targets.interpreter import one_line
@@ -19,7 +19,7 @@ from ckptcheck.targets.interpreter import one_line
 Arrivals = Mapping[str, tuple[list[str], Any]]
 
 
-def built_target(base: Target, answer: Mapping[str, Any], checkpoint: Checkpoint | None) -> Target:
+def built_target(base: Model, answer: Mapping[str, Any], checkpoint: Checkpoint | None) -> Model:
     """`base` with the probe's answer filled in. Ties are kept for a loader that needs only one of each."""
     stored = checkpoint.tensors if checkpoint else {}
     arrivals: Arrivals = answer.get("arrivals", {})
@@ -41,16 +41,18 @@ def built_target(base: Target, answer: Mapping[str, Any], checkpoint: Checkpoint
         shared = ByteRange(Source(base.path), 0, 0)
         tensors.update({name: tensors[name]._replace(storage=shared) for name in tie if name in tensors})
     remarks = base.remarks
-    if "unrehearsed" in answer:
-        why = f"its load_state_dict stopped on tensors without values ({one_line(answer['unrehearsed'])})"
-        remarks = (*remarks, Skipped("what the model itself repairs as it loads", why))
+    if "untraced" in answer:
+        why = f"its load_state_dict stopped on tensors without values ({one_line(answer['untraced'])})"
+        remarks = (*remarks, Skipped("what the model itself repairs as it loads", why, "tensors"))
     return replace(
         base,
         tensors={names.get(name, name): tensor for name, tensor in tensors.items()},
         optional=frozenset(named([*answer.get("optional", ()), *copies])),
         ties=() if base.loader.stops_on_missing else tuple(map(named, answer["ties"])),
         dropped=dropped,
-        arrivals={n: t for n, t in stored.items() if n not in consumed} | made if made or consumed else None,
+        tensors_after_load={n: t for n, t in stored.items() if n not in consumed} | made
+        if made or consumed
+        else None,
         stored_names={name: arrivals[name][0][0] for name in converted},
         settings=answer.get("settings", {}),
         parameters=None if answer["parameters"] is None else named(answer["parameters"]),
@@ -58,13 +60,18 @@ def built_target(base: Target, answer: Mapping[str, Any], checkpoint: Checkpoint
     )
 
 
-def with_vocabularies(target: Target, found: Sequence[Vocabulary], checkpoint: Checkpoint | None) -> Target:
+def with_vocabularies(target: Model, found: Sequence[Vocabulary], conventions: Conventions | None) -> Model:
     """Rows cannot be followed through a loader that cuts or extends the embedding."""
-    if checkpoint and target.arrivals is not None and found:
-        tables = [name for embedding in framework_of(checkpoint).embeddings() for name in embedding.axes]
-        changed = [name for name in tables if target.arrivals.get(name) is not checkpoint.tensors[name]]
+    if conventions and target.tensors_after_load is not None and found:
+        checkpoint = conventions.checkpoint
+        tables = [name for embedding in conventions.embeddings() for name in embedding.axes]
+        changed = [
+            name for name in tables if target.tensors_after_load.get(name) is not checkpoint.tensors[name]
+        ]
         if changed:
-            skip = Skipped("token order", f"{target.loader.name} reshapes {listing(changed)} as it loads")
+            skip = Skipped(
+                "token order", f"{target.loader.name} reshapes {listing(changed)} as it loads", "token-order"
+            )
             return replace(target, remarks=(*target.remarks, skip))
     return replace(target, vocabularies=tuple(found))
 

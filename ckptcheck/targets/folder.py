@@ -9,7 +9,7 @@ from ckptcheck.files.text import DOCUMENT_SUFFIXES
 from ckptcheck.formats.checkpoints.folders import weight_files
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.findings import Skipped
-from ckptcheck.records.target import Target
+from ckptcheck.records.model import Model
 from ckptcheck.records.wording import listing
 from ckptcheck.targets.request import Request
 
@@ -21,7 +21,7 @@ _NOT_CONFIG = re.compile(
 )
 
 
-def load(request: Request) -> Target | None:
+def load(request: Request) -> Model | None:
     folder = request.source
     if not folder.is_dir():
         return None
@@ -40,7 +40,7 @@ def load(request: Request) -> Target | None:
     return _with_config(request, [inner for inner in small if not _NOT_CONFIG.search(inner.source.name)])
 
 
-def _with_config(request: Request, documents: list[Request]) -> Target | None:
+def _with_config(request: Request, documents: list[Request]) -> Model | None:
     if not documents:
         return _weights_and_words(request, optional=False)
     from ckptcheck.targets import training_config
@@ -52,7 +52,9 @@ def _with_config(request: Request, documents: list[Request]) -> Target | None:
     if len(chosen) > 1 and rest is None:
         raise CannotCheck(f"{request.source} holds {names}; name one of them")
     if len(chosen) > 1 and rest is not None:
-        skip = Skipped(f"{names} in {request.source}", "there are several configs; name one as the target")
+        skip = Skipped(
+            f"{names} in {request.source}", "there are several configs; name one as the target", "config"
+        )
         return replace(rest, remarks=(*rest.remarks, skip))
     has_words = bool(rest and rest.vocabularies)
     config = training_config.load(chosen[0], has_words) if chosen else None
@@ -61,14 +63,14 @@ def _with_config(request: Request, documents: list[Request]) -> Target | None:
     return replace(
         rest,
         path=config.path if rest.tensors is None else rest.path,
-        kind=config.kind if rest.tensors is None else rest.kind,
+        built_with=config.built_with,
         settings=config.settings,
         vocabularies=rest.vocabularies or config.vocabularies,
         remarks=(*rest.remarks, *config.remarks),
     )
 
 
-def _weights_and_words(request: Request, optional: bool) -> Target | None:
+def _weights_and_words(request: Request, optional: bool) -> Model | None:
     """Unless `optional`, a folder with neither is refused as one that holds no checkpoint."""
     from ckptcheck.targets import vocabulary, weights
 
@@ -79,7 +81,7 @@ def _weights_and_words(request: Request, optional: bool) -> Target | None:
     if words is None:
         return None if optional and not others else weights.load(request)
     if len(others) > 1:
-        skip = Skipped(f"the checkpoints in {folder}", "there are several; name one as the target")
+        skip = Skipped(f"the checkpoints in {folder}", "there are several; name one as the target", "tensors")
         return replace(words, remarks=(skip,))
     model = weights.load(replace(request, source=others[0])) if others else None
     return words if model is None else replace(model, vocabularies=words.vocabularies)

@@ -10,9 +10,9 @@ from dataclasses import replace
 from ckptcheck.files.locate import existing
 from ckptcheck.records.checkpoint import ITEM_BYTES, Checkpoint, Tensor
 from ckptcheck.records.errors import CannotCheck, needs_package
-from ckptcheck.records.findings import Finding, Fix
-from ckptcheck.records.target import Target
-from ckptcheck.records.wording import listing
+from ckptcheck.records.facts import Fact
+from ckptcheck.records.facts.loading import TrainedApart
+from ckptcheck.records.model import Model
 from ckptcheck.targets.built import built_target
 from ckptcheck.targets.interpreter import Unavailable, ask, require
 from ckptcheck.targets.request import Request
@@ -21,7 +21,7 @@ from ckptcheck.targets.request import Request
 SAMPLED_BYTES = 1 << 16
 
 
-def load(request: Request) -> Target | None:
+def load(request: Request) -> Model | None:
     text, options, checkpoint = request.source.path, request.options, request.checkpoint
     where, _, name = text.rpartition(":")
     is_file = where.endswith(".py") or os.path.isfile(where) or not re.fullmatch(r"[\w.]+", where)
@@ -40,25 +40,18 @@ def load(request: Request) -> Target | None:
         answer = ask("python_model", {**question, "arguments": literals}, text, checkpoint, options)
     except Unavailable as obstacle:
         raise CannotCheck(f"{text} could not be built: {obstacle}") from None
-    target = built_target(Target(text, "python"), answer, checkpoint)
+    target = built_target(Model(text, built_with=("arguments", "flags")), answer, checkpoint)
     overwritten = _overwritten(answer["ties"], checkpoint, text) if checkpoint else ()
     return replace(target, remarks=(*target.remarks, *overwritten))
 
 
-def _overwritten(ties: Sequence[Sequence[str]], checkpoint: Checkpoint, where: str) -> Iterator[Finding]:
+def _overwritten(ties: Sequence[Sequence[str]], checkpoint: Checkpoint, where: str) -> Iterator[Fact]:
     """Tensors that the model ties, and that were trained apart."""
     groups = [[name for name in tie if name in checkpoint.tensors] for tie in ties]
     apart = [names for names in groups if _differ([checkpoint.tensors[name] for name in names])]
     if apart:
-        yield Finding(
-            "setting-changed",
-            "error",
-            f"{where} ties {listing(apart[0])}, which hold different values in the checkpoint",
-            checkpoint.path,
-            keys=tuple(name for names in apart for name in names),
-            data={"setting": "tied weights", "checkpoint": False, "target": True},
-            effect=f"loading would overwrite {apart[0][0]} with {apart[0][-1]}, without a word",
-            fixes=(Fix("Build the model untied, as it was in training"),),
+        yield TrainedApart(
+            checkpoint.path, where, apart[0], keys=tuple(name for names in apart for name in names)
         )
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from ckptcheck.files.text import DOCUMENT_SUFFIXES
+from ckptcheck.conventions.general import Conventions
+from ckptcheck.files.text import DOCUMENT_SUFFIXES, starts_as_json_object
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.options import DiffOptions
 from ckptcheck.records.source import Source
@@ -19,6 +20,17 @@ class Request:
     options: DiffOptions
     # Whether `source` is no path but `file.py:Name` or `package.module:Name`.
     is_code: bool = False
+    # Those of the checkpoint.
+    conventions: Conventions | None = None
+
+    def json_file(self, name: str) -> Request | None:
+        """The request for the JSON file that was named, or for the folder's file of this name."""
+        if self.is_code:
+            return None
+        if self.source.is_dir():
+            file = self.source.child(name)
+            return replace(self, source=file) if file.is_file() else None
+        return self if self.source.is_file() and starts_as_json_object(self.source) else None
 
     @cached_property
     def document(self) -> dict[Any, Any] | None:

@@ -9,7 +9,7 @@ from typing import Any
 from ckptcheck.records.checkpoint import ITEM_BYTES, Tensor
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.findings import Skipped
-from ckptcheck.records.target import Binding, Loader, Target
+from ckptcheck.records.model import Binding, Loader, Model
 from ckptcheck.targets.request import Request
 from ckptcheck.targets.spec_loader import with_loader
 from ckptcheck.targets.spec_sizes import Size, read_size
@@ -29,7 +29,7 @@ _KEYS = {
 _TENSOR_KEYS = {"shape": (list, str), "dtype": (str,), "optional": (bool,)}
 
 
-def load(request: Request) -> Target | None:
+def load(request: Request) -> Model | None:
     document, path = request.document or {}, request.source.path
     # A spec of a model whose tensors are not known says `tensors: null`.
     if not isinstance(document.get("tensors"), dict) and not {"tensors", "version"} <= document.keys():
@@ -43,9 +43,9 @@ def load(request: Request) -> Target | None:
         for name, entry in (document.get("sizes") or {}).items()
     }
     unchecked = texts(f"{path}: unchecked", document.get("unchecked") or [])
-    target = Target(
+    target = Model(
         path,
-        "spec",
+        is_spec=True,
         loader=Loader(unrecorded=tuple(unchecked)),
         partial=bool(document.get("partial")),
         ties=tuple(tuple(texts(f"{path}: each tie", tie)) for tie in document.get("ties") or ()),
@@ -57,7 +57,9 @@ def load(request: Request) -> Target | None:
         },
         sizes={name: size.value for name, size in sizes.items()},
         settings=settings,
-        remarks=tuple(Skipped(what, f"{path} could not record that") for what in unchecked),
+        remarks=tuple(
+            Skipped(what, f"{path} could not record that", "tensors", matters=False) for what in unchecked
+        ),
     )
     if document["tensors"] is None:
         return target
@@ -66,7 +68,7 @@ def load(request: Request) -> Target | None:
     )
 
 
-def _with_tensors(target: Target, document: Mapping[str, Any], sizes: Mapping[str, Size]) -> Target:
+def _with_tensors(target: Model, document: Mapping[str, Any], sizes: Mapping[str, Size]) -> Model:
     tensors: dict[str, Tensor] = {}
     optional: set[str] = set()
     bound: dict[str, dict[str, int]] = {}

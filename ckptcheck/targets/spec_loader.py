@@ -9,7 +9,7 @@ from typing import Any
 
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
 from ckptcheck.records.errors import CannotCheck
-from ckptcheck.records.target import Loader, Target
+from ckptcheck.records.model import Loader, Model
 from ckptcheck.targets.spec_syntax import check_keys, texts
 
 _KEYS = {
@@ -28,7 +28,7 @@ def loader_table(loader: Loader) -> dict[str, Any]:
     return {key: list(value) if isinstance(value, tuple) else value for key, value in changed.items()}
 
 
-def with_loader(target: Target, table: Mapping[str, Any], checkpoint: Checkpoint | None) -> Target:
+def with_loader(target: Model, table: Mapping[str, Any], checkpoint: Checkpoint | None) -> Model:
     where = f"{target.path}: loader"
     check_keys(where, table, _KEYS)
     given = {key: value for key, value in table.items() if value is not None}
@@ -40,18 +40,18 @@ def with_loader(target: Target, table: Mapping[str, Any], checkpoint: Checkpoint
     if checkpoint is None or not (loader.prefix or loader.renames or loader.drops):
         return replace(target, loader=loader)
     wanted = target.tensors or {}
-    names = {name: _arrival(name, loader, wanted) for name in checkpoint.tensors}
+    names = {name: _name_after_load(name, loader, wanted) for name in checkpoint.tensors}
     spare = (name for name in names if names[name] not in wanted)
     return replace(
         target,
         loader=loader,
-        arrivals={names[name]: tensor for name, tensor in checkpoint.tensors.items()},
+        tensors_after_load={names[name]: tensor for name, tensor in checkpoint.tensors.items()},
         stored_names={new: name for name, new in names.items() if new != name},
         dropped=frozenset(names[n] for n in spare if any(fnmatchcase(n, glob) for glob in loader.drops)),
     )
 
 
-def _arrival(name: str, loader: Loader, wanted: Mapping[str, Tensor]) -> str:
+def _name_after_load(name: str, loader: Loader, wanted: Mapping[str, Tensor]) -> str:
     if name in wanted:
         return name
     for old, new in loader.renames.items():

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from ckptcheck.files.locate import existing
 from ckptcheck.formats.vocabularies import read_vocabularies
 from ckptcheck.formats.vocabularies.labels import listed_labels
-from ckptcheck.frameworks import framework_of
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.records.wording import listing
@@ -46,8 +45,8 @@ def read_size(request: Request, name: str, entry: Any, settings: Mapping[str, An
         known = listing(vocabulary.name for vocabulary in found)
         raise CannotCheck(f"{where} refers to several vocabularies; name it after one of {known}")
     stored = running = named[0]
-    if request.checkpoint:
-        running = framework_of(request.checkpoint).at_run_time(found, settings)[found.index(stored)]
+    if request.conventions:
+        running = request.conventions.at_run_time(found, settings)[found.index(stored)]
     rows = entry.get("rows", stored.size + entry["plus"] if "plus" in entry else running.size)
     if rows < 0:
         raise CannotCheck(f"{where} comes to {rows}")

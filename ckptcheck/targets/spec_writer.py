@@ -7,15 +7,16 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ckptcheck.config.references import resolved
 from ckptcheck.config.setting_names import kind_of, name_of
-from ckptcheck.config.setting_values import is_open, is_path, resolved
+from ckptcheck.config.setting_values import is_open, is_path
+from ckptcheck.conventions.general import TASK_SETTINGS
+from ckptcheck.conventions.resuming import RESUME_SETTINGS
 from ckptcheck.formats.vocabularies import read_file
-from ckptcheck.frameworks.fairseq import TASK_SETTINGS
-from ckptcheck.frameworks.resuming import RESUME_SETTINGS
 from ckptcheck.records.checkpoint import Tensor
+from ckptcheck.records.model import Binding, Model
 from ckptcheck.records.settings import leaves
 from ckptcheck.records.source import Source
-from ckptcheck.records.target import Binding, Target
 from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.targets.spec_loader import loader_table
 from ckptcheck.targets.spec_syntax import VERSION, fold, order_digest
@@ -23,7 +24,7 @@ from ckptcheck.targets.spec_syntax import VERSION, fold, order_digest
 _Axes = dict[tuple[str, int], str]
 
 
-def spec_of(target: Target, bindings: Sequence[Binding], home: str) -> dict[str, Any]:
+def spec_of(target: Model, bindings: Sequence[Binding], home: str) -> dict[str, Any]:
     """Paths are written relative to `home`, the spec's folder."""
     sizes: dict[str, Any] = {}
     axes: _Axes = {}
@@ -74,7 +75,7 @@ def _size_name(
     return next(name for name in names if name and name not in taken)
 
 
-def _reference(target: Target, binding: Binding, stored: Vocabulary, home: str) -> dict[str, Any]:
+def _reference(target: Model, binding: Binding, stored: Vocabulary, home: str) -> dict[str, Any]:
     try:
         path = os.path.relpath(stored.path, home).replace(os.sep, "/")
     except ValueError:  # On another drive.

@@ -17,10 +17,11 @@ from ckptcheck.config.tree import Config, ConfigFile
 from ckptcheck.files.paths import folders_up
 from ckptcheck.formats.vocabularies import find_in_folder, read_file
 from ckptcheck.records.errors import CannotCheck
-from ckptcheck.records.findings import Finding, Skipped
+from ckptcheck.records.facts import Fact
+from ckptcheck.records.findings import Skipped
+from ckptcheck.records.model import Model
 from ckptcheck.records.settings import leaves
 from ckptcheck.records.source import Source
-from ckptcheck.records.target import Target
 from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.targets import vocabulary
 from ckptcheck.targets.request import Request
@@ -35,7 +36,7 @@ _DATA = re.compile(r"(^|_)data(set)?(_?(dir|path|bin|folder|root))?$")
 _NOT_INPUT = re.compile(r"(^|_)(state|save|out|output|old)_")
 
 
-def load(request: Request, has_words: bool = False) -> Target | None:
+def load(request: Request, has_words: bool = False) -> Model | None:
     """`has_words` says that the vocabularies beside it take the place of those that it names."""
     if not is_config(request):
         return None
@@ -43,9 +44,9 @@ def load(request: Request, has_words: bool = False) -> Target | None:
     config = config_of(request)
     settings = config.values
     vocabularies, remarks = ((), []) if has_words else named_vocabularies(settings, request.source)
-    return Target(
+    return Model(
         request.source.path,
-        "config",
+        built_with=("arguments", "flags"),
         settings=settings,
         vocabularies=vocabularies,
         remarks=(*config.skipped, *remarks),
@@ -91,14 +92,18 @@ def describes_model(request: Request) -> bool:
 
 def named_vocabularies(
     settings: Mapping[str, Any], config: Source
-) -> tuple[tuple[Vocabulary, ...], list[Finding | Skipped]]:
+) -> tuple[tuple[Vocabulary, ...], list[Fact | Skipped]]:
     found: dict[tuple[str, str], Vocabulary] = {}
-    remarks: list[Finding | Skipped] = []
+    remarks: list[Fact | Skipped] = []
     for name, text, is_vocabulary in _paths(settings):
         source = _locate(text, config)
         if source is None:
             if is_path(text):
-                remarks.append(Skipped(f"the vocabulary at {text} ({name} in {config})", "it was not found"))
+                remarks.append(
+                    Skipped(
+                        f"the vocabulary at {text} ({name} in {config})", "it was not found", "embedding-rows"
+                    )
+                )
         elif source.is_dir() or is_vocabulary:
             read = find_in_folder(source) if source.is_dir() else read_file(source)
             found.update({(os.path.realpath(each.path), each.name): each for each in read})

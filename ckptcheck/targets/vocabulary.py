@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from ckptcheck.files.text import starts_as_json_object
-from ckptcheck.formats.checkpoints import reader_for
+from ckptcheck.formats.checkpoints.file_readers import reader_for
 from ckptcheck.formats.vocabularies import find_in_folder, read_file
-from ckptcheck.records.target import Target
+from ckptcheck.records.model import Model
 from ckptcheck.targets.request import Request
 
 
-def load(request: Request) -> Target | None:
+def load(request: Request) -> Model | None:
     source = request.source
     if source.is_dir():
         found = find_in_folder(source)
@@ -18,4 +18,4 @@ def load(request: Request) -> Target | None:
     else:
         # Lines of settings are not tokens.
         found = []
-    return Target(source.path, "vocabulary", vocabularies=tuple(found)) if found else None
+    return Model(source.path, vocabularies=tuple(found)) if found else None

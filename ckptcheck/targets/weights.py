@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from ckptcheck.formats.checkpoints import read_checkpoint, reader_for
+from ckptcheck.formats.checkpoints import read_checkpoint
+from ckptcheck.formats.checkpoints.file_readers import reader_for
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.facts.files import NeedsClasses
-from ckptcheck.records.target import Target
+from ckptcheck.records.model import Model
 from ckptcheck.targets.request import Request
 
 
-def load(request: Request) -> Target | None:
+def load(request: Request) -> Model | None:
     source = request.source
     if not source.is_dir() and reader_for(source) is None:
         return None
@@ -21,9 +22,7 @@ def load(request: Request) -> Target | None:
     return as_target(other) if other.tensors else None
 
 
-def as_target(other: Checkpoint) -> Target:
+def as_target(other: Checkpoint) -> Model:
     # How torch would load the target's own file is beside the point.
     remarks = tuple(r for r in other.remarks if not isinstance(r, NeedsClasses))
-    return Target(
-        other.path, "checkpoint", other.tensors, settings=other.settings, checkpoint=other, remarks=remarks
-    )
+    return Model(other.path, other.tensors, settings=other.settings, checkpoint=other, remarks=remarks)

@@ -84,5 +84,5 @@ def test_comparing_two_checkpoints_imports_nothing_heavy():
     save("new.pt", LanguageModel(dim=12, stack="blocks"))
     imported = spawn("diff", "old.pt", "new.pt", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     modules = {line.rpartition("|")[2].strip() for line in imported.splitlines()}
-    assert "ckptcheck.rules.renaming" in modules
+    assert "ckptcheck.compare.renaming" in modules
     assert modules.isdisjoint({"torch", "numpy", "rich", "yaml", "rapidfuzz"})

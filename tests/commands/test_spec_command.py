@@ -130,7 +130,7 @@ def test_a_loader_forgives_what_the_spec_says_that_it_does():
         ("kept.yaml", "--force"),
         ("m.pt", "replace the input"),
         ("a.toml", "YAML"),
-        ("absent/a.yaml", "does not exist"),
+        ("absent/../a.yaml", "no such file"),
     ],
 )
 def test_nothing_is_replaced_unasked(output, says):

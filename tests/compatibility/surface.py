@@ -18,7 +18,18 @@ from tests.support import ROOT
 
 PROMISED = Path(__file__).with_name("promised.txt")
 # Fields that only the reports use.
-_PRIVATE = {"evidence", "effect", "excerpt", "picture", "tables", "extra", "stopped_early", "not_found"}
+_PRIVATE = {
+    "evidence",
+    "effect",
+    "excerpt",
+    "picture",
+    "tables",
+    "extra",
+    "stopped_early",
+    "routine",
+    "has_failed_part",
+    "not_found",
+}
 
 
 def parameters(name, function):

@@ -22,6 +22,8 @@ open(os.environ["SHOWN"], "a").write(json.dumps([os.getcwd(), *sys.argv[1:]]) + 
 
 
 class Recorder:
+    training_programs = "trl"
+
     def __init__(self):
         self.shown, self.skipped = [], []
 

@@ -9,8 +9,8 @@ import pytest
 import torch
 from torch import nn
 
+from ckptcheck.frameworks.loading import load_target
 from ckptcheck.records.options import DiffOptions
-from ckptcheck.targets import load_target
 from tests.models import LanguageModel, hollow, save, write
 from tests.support import ROOT, ask, invoke, spawn
 

@@ -6,18 +6,21 @@ import os
 from collections.abc import Sequence
 
 from ckptcheck.commands.answer import answer
-from ckptcheck.commands.launch.paths import Presences, at, unlock
-from ckptcheck.commands.launch.plan import Plan
+from ckptcheck.commands.launch.paths import Presences, unlock
+from ckptcheck.commands.launch.plan import LaunchPlan
 from ckptcheck.commands.launch.reader import plan_command, plan_file
-from ckptcheck.commands.launch.restores import Fitter
+from ckptcheck.commands.launch.restores import RestoreChecks
 from ckptcheck.files.locate import existing
 from ckptcheck.files.text import DOCUMENT_SUFFIXES
-from ckptcheck.frameworks.restore_flags import ANY_PROGRAM, STARTS_AFRESH
+from ckptcheck.jobs.common_flags import ANY_PROGRAM, STARTS_AFRESH
+from ckptcheck.jobs.facts import WindowsLineEndings
 from ckptcheck.records.errors import CannotCheck
-from ckptcheck.records.findings import Finding, Fix
+from ckptcheck.records.findings import Finding as Finding
+from ckptcheck.records.findings import Fix as Fix
 from ckptcheck.records.log import Log
 from ckptcheck.records.options import DiffOptions, LaunchOptions
-from ckptcheck.records.wording import command, path_word
+from ckptcheck.records.wording import command as command
+from ckptcheck.records.wording import path_word as path_word
 from ckptcheck.reports.report import Report
 from ckptcheck.shell.disk import shown
 
@@ -27,10 +30,10 @@ def launch(script: str | None, words: Sequence[str] = (), options: LaunchOptions
     chosen = options or LaunchOptions()
     shared = {name: value for name, value in vars(chosen).items() if name != "cwd"}
     fitting = DiffOptions(**shared, build=False)
-    return answer(lambda log: _check(make_plan(script, words, chosen.cwd, log), fitting, log))
+    return answer(lambda log: _check(plan_launch(script, words, chosen.cwd, log), fitting, log))
 
 
-def make_plan(script: str | None, words: Sequence[str], cwd: str | None, log: Log) -> Plan:
+def plan_launch(script: str | None, words: Sequence[str], cwd: str | None, log: Log) -> LaunchPlan:
     if cwd is not None and not existing(cwd).is_dir():
         raise CannotCheck(f"{cwd} is not a folder")
     folder = os.path.abspath(cwd or os.curdir)
@@ -44,42 +47,38 @@ def make_plan(script: str | None, words: Sequence[str], cwd: str | None, log: Lo
         other = plan_file(script, words, own, os.environ)
         plan = other if other.found > plan.found and other.lost <= plan.lost else plan
     if b"\r\n" in source.read(0, 1 << 16) and not script.lower().endswith((*DOCUMENT_SUFFIXES, ".py")):
-        message = f"{script} has Windows line endings, and bash takes the CR for a part of each line"
-        fix = Fix("Convert them", command("dos2unix", path_word(script)))
-        log.add(
-            Finding(
-                "broken-file", "warning", message, script, fixes=(fix,), effect="it was read as if converted"
-            )
-        )
+        log.add(WindowsLineEndings(script, severity="warning"))
     return plan
 
 
-def _check(plan: Plan, options: DiffOptions, log: Log) -> None:
+def _check(plan: LaunchPlan, options: DiffOptions, log: Log) -> None:
     log.take(plan.skipped)
-    presences, fitter = Presences(log), Fitter(options, log)
-    log.add(*(at(finding, word) for finding, word in plan.faults.values()))
+    presences, restores = Presences(log), RestoreChecks(options, log)
+    log.add(*plan.faults.values())
     for need in plan.own_needs:
         presences.is_there(need, plan.folder)
     for place, job in enumerate(plan.jobs):
-        log.add(*(at(finding, word) for finding, word in job.faults))
+        log.add(*job.faults)
         earlier, unsure = plan.jobs[max(0, place - 200) : place], job.command.depends_on
         present = [need for need in job.needs if presences.is_there(need, job.folder, earlier, unsure)]
-        fitter.check(job, present, earlier)
+        restores.check(job, present, earlier)
         for option in job.keywords:
             log.check(f"that {option.flag} {option.text} is a keyword, and not a path")
             if option.text.lower() not in STARTS_AFRESH:
                 log.skip(
-                    f"what {option.flag} {option.text} restores", "the script picks it; use ckptcheck run"
+                    "restore",
+                    f"what {option.flag} {option.text} restores",
+                    "the script picks it; use ckptcheck run",
                 )
         if job.is_first_run:
             log.check(f"that {job.label} is a first run, with nothing of its own to resume")
         if job.trainer is not ANY_PROGRAM or job.needs:
             named = [need.word.spot for need in job.needs]
             for word in (word for word in job.options.unread if word.spot not in named):
-                log.skip(f"further arguments at {word.spot.label}", unlock(word.text))
+                log.skip("script", f"further arguments at {word.spot.label}", unlock(word.text))
     presences.report()
     where = "the current folder" if plan.folder == os.getcwd() else shown(plan.folder)
-    if log.checked or log.findings:
+    if log.checked or log.facts:
         log.checked.insert(0, f"paths as seen from {where}")
     elif not log.skipped:
         raise CannotCheck("no command in it names a checkpoint, a vocabulary or data by a flag that is known")

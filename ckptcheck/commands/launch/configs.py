@@ -14,8 +14,9 @@ from ckptcheck.config.options import Option, plain
 from ckptcheck.config.references import resolve_references
 from ckptcheck.config.tree import Config, ConfigFile
 from ckptcheck.files.text import DOCUMENT_SUFFIXES
-from ckptcheck.frameworks.job import Job
-from ckptcheck.frameworks.restore_flags import CONFIG_FLAGS, READERS, Flag
+from ckptcheck.jobs.common_flags import CONFIG_FLAGS, READERS
+from ckptcheck.jobs.job import Job
+from ckptcheck.jobs.trainer import Flag
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.source import Source
 from ckptcheck.shell.disk import resolve, shown

@@ -7,18 +7,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ckptcheck.commands.launch.configs import settings_of
 from ckptcheck.config.setting_names import kind_of, name_of
-from ckptcheck.frameworks import framework_of
-from ckptcheck.frameworks.job import Job, RequiredPath
-from ckptcheck.frameworks.restore_flags import ADAPTER_FLAGS
+from ckptcheck.frameworks import conventions_of
+from ckptcheck.jobs.common_flags import ADAPTER_FLAGS
+from ckptcheck.jobs.job import Job, RequiredPath
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
 from ckptcheck.records.findings import Skipped
+from ckptcheck.records.model import Model
 from ckptcheck.records.options import DiffOptions
 from ckptcheck.records.roles import WORD_ROLES
 from ckptcheck.records.settings import leaves
 from ckptcheck.records.source import Source
-from ckptcheck.records.target import Target
 from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.shell.disk import shown
 from ckptcheck.targets import vocabulary
@@ -29,7 +28,7 @@ Opener = Callable[[RequiredPath], Checkpoint | None]
 
 def target_of(
     job: Job, need: RequiredPath, checkpoint: Checkpoint, present: Sequence[RequiredPath], opened: Opener
-) -> Target:
+) -> Model:
     if job.trainer.model_from == "folder":
         return _from_folder(job, need, checkpoint, present, opened)
     named = [other for other in present if other.role == "vocab"]
@@ -38,24 +37,29 @@ def target_of(
         named = [other for other in present if other.role == "data" and os.path.isdir(other.found.path)][:1]
     vocabularies = _vocabularies(named, checkpoint)
     # A model inside the model is built from its own settings.
-    settings = settings_of(job) if job.trainer.model_from == "flags" and need.role != "part" else {}
-    skip = Skipped(f"the settings that {_name(job)} leaves at their defaults", "launch builds no model")
+    settings = job.settings if job.trainer.model_from == "flags" and need.role != "part" else {}
+    skip = Skipped(
+        f"the settings that {_name(job)} leaves at their defaults",
+        "launch builds no model",
+        "setting",
+        matters=False,
+    )
     remarks = (skip,) if settings and checkpoint.settings else ()
-    return Target(_name(job), "flags", vocabularies=vocabularies, settings=settings, remarks=remarks)
+    return Model(_name(job), vocabularies=vocabularies, settings=settings, remarks=remarks)
 
 
 def _from_folder(
     job: Job, need: RequiredPath, checkpoint: Checkpoint, present: Sequence[RequiredPath], opened: Opener
-) -> Target:
+) -> Model:
     """The model is that of a folder with a config and a tokenizer; the flags only say how it is trained."""
     start = next((other for other in present if other.role == "weights"), None)
     tokenizers = [other for other in present if other.role == "vocab"]
     if not job.of("vocab") and start and os.path.isdir(start.found.path):
         tokenizers = [start]
-    target = Target(_name(job), "flags", vocabularies=_vocabularies(tokenizers, checkpoint))
+    target = Model(_name(job), vocabularies=_vocabularies(tokenizers, checkpoint))
     if need.role == "weights":
         return target
-    flags = {path[-1]: value for path, value in leaves(settings_of(job))}
+    flags = {path[-1]: value for path, value in leaves(job.settings)}
     run = {name: value for name, value in flags.items() if kind_of(name_of([name])) == "training"}
     model = opened(start) if start else None
     if "adapter_config" in checkpoint.companions:
@@ -72,21 +76,21 @@ def _from_folder(
     )
 
 
-def _on_base(adapter: Checkpoint, base: Checkpoint | None, name: str, settings: dict[str, Any]) -> Target:
-    from ckptcheck.targets.adapter import on_base
+def _on_base(adapter: Checkpoint, base: Checkpoint | None, name: str, settings: dict[str, Any]) -> Model:
+    from ckptcheck.frameworks.peft.model import on_base
 
     config = {**adapter.settings, **{key: settings[key] for key in ADAPTER_FLAGS.values() if key in settings}}
     target = on_base(adapter, config, base.path, DiffOptions(build=False)) if base else None
     # Where the base has other names in memory than in its files, only building it could tell.
-    if target is None or any("once it is loaded" in str(remark) for remark in target.remarks):
-        return Target(name, "flags", settings=settings)
+    if target is None or target.unknown_tensors:
+        return Model(name, settings=settings)
     return replace(target, path=f"{name} on {target.path}" if settings else target.path, settings=settings)
 
 
 def _shared_tensors(checkpoint: Checkpoint, model: Checkpoint, job: Job) -> dict[str, Tensor] | None:
     """The script picks the head and the dtype, and may add tokens, so only the rest must match."""
     free = ("labels",) if job.resizes is False else ("labels", *WORD_ROLES)
-    tables = {name for e in framework_of(checkpoint).embeddings() if e.role in free for name in e.axes}
+    tables = {name for e in conventions_of(checkpoint).embeddings() if e.role in free for name in e.axes}
     shared = {
         name: tensor._replace(dtype="")
         for name, tensor in model.tensors.items()

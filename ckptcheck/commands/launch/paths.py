@@ -4,28 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
-from ckptcheck.commands.launch.suggestions import Meant, meant
-from ckptcheck.frameworks.job import Job, RequiredPath
-from ckptcheck.records.findings import Finding, Fix
+from ckptcheck.commands.launch.suggestions import meant
+from ckptcheck.jobs.facts import AtWord, PathAbsent
+from ckptcheck.jobs.job import Job, RequiredPath
 from ckptcheck.records.log import Log
-from ckptcheck.records.wording import evidence, listing
+from ckptcheck.records.wording import listing
 from ckptcheck.shell.disk import shown
-from ckptcheck.shell.words import SourceSpan, Word, causes, is_known, spelled
-
-
-def at(finding: Finding, word: Word) -> Finding:
-    """The finding, placed at the argument that leads to it."""
-    spot, rows = word.spot, finding.evidence
-    if not spot.content:
-        return finding
-    if word.set_at and (word.set_at.path, word.set_at.line) != (spot.path, spot.line):
-        origin = word.set_at.narrowed(os.path.basename(word.text))
-        rows = ((f"from {origin.label}: {origin.excerpt().text}", ""), *rows)
-    path, line = (spot.path, spot.line) if spot.path else (finding.path, finding.line)
-    return replace(finding, path=path, line=line, excerpt=spot.excerpt(), evidence=rows)
+from ckptcheck.shell.words import SourceSpan, causes, is_known, spelled
 
 
 def described(need: RequiredPath) -> str:
@@ -46,7 +33,7 @@ def unlock(text: str) -> str:
 class Presences:
     def __init__(self, log: Log) -> None:
         self._log = log
-        self._absent: dict[str, tuple[RequiredPath, Meant | None, list[str], str]] = {}
+        self._absent: dict[str, PathAbsent] = {}
         # The first absent path of each argument, and of each path that was reported under another.
         self._group: dict[object, str] = {}
 
@@ -59,19 +46,24 @@ class Presences:
             where = (
                 "an address" if "://" in need.remote else "taken for a name on the Hub, and not in its cache"
             )
-            log.skip(spelled(need.remote), f"it is {where}; launch downloads nothing")
+            log.skip("file", spelled(need.remote), f"it is {where}; launch downloads nothing")
         elif found.state == "present":
             return True
         elif found.state == "coming" and found.by:
             log.check(f"{described(need)} names what {found.by.label} writes first")
             if need.role != "file":
-                log.skip(f"what is in the file of {described(need)}", f"{found.by.label} has yet to write it")
+                log.skip(
+                    "file",
+                    f"what is in the file of {described(need)}",
+                    f"{found.by.label} has yet to write it",
+                )
         elif not is_known(found.path):
-            log.skip(described(need), unlock(found.path))
+            log.skip("file", described(need), unlock(found.path))
         elif need.severity == "note":
-            log.skip(described(need), f"{name} does not exist, but the flag may say where to save")
+            log.skip("file", described(need), f"{name} does not exist, but the flag may say where to save")
         elif unsure:
             log.skip(
+                "file",
                 described(need),
                 f"{name} does not exist, but only running could tell if {unsure.label} leads there",
             )
@@ -80,7 +72,7 @@ class Presences:
         return False
 
     def report(self) -> None:
-        self._log.add(*(_missing(*absent) for absent in self._absent.values()))
+        self._log.add(*(fact.given(AtWord(fact.need.word)) for fact in self._absent.values()))
 
     def _note_absent(self, need: RequiredPath, folder: str, earlier: Sequence[Job]) -> None:
         path = need.found.path
@@ -94,52 +86,19 @@ class Presences:
         keys += [str(above) for above in Path(path).parents if str(above) in self._absent]
         if first := next((self._group[key] for key in keys if key in self._group), None):
             self._group[path] = first
-            self._absent[first][2].append(shown(path))
+            self._absent[first].repeats.append(shown(path))
             return
         other = meant(need, folder, earlier)
         if need.found.state == "maybe" and need.found.by:
             if other is None:
                 why = f"{shown(path)} does not exist yet, but {need.found.by.label} may write it"
-                self._log.skip(described(need), why)
+                self._log.skip("file", described(need), why)
                 return
             need = need._replace(
                 severity="warning", effect=f"unless {need.found.by.label} writes it, {need.effect}"
             )
         self._group.update(dict.fromkeys([path, *keys], path))
-        self._absent[path] = (need, other, [], folder)
-
-
-def _missing(need: RequiredPath, other: Meant | None, repeats: Sequence[str], folder: str) -> Finding:
-    found, name = need.found, shown(need.path)
-    state = "does not exist"
-    if found.state == "empty":
-        state = "would be an empty folder" if found.by else "is a folder with no weights of its own"
-    elif found.path != need.path and found.by:
-        state = f"{found.by.label} makes from {shown(found.path)}, and that does not exist"
-    elif found.state == "absent" and found.by:
-        state = f"{found.by.label} removes first"
-    elif os.path.islink(need.path):
-        state = f"is a link to {os.readlink(need.path)}, and that does not exist"
-    verb = "names" if need.path.endswith(os.path.basename(need.word.text.rstrip("/"))) else "needs"
-    message = f"{need.flag} {verb} {name}, which {state}" if need.flag else f"{name} {state}"
-    fixes = need.fixes
-    if other and not fixes:
-        typed = (
-            other.path
-            if os.path.isabs(need.word.text) or not is_known(folder)
-            else os.path.relpath(other.path, folder)
+        link_to = os.readlink(need.path) if os.path.islink(need.path) else None
+        self._absent[path] = PathAbsent(
+            shown(need.path), need, folder, other, [], link_to, severity=need.severity
         )
-        fixes = (
-            Fix(f"Use {typed}, which {f'{other.saved_by.label} saves' if other.saved_by else 'exists'}"),
-        )
-    finding = Finding(
-        "missing-file",
-        need.severity,
-        message,
-        name,
-        data={"suggestion": shown(other.path) if other else None, "file": name},
-        fixes=fixes,
-        evidence=evidence(repeats, lambda _name: "is absent too"),
-        effect=need.effect,
-    )
-    return at(finding, need.word)

@@ -5,34 +5,45 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import dataclass, field
+from functools import cache, cached_property
 
-from ckptcheck.commands.launch.configs import read_configs
+from ckptcheck.commands.launch.configs import read_configs, settings_of
+from ckptcheck.config.hydra_process import HydraProcess
 from ckptcheck.config.options import Option, Options, plain
 from ckptcheck.files.locate import is_slip
 from ckptcheck.files.paths import is_within
-from ckptcheck.frameworks import restore_flags as table
-from ckptcheck.frameworks.implicit_restores import HABITS
-from ckptcheck.frameworks.job import Job, RequiredPath, names_in, program_name
-from ckptcheck.frameworks.restore_flags import Flag, Trainer
-from ckptcheck.records.findings import Finding, Fix, Skipped
-from ckptcheck.records.wording import listing
+from ckptcheck.files.suffixes import CHECKPOINT_SUFFIXES
+from ckptcheck.frameworks import frameworks
+from ckptcheck.jobs import common_flags as table
+from ckptcheck.jobs.facts import AtWord, StrayFlags
+from ckptcheck.jobs.job import Job, RequiredPath, names_in, program_name
+from ckptcheck.jobs.trainer import Flag, Trainer
+from ckptcheck.records.facts import Fact
+from ckptcheck.records.findings import Fix, Skipped
 from ckptcheck.shell.disk import Change, Disk, Presence, resolve
 from ckptcheck.shell.programs import BYSTANDERS, INLINE_CODE
 from ckptcheck.shell.words import Command, SourceSpan, Word, is_known
 
 
 @dataclass
-class Plan:
+class LaunchPlan:
     folder: str
     jobs: list[Job] = field(default_factory=list)
     # Paths that the script itself stops without, or goes astray without.
     own_needs: list[RequiredPath] = field(default_factory=list)
-    # Mistakes in the script's own text, by their place, each with the word to mark.
-    faults: dict[object, tuple[Finding, Word]] = field(default_factory=dict)
+    # Mistakes in the script's own text, by their place.
+    faults: dict[object, Fact] = field(default_factory=dict)
     skipped: dict[Skipped, None] = field(default_factory=dict)
     # How many of the paths that it names were found, and not found.
     found: int = 0
     lost: int = 0
+    hydra: HydraProcess = field(default_factory=HydraProcess)
+
+    @cached_property
+    def training_programs(self) -> str:
+        return "|".join(
+            filter(None, [table.OTHER_PROGRAMS, *(framework.programs for framework in frameworks())])
+        )
 
     def program(self, command: Command, disk: Disk) -> None:
         name = program_name(command)
@@ -59,32 +70,34 @@ class Plan:
 
     def stray(self, spot: SourceSpan) -> None:
         flags = re.findall(r"(?<!\S)--[\w-]+", spot.content[spot.start : spot.end].decode("utf-8", "replace"))
-        restores = [flag for flag in flags if plain(flag) in table.RESTORE_NAMES]
+        restores = [
+            flag
+            for flag in flags
+            if plain(flag) in table.RESTORE_NAMES
+            or any(plain(flag) in t.starting_points for t in _trainers())
+        ]
         if flags:
-            finding = Finding(
-                "broken-file",
-                "error" if restores else "warning",
-                f"the command above has ended, so {listing(restores or flags)} would not reach it",
-                fixes=(Fix("End the line before with a backslash and nothing else, not even a comment"),),
-                effect="it would run without that, and only afterwards would bash say 'command not found'",
-            )
-            self.faults[spot.path, spot.start] = (finding, Word(flags[0], spot.narrowed(flags[0])))
+            stray = StrayFlags(None, restores or flags, severity="error" if restores else "warning")
+            self.faults[spot.path, spot.start] = stray.given(AtWord(Word(flags[0], spot.narrowed(flags[0]))))
 
     def landmark(self, exists: bool) -> None:
         self.found += exists
         self.lost += not exists
 
     def skip(self, what: str, why: str) -> None:
-        self.skipped[Skipped(what, why)] = None
+        self.skipped[Skipped(what, why, "script")] = None
+
+    def skip_config(self, what: str, why: str) -> None:
+        self.skipped[Skipped(what, why, "config")] = None
 
     def _read(self, job: Job) -> None:
-        read_configs(job, _trainer(job) is not table.ANY_PROGRAM, self.skip)
+        read_configs(job, _trainer(job) is not table.ANY_PROGRAM, self.skip_config, self.hydra)
         job.trainer = trainer = _trainer(job)
         saves = next((o for name in trainer.saves if (o := job.options.get(name)) and not o.is_switch), None)
         if folder := saves.text if saves else trainer.default_save:
             job.save = job.path(folder)
-        if trainer.habit:
-            HABITS[trainer.habit](job)
+        if trainer.implicit_restores:
+            trainer.implicit_restores(job)
         for flags in (trainer.flags, table.COMMON_FLAGS):
             for name, flag in flags.items():
                 for option in job.options.every(name):
@@ -93,6 +106,7 @@ class Plan:
                         _read_flag(job, option, flag)
         _other_weights(job)
         _newest_for_keyword(job)
+        job.settings = settings_of(job)
 
 
 def _mistyped_program(word: Word, found: Presence) -> list[RequiredPath]:
@@ -108,25 +122,28 @@ def _mistyped_program(word: Word, found: Presence) -> list[RequiredPath]:
 def _other_weights(job: Job) -> None:
     """Flags that no table lists, such as `--pretrain_projector x.bin`. They may load any part of a model."""
     for name, option in list(job.options.given.items()):
-        is_weights = option.text.endswith(table.CHECKPOINT_SUFFIXES) and name not in job.taken
+        is_weights = option.text.endswith(CHECKPOINT_SUFFIXES) and name not in job.taken
         if is_weights and re.search(table.LOADING_WORDS, name) and not re.search(table.SAVING_WORDS, name):
-            job.read(option.located() if option.keys else option, Flag("file", "may", hub=True))
+            job.read(option, Flag("file", "may", hub=True))
 
 
 def _newest_for_keyword(job: Job) -> None:
     """A job that was killed while it saved leaves a newest file that `--resume auto` cannot read."""
     asked = next((option for option in job.keywords if option.text.lower() in table.RESUMES_NEWEST), None)
     paths = [os.path.join(job.save or "", name) for name in names_in(job.save if asked else None)]
-    paths = [
-        p for p in paths if p.endswith(table.CHECKPOINT_SUFFIXES) and job.disk.find(p).state == "present"
-    ]
+    paths = [p for p in paths if p.endswith(CHECKPOINT_SUFFIXES) and job.disk.find(p).state == "present"]
     if asked and paths:
         job.needs.append(job.need(asked, Flag("file"), max(paths, key=os.path.getmtime)))
 
 
+@cache
+def _trainers() -> list[Trainer]:
+    return [trainer for framework in frameworks() for trainer in framework.trainers()]
+
+
 def _trainer(job: Job) -> Trainer:
-    by_name = (t for t in table.TRAINERS if t.programs and re.fullmatch(t.programs, job.program))
-    by_flags = (t for t in table.TRAINERS if any(all(map(job.options.shows, group)) for group in t.signs))
+    by_name = (t for t in _trainers() if t.programs and re.fullmatch(t.programs, job.program))
+    by_flags = (t for t in _trainers() if any(all(map(job.options.shows, group)) for group in t.signs))
     return next(by_name, None) or next(by_flags, table.ANY_PROGRAM)
 
 
@@ -150,7 +167,7 @@ def _saves_elsewhere(job: Job, need: RequiredPath) -> bool:
     return (
         job.save is not None
         and not is_within(need.path, job.save)
-        and need.path.endswith(table.CHECKPOINT_SUFFIXES)
+        and need.path.endswith(CHECKPOINT_SUFFIXES)
     )
 
 
@@ -159,7 +176,7 @@ def _is_own(job: Job, need: RequiredPath) -> bool:
     resumes = need.role == "resume" or need.path == job.save
     if not (resumes and job.save and is_within(need.path, job.save)):
         return False
-    return not any(name.endswith(table.CHECKPOINT_SUFFIXES) for name in names_in(os.path.dirname(need.path)))
+    return not any(name.endswith(CHECKPOINT_SUFFIXES) for name in names_in(os.path.dirname(need.path)))
 
 
 def _record_writes(job: Job) -> None:
@@ -186,7 +203,7 @@ def _record_writes(job: Job) -> None:
         return
     code = " ".join(word.text for word in command.words[1:2]) if job.program == INLINE_CODE else ""
     trains = job.of("weights", "resume") or re.search("train|finetune", job.program)
-    checkpoint = f".*({'|'.join(map(re.escape, table.CHECKPOINT_SUFFIXES))})"
+    checkpoint = f".*({'|'.join(map(re.escape, CHECKPOINT_SUFFIXES))})"
     if re.search(table.PRODUCERS, job.program) or re.search(table.WRITING_CODE, code):
         disk.record_anywhere(spot)
     elif re.search(table.DATA_PRODUCERS, job.program):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 
-from ckptcheck.commands.launch.plan import Plan
+from ckptcheck.commands.launch.plan import LaunchPlan
 from ckptcheck.config.files import add_config
 from ckptcheck.config.options import Options
 from ckptcheck.files.text import DOCUMENT_SUFFIXES
@@ -18,7 +18,7 @@ from ckptcheck.shell.script import Script
 from ckptcheck.shell.words import Command, SourceSpan, Word
 
 
-def plan_file(path: str, arguments: Sequence[str], folder: str, environment: Mapping[str, str]) -> Plan:
+def plan_file(path: str, arguments: Sequence[str], folder: str, environment: Mapping[str, str]) -> LaunchPlan:
     """A shell script, a training config or a Python program, with its own arguments."""
     path = os.path.abspath(path)
     if path.endswith(".py"):
@@ -27,21 +27,23 @@ def plan_file(path: str, arguments: Sequence[str], folder: str, environment: Map
         return _follow(nested.read_script(path), [path, *arguments], folder, environment)
     # A config that the user names outright and that does not parse ends the check.
     add_config(path, Options([]))
-    plan, nowhere = Plan(folder), SourceSpan(None, b"", 0, 0)
+    plan, nowhere = LaunchPlan(folder), SourceSpan(None, b"", 0, 0)
     words = tuple(Word(text, nowhere) for text in ("", "--config", path, *arguments))
     plan.program(Command(words, folder, environment), Disk())
     return plan
 
 
-def plan_command(words: Sequence[str], folder: str, environment: Mapping[str, str]) -> Plan:
+def plan_command(words: Sequence[str], folder: str, environment: Mapping[str, str]) -> LaunchPlan:
     """A command as the shell has split it, or as one quoted line."""
     return _follow(
         Script(None, words[0] if len(words) == 1 else quoted(*words)), ["bash"], folder, environment
     )
 
 
-def _follow(script: Script, arguments: Sequence[str], folder: str, environment: Mapping[str, str]) -> Plan:
-    plan = Plan(folder)
+def _follow(
+    script: Script, arguments: Sequence[str], folder: str, environment: Mapping[str, str]
+) -> LaunchPlan:
+    plan = LaunchPlan(folder)
     shell = Shell(script, Scope(folder, {}, set()), plan)
     name = script.path or "the command"
     try:

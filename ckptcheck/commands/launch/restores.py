@@ -7,25 +7,29 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from ckptcheck.commands.diff import compare
+from ckptcheck.commands.comparing import check_fit
 from ckptcheck.commands.launch.auto_resume import (
     as_leftover,
     left_by_earlier,
-    other_fusion,
-    overridden,
+    overridden_start,
+    switched_parts,
     unasked,
 )
-from ckptcheck.commands.launch.data import check_data, length_settings, skip_data
-from ckptcheck.commands.launch.doubts import resumes, weighed
+from ckptcheck.commands.launch.data import check_data, skip_data
+from ckptcheck.commands.launch.doubts import adjust_severity, resumes
 from ckptcheck.commands.launch.model import target_of
-from ckptcheck.commands.launch.paths import at
 from ckptcheck.commands.opening import open_checkpoint
+from ckptcheck.compare.data.facts import FieldFact
+from ckptcheck.compare.differences import TensorDifference, changed_setting
 from ckptcheck.config.options import plain
-from ckptcheck.frameworks.job import Job, RequiredPath
-from ckptcheck.frameworks.restore_flags import ANY_PROGRAM, CHECKPOINT_SUFFIXES, INERT_FLAGS
+from ckptcheck.files.suffixes import CHECKPOINT_SUFFIXES
+from ckptcheck.jobs.common_flags import ANY_PROGRAM, INERT_FLAGS
+from ckptcheck.jobs.facts import AtWord, PartSwitched
+from ckptcheck.jobs.job import Job, RequiredPath
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck, Fault
-from ckptcheck.records.findings import Finding
+from ckptcheck.records.facts import Fact
+from ckptcheck.records.facts.files import Broken, NeedsClasses, TensorsNotInShards, UnsafePickle
 from ckptcheck.records.log import Log
 from ckptcheck.records.options import DiffOptions
 from ckptcheck.shell.disk import shown
@@ -34,13 +38,12 @@ from ckptcheck.shell.words import Word
 MAX_COMPARISONS = 200
 
 _RESTORES = ("weights", "resume", "part", "adapter")
-_DIFF_ADVICE = r"is partial|the target"
 
 
-class Fitter:
+class RestoreChecks:
     def __init__(self, options: DiffOptions, log: Log) -> None:
         self._options, self._log = options, log
-        self._opened: dict[str, tuple[Checkpoint | None, list[Finding]]] = {}
+        self._opened: dict[str, tuple[Checkpoint | None, list[Fact]]] = {}
         self._done: set[object] = set()
         self._compared = 0
         self._reported: set[object] = set()
@@ -62,17 +65,17 @@ class Fitter:
         if path not in self._opened:
             opened: list[Checkpoint] = []
             key, values = self._options.key, self._options.values
-            findings = self._attempt(
+            facts = self._attempt(
                 f"what is in {path}", lambda log: opened.append(open_checkpoint(path, key, log, values))
             )
-            self._opened[path] = (opened[0] if opened else None, findings)
+            self._opened[path] = (opened[0] if opened else None, facts)
         return self._opened[path][0]
 
     def _restore(self, job: Job, need: RequiredPath, present: Sequence[RequiredPath]) -> bool:
         checkpoint, path = self.open(need), shown(need.found.path)
         # A framework loads its own classes.
         is_own = job.trainer is not ANY_PROGRAM
-        findings = [f for f in self._opened[path][1] if not (is_own and f.rule == "needs-class")]
+        facts = [f for f in self._opened[path][1] if not (is_own and isinstance(f, NeedsClasses))]
         inputs = tuple(other.found.path for other in present if not other.implicit)
         flags = tuple(
             (o.flag, o.text)
@@ -83,43 +86,47 @@ class Fitter:
             self._log.check(f"{path} exists")
         elif (key := (path, need.role, inputs, flags, job.command.ranks)) not in self._done:
             self._done.add(key)
-            findings += self._compare(job, need, checkpoint, present)
+            facts += self._compare(job, need, checkpoint, present)
             if need.implicit:
                 self._log.check(f"{path}, which {job.trainer.name} would resume without being asked")
-                findings = as_leftover(job, need, findings) or overridden(job, need, checkpoint) or findings
-        self._report(job, need, [unasked(job, need, f) for f in findings] if need.implicit else findings)
-        return not any(finding.severity == "error" for finding in findings) and path not in self._reported
+                facts = as_leftover(job, need, facts) or overridden_start(job, need, checkpoint) or facts
+        self._report(job, need, [unasked(job, need, f) for f in facts] if need.implicit else facts)
+        return not any(fact.is_error for fact in facts) and path not in self._reported
 
     def _compare(
         self, job: Job, need: RequiredPath, checkpoint: Checkpoint, present: Sequence[RequiredPath]
-    ) -> list[Finding]:
+    ) -> list[Fact]:
         self._compared += 1
         if self._compared > MAX_COMPARISONS:
-            self._log.skip("whether the later restores fit", f"the limit is {MAX_COMPARISONS} different ones")
+            self._log.skip(
+                "restore", "whether the later restores fit", f"the limit is {MAX_COMPARISONS} different ones"
+            )
             return []
 
         def fit(log: Log) -> None:
             ranks = self._options.world_size or job.command.ranks
             options = replace(self._options, resume=resumes(job, need, checkpoint), world_size=ranks)
             target = target_of(job, need, checkpoint, present, self.open)
-            framework, _, pairings = compare(checkpoint, target, options, log)
-            if log.has_errors and pairings:
-                from ckptcheck.fixes.offers import for_vocabularies
+            comparison = check_fit(checkpoint, target, options, log)
+            if comparison.errors and comparison.pairings:
+                from ckptcheck.commands.offers import offers_for_rows
 
-                log.findings[:] = for_vocabularies(log.findings, framework, pairings, options)
+                log.add(*offers_for_rows(comparison, options))
+            else:
+                log.add(*comparison.differences)
             if not options.values:
-                log.skip("NaN and infinity", "pass --values")
-            if target.tensors is None or target.partial:
-                # What `diff` advises for these is another target, and launch takes none.
-                log.skipped = [skip for skip in log.skipped if not re.search(_DIFF_ADVICE, skip.why)]
+                log.skip("values", "NaN and infinity", "pass --values", matters=False)
+            if not target.knows_every_tensor:
                 why = "launch builds no model; use ckptcheck diff with its class, or ckptcheck run"
-                log.skip(f"whether {checkpoint.path} has every tensor that the script's model has", why)
+                log.skip(
+                    "restore", f"whether {checkpoint.path} has every tensor that the script's model has", why
+                )
 
-        findings = self._attempt(f"whether {checkpoint.path} fits the model", fit)
-        fusion = other_fusion(job, checkpoint) if need.role != "part" else []
-        return [*fusion, *(weighed(job, need, finding) for finding in findings)]
+        facts = self._attempt(f"whether {checkpoint.path} fits the model", fit)
+        switched = switched_parts(job, checkpoint) if need.role != "part" else ()
+        return [*switched, *(adjust_severity(job, need, fact) for fact in facts)]
 
-    def _whole(self, need: RequiredPath) -> list[Finding]:
+    def _whole(self, need: RequiredPath) -> list[Fact]:
         """For a shard or an optimizer's file, which is no model by itself."""
         path, own = shown(need.found.path), Log()
         if ("file", path) in self._done or (need.role == "config" and not need.word.spot.content):
@@ -129,60 +136,65 @@ class Fitter:
             try:
                 open_checkpoint(path, None, own)
             except Fault as fault:
-                own.add(fault.finding)
+                own.add(fault.fact)
             except (CannotCheck, OSError):
                 pass
         self._log.check(f"{path} is whole" if own.checked else f"{path} exists")
-        return [finding for finding in own.findings if finding.rule in ("broken-file", "unsafe-pickle")]
+        return [fact for fact in own.facts if isinstance(fact, Broken | TensorsNotInShards | UnsafePickle)]
 
     def _data(self, job: Job, need: RequiredPath, restores: Sequence[RequiredPath]) -> None:
         path = shown(need.found.path)
         self._log.check(f"{path} exists")
-        key = ("data", path, str(length_settings(job)))
+        model = job.trainer.new_model(job) if job.trainer.new_model else None
+        key = ("data", path, str(model.checkpoint.settings if model else None))
         if not job.trainer.encoded_data:
             skip_data(path, shown(restores[0].found.path) if restores else None, self._log)
         elif key not in self._done:
             self._done.add(key)
-            self._report(job, need, self._attempt(f"the ids in {path}", partial(check_data, job, path)))
+            self._report(
+                job, need, self._attempt(f"the ids in {path}", partial(check_data, job, path, model))
+            )
 
-    def _attempt(self, what: str, check: Callable[[Log], object]) -> list[Finding]:
+    def _attempt(self, what: str, check: Callable[[Log], object]) -> list[Fact]:
         """Run one check. Whatever stops it leaves the rest of the script to be checked."""
         own = Log()
         try:
             check(own)
         except Fault as fault:
-            own.add(fault.finding)
+            own.add(fault.fact)
         except (CannotCheck, OSError) as obstacle:
-            own.skip(what, str(obstacle))
-        self._log.checked += own.checked
-        self._log.skipped += own.skipped
-        return own.findings
+            own.skip("restore", what, str(obstacle))
+        self._log.take_coverage(own)
+        return own.facts
 
-    def _report(self, job: Job, need: RequiredPath, findings: Sequence[Finding]) -> None:
-        unsure = job.command.depends_on
-        for finding in findings:
-            # A loop repeats a line with other paths, and other lines repeat a message.
-            keys = [
-                (finding.rule, finding.message),
-                (finding.rule, finding.keys, str(finding.data), need.word.spot),
-            ]
-            if finding.severity == "error":
+    def _report(self, job: Job, need: RequiredPath, facts: Sequence[Fact]) -> None:
+        for fact in facts:
+            if fact.is_error:
                 self._reported.add(shown(need.found.path))
-            if not self._reported.isdisjoint(keys if finding.data or finding.keys else keys[:1]):
+            # Other lines repeat a file, and a loop repeats a line with other files.
+            cause = _cause(fact)
+            places: list[object] = [(cause, fact.path)]
+            if isinstance(fact, TensorDifference | FieldFact):
+                places.append((cause, need.word.spot))
+            if not self._reported.isdisjoint(places):
                 continue
-            self._reported.update(keys)
-            word = _cause(job, need, finding)
-            if finding.path and finding.path not in finding.message and word.spot.path:
-                where = finding.path + (f":{finding.line}" if finding.line else "")
-                finding = replace(finding, evidence=((f"in {where}", ""), *finding.evidence))
-            if unsure and finding.severity == "error":
-                effect = f"only running could tell if {unsure.label} leads here; {finding.effect or ''}"
-                finding = replace(finding, severity="warning", effect=effect.rstrip("; "))
-            self._log.add(at(replace(finding, data={"file": finding.path, **finding.data}), word))
+            self._reported.update(places)
+            unsure = job.command.depends_on if fact.is_error else None
+            at = AtWord(_word_at_fault(job, need, fact), is_about_file=True, depends_on=unsure)
+            self._log.add(fact.given(at, "warning" if unsure else None))
 
 
-def _cause(job: Job, need: RequiredPath, finding: Finding) -> Word:
+def _cause(fact: Fact) -> object:
+    """Equal for facts that say the same, whichever file they say it of."""
+    plain = [
+        value for name, value in vars(fact).items() if name != "path" and isinstance(value, str | int | float)
+    ]
+    return type(fact), fact.keys, tuple(plain), str(changed_setting(fact))
+
+
+def _word_at_fault(job: Job, need: RequiredPath, fact: Fact) -> Word:
     """The flag whose value has changed, or else the one that names the file."""
-    setting = finding.data.get("setting")
-    changed = job.options.get(plain(setting)) if isinstance(setting, str) and not need.implicit else None
+    change = changed_setting(fact)
+    name = fact.switch if isinstance(fact, PartSwitched) else change and change.setting
+    changed = job.options.get(plain(name)) if name and not need.implicit else None
     return changed.word if changed else need.word

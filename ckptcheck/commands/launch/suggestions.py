@@ -7,14 +7,13 @@ import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
 
 from ckptcheck.files.locate import suggest
 from ckptcheck.files.paths import is_within
-from ckptcheck.frameworks.implicit_restores import latest_step
-from ckptcheck.frameworks.job import Job, RequiredPath, names_in
-from ckptcheck.frameworks.restore_flags import CHECKPOINT_SUFFIXES, STEP_FOLDER
-from ckptcheck.shell.words import SourceSpan, is_known
+from ckptcheck.files.suffixes import CHECKPOINT_SUFFIXES
+from ckptcheck.jobs.common_flags import STEP_FOLDER
+from ckptcheck.jobs.job import Job, Meant, RequiredPath, latest_step, names_in
+from ckptcheck.shell.words import is_known
 
 MAX_SEARCHED = 3000
 MAX_DEPTH = 4
@@ -23,12 +22,6 @@ _MIN_SIMILARITY = 80
 _COMMON_WORDS = frozenset(
     {"checkpoint", "checkpoints", "ckpt", "ckpts", "model", "models", "pt", "pth", "bin"}
 )
-
-
-class Meant(NamedTuple):
-    path: str
-    # The earlier command that will save it, for a file that is not there yet.
-    saved_by: SourceSpan | None = None
 
 
 def meant(need: RequiredPath, folder: str, earlier: Sequence[Job]) -> Meant | None:

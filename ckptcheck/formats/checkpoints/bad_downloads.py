@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NoReturn
 
-from ckptcheck.formats.checkpoints.suffixes import WEIGHT_SUFFIXES
+from ckptcheck.files.suffixes import WEIGHT_SUFFIXES
 from ckptcheck.records.errors import CannotCheck, broken
 from ckptcheck.records.source import Source
 from ckptcheck.records.wording import byte_size

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from ckptcheck.files.suffixes import TORCH_SUFFIXES
 from ckptcheck.formats.checkpoints.file_readers import read_file
-from ckptcheck.formats.checkpoints.parts import read_table as read_table
-from ckptcheck.formats.checkpoints.suffixes import TORCH_SUFFIXES
+from ckptcheck.formats.checkpoints.parts import read_table
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck, Fault, broken, dead_link
 from ckptcheck.records.facts import Fact
@@ -42,7 +42,7 @@ def beside_file(checkpoint: Checkpoint) -> Checkpoint:
             checkpoint,
             remarks=(
                 *checkpoint.remarks,
-                Skipped(f"the files beside {source}", "its folder cannot be listed"),
+                Skipped(f"the files beside {source}", "its folder cannot be listed", "file"),
             ),
         )
     return with_companions(checkpoint, source.name, files)
@@ -62,7 +62,7 @@ def with_companions(checkpoint: Checkpoint, name: str, files: Mapping[str, Sourc
         found["infos"] = files[infos[0]]
     elif infos:
         remarks.append(
-            Skipped(listing(infos), f"several could belong with {name}; keep only its own beside it")
+            Skipped(listing(infos), f"several could belong with {name}; keep only its own beside it", "file")
         )
     checkpoint = replace(checkpoint, companions={**checkpoint.companions, **found})
     for role in ("infos", "adapter_config" if is_adapter else "config"):

@@ -188,7 +188,9 @@ def _plain_values(
     if len(values) == len(places):
         return values, ()
     rest = count(len(places) - len(values), "pickled entry", "pickled entries")
-    return values, (Skipped(f"{rest} in {folder}", f"they are compressed, or past the limit of {most}"),)
+    return values, (
+        Skipped(f"{rest} in {folder}", f"they are compressed, or past the limit of {most}", "file"),
+    )
 
 
 def _nested(leaves: Sequence[tuple[tuple[str | int, ...], Any]]) -> Any:

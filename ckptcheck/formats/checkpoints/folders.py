@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from importlib import import_module
 
+from ckptcheck.files.suffixes import WEIGHT_SUFFIXES
 from ckptcheck.formats.checkpoints.companions import with_companions
 from ckptcheck.formats.checkpoints.file_readers import read_file, reader_for
 from ckptcheck.formats.checkpoints.hub_folder import entry_files
 from ckptcheck.formats.checkpoints.parts import SHARD_NAME, by_name
-from ckptcheck.formats.checkpoints.suffixes import WEIGHT_SUFFIXES
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import NoCheckpoint
 from ckptcheck.records.findings import Skipped
@@ -102,7 +102,10 @@ def _read_loose(folder: Source, files: Mapping[str, Source], key: str | None) ->
     checkpoint = replace(read_file(chosen[0], key), source=folder)
     if others := [file.name for file in candidates if file is not chosen[0]]:
         skip = Skipped(
-            f"{listing(others)} in {folder}", f"{chosen[0].name} was taken; name another to check it"
+            f"{listing(others)} in {folder}",
+            f"{chosen[0].name} was taken; name another to check it",
+            "file",
+            matters=False,
         )
         checkpoint = replace(checkpoint, remarks=(*checkpoint.remarks, skip))
     return with_companions(checkpoint, chosen[0].name, files)

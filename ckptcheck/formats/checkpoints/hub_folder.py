@@ -96,7 +96,12 @@ def _passed_over(folder: Source, files: Mapping[str, Source], taken: Source) -> 
     others = [name for name in files if _VARIANT.fullmatch(name) or name.startswith("adapter_model.")]
     if others := [name for name in others if name != taken.name and not taken.name.startswith("adapter_")]:
         remarks.append(
-            Skipped(f"{listing(others)} in {folder}", f"{taken.name} was taken; name another to check it")
+            Skipped(
+                f"{listing(others)} in {folder}",
+                f"{taken.name} was taken; name another to check it",
+                "file",
+                matters=False,
+            )
         )
     return remarks
 

@@ -32,7 +32,12 @@ def read(folder: Source, files: Mapping[str, Source], key: str | None) -> Checkp
         return parts[key]
     remarks = [remark for part in parts.values() for remark in part.remarks]
     remarks += [
-        Skipped(f"whether {listing(file.path for file in part.shadowed)} differs", f"pass --key {name}")
+        Skipped(
+            f"whether {listing(file.path for file in part.shadowed)} differs",
+            f"pass --key {name}",
+            "file",
+            matters=False,
+        )
         for name, part in parts.items()
         if part.shadowed
     ]

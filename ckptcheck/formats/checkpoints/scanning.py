@@ -39,9 +39,6 @@ class ValueScan(NamedTuple):
     damaged_tensors: list[str]
 
 
-Scan = ValueScan
-
-
 def scan(checkpoint: Checkpoint, watched_rows: Collection[str] = ()) -> ValueScan:
     parts = {name: list(_stored_parts(checkpoint, tensor)) for name, tensor in checkpoint.tensors.items()}
     unread = {n: str(numbers.why_unreadable(checkpoint.tensors[n])) for n, held in parts.items() if not held}

@@ -40,7 +40,9 @@ def describe(
     if key is not None:
         checkpoint = replace(checkpoint, tensors=below(checkpoint.tensors, key, source), key=key)
     why = "TorchScript is a program that torch.jit.load compiles; only its weights were read"
-    return replace(checkpoint, remarks=(Skipped(f"the code and constants in {source}", why),))
+    return replace(
+        checkpoint, remarks=(Skipped(f"the code and constants in {source}", why, "file", matters=False),)
+    )
 
 
 def _walk(reader: TensorReader, root: Any, members: Mapping[str, Member], source: Source) -> Checkpoint:

@@ -79,7 +79,7 @@ def _in_folder(folder: Source, search: Search, split: str, depth: int) -> Iterat
             yield from _in_folder(child, search, split, depth - 1)
         elif child.is_dir():
             why = f"it lies more than {MAX_FOLDER_DEPTH} folders down; name it as a PATH"
-            search.log.skip(child.path, why)
+            search.log.skip("data", child.path, why)
         elif _is_indexed(child.name, names, is_data_bin) or _NOT_DATA.search(child.name):
             continue
         elif _LIKELY_NAME.search(child.name) or (_POSSIBLE_NAME.search(child.name) and split_in(child.name)):
@@ -101,7 +101,7 @@ def _mention_unread(files: Sequence[Source], advice: str, log: Log) -> None:
     from ckptcheck.formats.datasets.unread import may_hold_ids
 
     if paths := [file.path for file in files if file.is_file() and may_hold_ids(file)]:
-        log.skip(listing(paths), f"ids there would go unchecked; {advice}")
+        log.skip("data", listing(paths), f"ids there would go unchecked; {advice}", *paths)
 
 
 def holds_unknown_data(source: Source) -> bool:
@@ -162,4 +162,6 @@ def _mention_absent_shards(folder: Source, names: Collection[str], log: Log) -> 
     for (front, back, total), numbers in found.items():
         start = int(total in numbers)
         if absent := [f"{front}{n:05}{back}" for n in range(start, start + total) if n not in numbers]:
-            log.skip(f"{listing(absent)} in {folder}", f"only {len(numbers)} of {total} shards are there")
+            log.skip(
+                "data", f"{listing(absent)} in {folder}", f"only {len(numbers)} of {total} shards are there"
+            )

@@ -55,7 +55,7 @@ def _fields(folder: Source, files: Sequence[Source], log: Log, shift: int = 0) -
     for file in indexes:
         parts = DATA_NAME.fullmatch(file.name)
         if parts is None or ".align." in file.name:
-            log.skip(file.path, "it holds no token ids")
+            log.skip("data", file.path, "it holds no token ids", file.path, matters=False)
             continue
         try:
             index = read_index(file)
@@ -96,7 +96,12 @@ def _labels(folder: Source, log: Log) -> Iterator[Field]:
     path = _dictionary(folder, "")
     fields = [field for field in _fields(folder, folder.children(), log, -len(SPECIALS)) if not field.encode]
     if path is None or not fields:
-        log.skip(folder.path, "it holds no binarized classes; scores for regression are not ids")
+        log.skip(
+            "data",
+            folder.path,
+            "it holds no binarized classes; scores for regression are not ids",
+            matters=False,
+        )
         return
     dictionary = fairseq_dictionary.read(folder.child("dict.txt"))[0]
     log.take(dictionary.remarks)

@@ -60,7 +60,12 @@ def read(source: Source, search: Search) -> list[Field]:
                 search.pass_over(source, path, dtype.name)
             elif dataset.is_virtual or dataset.external:
                 # h5py would read zeros for whichever of those files is missing.
-                search.log.skip(f"{path} in {source}", "its values lie in other files; name those as PATHs")
+                search.log.skip(
+                    "data",
+                    f"{path} in {source}",
+                    "its values lie in other files; name those as PATHs",
+                    source.path,
+                )
             elif dataset.shape:
                 *groups, name = path.split("/")
                 is_split = name == split_in(name) and bool(groups)
@@ -82,7 +87,10 @@ def _datasets(file: Any, source: Source, search: Search) -> Iterator[tuple[str, 
             link = group.get(name, getlink=True)
             if isinstance(link, h5py.ExternalLink):
                 search.log.skip(
-                    f"{prefix}{name} in {source}", f"it is a link; name {link.filename} as a PATH"
+                    "data",
+                    f"{prefix}{name} in {source}",
+                    f"it is a link; name {link.filename} as a PATH",
+                    source.path,
                 )
             elif (item := group.get(name)) is not None and item.id not in seen:
                 if isinstance(item, h5py.Dataset):

@@ -41,7 +41,7 @@ def read(source: Source, search: Search) -> list[Field] | None:
             raise broken(source, f"has {size} bytes, which is no whole number of {dtype.name} ids", advice)
     if is_assumed and (wider := _wider_dtype(head)):
         search.log.add(WiderIds(source.path, source.name, wider, severity="warning"))
-        search.log.skip(f"the ids of {source}", "pass --dtype")
+        search.log.skip("data", f"the ids of {source}", "pass --dtype", source.path, source.name)
         return []
     chunks = binary_chunks(source, _LLM_C_HEADER_BYTES if stated else 0, dtype.str, (total,))
     shard = Shard(source.path, "", dtype.name, chunks)

@@ -61,7 +61,10 @@ def read(source: Source, search: Search) -> list[Field] | None:
     text = decoded(head_of(source), "replace")
     if _ARRAY_OF_RECORDS.match(text):
         search.log.skip(
-            source.path, "one JSON array cannot be read in parts; save it with a record on each line"
+            "data",
+            source.path,
+            "one JSON array cannot be read in parts; save it with a record on each line",
+            source.path,
         )
         return []
     if not _NAME.search(source.name) and not _has_records(text, search.is_guess):

@@ -53,7 +53,7 @@ def read(source: Source, search: Search) -> list[Field]:
         raise cut_short(source, header.end, source.size())
     if appended := source.size() - header.end:
         why = "only the first array of a file is read; save each in a file of its own"
-        search.log.skip(f"the {appended:,} bytes after the first array of {source}", why)
+        search.log.skip("data", f"the {appended:,} bytes after the first array of {source}", why, source.path)
     storage = ByteRange(source, start, header.end - start, dtype.str.startswith(">"))
     chunks = tensor_chunks(
         source, Tensor(shape, dtype.name, storage, 0, column_strides(shape) if by_column else None)

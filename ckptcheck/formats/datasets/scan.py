@@ -51,7 +51,7 @@ def scan(
                 log.add(outcome.damage)
             for column in outcome.late:
                 why = f"the first records lack it; pass {command('--field', f'{column}=LIMIT')}"
-                log.skip(f"{column} in {path}", why)
+                log.skip("data", f"{column} in {path}", why)
     return [Scanned(field, limits, scans) for (field, limits), scans in zip(bound, splits, strict=True)]
 
 

@@ -23,6 +23,10 @@ class Search(NamedTuple):
         """Say so where something that would be taken for ids holds other values."""
         is_prose = kind == "text" and not column.endswith(("ids", "label", "labels"))
         if not column:
-            self.log.skip(source.path, f"it holds {kind} values, not ids")
+            # Features are no ids. A shard among shards of ids is, whatever it was saved as.
+            is_shard = bool(field_role(source.name, ())) or source.name in self.named
+            self.log.skip(
+                "data", source.path, f"it holds {kind} values, not ids", source.path, matters=is_shard
+            )
         elif column in self.named or (field_role(column.rpartition("/")[2], ()) and not is_prose):
-            self.log.skip(column, f"it holds {kind} values, not ids")
+            self.log.skip("data", column, f"it holds {kind} values, not ids", column, source.path)

@@ -134,7 +134,7 @@ def _fields(source: Source, columns: _Columns, search: Search) -> Iterator[Field
     from ckptcheck.formats.datasets.arrays import tensor_chunks
 
     for name, why in columns.left.items():
-        search.log.skip(f"{name} in {source}" if name else source.path, why)
+        search.log.skip("data", f"{name} in {source}" if name else source.path, why, name, source.path)
     chunks: Sequence[Chunk]
     for name, rows in ({name: [tensor] for name, tensor in columns.whole.items()} | columns.rows).items():
         tensors = [row for row in rows if isinstance(row, Tensor)]

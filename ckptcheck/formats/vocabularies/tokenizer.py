@@ -63,7 +63,7 @@ def _assemble(source: Source, tokens: Tokens) -> Vocabulary:
         ids, base = {token: index for index, token in enumerate(arranged)}, len(arranged)
     elif tokens.format == "sentencepiece" and class_name:
         why = "it may add or move tokens; save the tokenizer with a tokenizer.json"
-        remarks += (Skipped(f"what {class_name} makes of {source}", why),)
+        remarks += (Skipped(f"what {class_name} makes of {source}", why, "token-order"),)
     named = dict(kind.specials) if kind else {}
     named |= {p: _content(settings[f"{p}_token"]) for p in _PURPOSES if f"{p}_token" in settings}
     wanted = [*tokens.added, *_added(settings), *(named.get(purpose, "") for purpose in _PURPOSES)]

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, NamedTuple
 
 from ckptcheck.records.checkpoint import Tensor
 from ckptcheck.records.facts import Fact
 
 
-@dataclass(frozen=True, repr=False)
 class Broken(Fact):
     """A file that its own library would refuse or misread."""
 
@@ -22,7 +21,6 @@ class Broken(Fact):
     intact_weights: str | None = None
 
 
-@dataclass(frozen=True, repr=False)
 class TensorsNotInShards(Fact):
     """An index lists tensors that its shards lack."""
 
@@ -30,7 +28,6 @@ class TensorsNotInShards(Fact):
     shards: Mapping[str, str]
 
 
-@dataclass(frozen=True, repr=False)
 class Missing(Fact):
     """A path that the user named, and that leads nowhere."""
 
@@ -41,7 +38,6 @@ class Missing(Fact):
     may_be_on_hub: bool = False
 
 
-@dataclass(frozen=True, repr=False)
 class OnlyAsVariant(Fact):
     """A model folder whose weights are named for a variant, such as fp16."""
 
@@ -50,7 +46,6 @@ class OnlyAsVariant(Fact):
     file: str
 
 
-@dataclass(frozen=True, repr=False)
 class UnsafePickle(Fact):
     """A pickle that would run code."""
 
@@ -58,7 +53,6 @@ class UnsafePickle(Fact):
     globals: Sequence[str]
 
 
-@dataclass(frozen=True, repr=False)
 class NeedsClasses(Fact):
     """A pickle that torch's restricted loader refuses."""
 
@@ -69,7 +63,6 @@ class NeedsClasses(Fact):
     modules: Sequence[str] = ()
 
 
-@dataclass(frozen=True, repr=False)
 class Partial(Fact):
     """A part of a model, saved as if it were all of it."""
 
@@ -89,7 +82,6 @@ class Partial(Fact):
     tensors: Mapping[str, Tensor] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, repr=False)
 class OneShard(Fact):
     """One file of a model that was saved in several."""
 
@@ -98,7 +90,6 @@ class OneShard(Fact):
     folder: str
 
 
-@dataclass(frozen=True, repr=False)
 class OneRank(Fact):
     """A file whose name, and its neighbour's, are those of a model that was split among ranks."""
 
@@ -113,7 +104,6 @@ class Flaw(NamedTuple):
     advice: str
 
 
-@dataclass(frozen=True, repr=False)
 class Malformed(Fact):
     """All that is wrong with the lines of one vocabulary file."""
 
@@ -121,7 +111,6 @@ class Malformed(Fact):
     flaws: Sequence[Flaw]
 
 
-@dataclass(frozen=True, repr=False)
 class WiderIds(Fact):
     """A file with no header whose ids look wider than the default type."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from ckptcheck.records.facts import Fact
@@ -29,24 +28,22 @@ class OtherPieces(NamedTuple):
     differing: int
 
 
-@dataclass(frozen=True, repr=False)
 class FieldRecoding(Fact):
     """`present` and `wanted` are the paths of the two vocabularies."""
 
     rule = "data-vocab"
+    topic = "recoding"
     field: str
     present: str
     wanted: str
 
 
-@dataclass(frozen=True, repr=False)
 class CutDifferently(FieldRecoding):
     """The vocabularies cut text in different ways, so that no map of ids can be right."""
 
     sign: OtherMarks | OtherPieces
 
 
-@dataclass(frozen=True, repr=False)
 class PastPresentVocabulary(FieldRecoding):
     """Ids that the vocabulary which is said to have encoded them does not have."""
 
@@ -55,28 +52,24 @@ class PastPresentVocabulary(FieldRecoding):
     size: int
 
 
-@dataclass(frozen=True, repr=False)
 class NoCounterpart(FieldRecoding):
     """Tokens in use that the wanted vocabulary lacks, and that cannot become its unknown token."""
 
     tokens: Sequence[TokenUse]
 
 
-@dataclass(frozen=True, repr=False)
 class MostlyUnknown(FieldRecoding):
     """So much of the text would become unknown that the copy would be of no use."""
 
     share: float
 
 
-@dataclass(frozen=True, repr=False)
 class UnknownPieces(FieldRecoding):
     """More pieces become unknown than text that was cut with the same subword codes would have."""
 
     share: float
 
 
-@dataclass(frozen=True, repr=False)
 class Recoded(FieldRecoding):
     """A field that goes over, and what it loses."""
 

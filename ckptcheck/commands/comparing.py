@@ -1,0 +1,98 @@
+"""Gather what a comparison needs, make it, and log what it covered. Every question about a fit asks this."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ckptcheck.compare.comparison import Comparison, compare
+from ckptcheck.compare.matching import match_tensors
+from ckptcheck.frameworks import conventions_of
+from ckptcheck.records.checkpoint import Checkpoint
+from ckptcheck.records.log import Log
+from ckptcheck.records.model import Model
+from ckptcheck.records.options import DiffOptions
+from ckptcheck.records.roles import TOKENLESS_ROLES
+from ckptcheck.records.wording import count, listing, value_text
+
+
+def check_fit(checkpoint: Checkpoint, model: Model, options: DiffOptions, log: Log) -> Comparison:
+    """Its differences are for the caller to log, which may know more about them."""
+    log.take([*model.remarks, *filter(None, [model.unknown_tensors])])
+    match = match_tensors(conventions_of(checkpoint), model, options.allow)
+    if match.loads_nothing:
+        return compare(match)
+    if model.vocabularies:
+        from ckptcheck.commands.vocabularies import pair_vocabularies, stop_ids
+
+        comparison = compare(match, pair_vocabularies(match, options.old_vocab, log), stop_ids(checkpoint))
+    else:
+        comparison = compare(match)
+    _log_coverage(comparison, log)
+    differences = list(comparison.differences)
+    if options.values:
+        from ckptcheck.commands.values import check_values_against
+
+        differences += check_values_against(match, comparison.pairings, log)
+    if options.resume:
+        from ckptcheck.commands.resume import check_resume
+
+        weights_fit = not any(difference.is_error for difference in differences)
+        differences += check_resume(match, weights_fit, options.world_size, log)
+    return replace(comparison, differences=differences)
+
+
+def log_what_the_target_lacks(comparison: Comparison, log: Log) -> None:
+    """For a question that takes a target, where another one would close the gap."""
+    match, model = comparison.match, comparison.match.model
+    if match.loads_nothing:
+        return
+    if model.tensors is None:
+        if model.unknown_tensors is None:
+            log.skip(
+                "tensors",
+                "the other tensors",
+                f"{model.path} does not describe them; give a class, a spec or a checkpoint",
+            )
+        return
+    if model.partial and len(match.old) > len(match.pairs):
+        log.skip(
+            "tensors", count(len(match.old) - len(match.pairs), "other tensor"), f"{model.path} is partial"
+        )
+    if not comparison.pairings and any(e.role not in TOKENLESS_ROLES for e in match.conventions.embeddings()):
+        log.skip(
+            "token-order",
+            "token order",
+            "the target names no vocabulary; diff against the new one as well",
+            matters=False,
+        )
+
+
+def _log_coverage(comparison: Comparison, log: Log) -> None:
+    checkpoint, model = comparison.match.checkpoint, comparison.match.model
+    if model.tensors is not None:
+        log.check(f"names, shapes and dtypes of {count(len(model.tensors), 'tensor')} in {model.path}")
+        if checkpoint.opaque:
+            log.skip("tensors", listing(checkpoint.opaque), "only tensors are compared", matters=False)
+    settings = comparison.settings
+    if settings is None:
+        return
+    if not settings.shared:
+        why = "saved none under these names" if checkpoint.settings else "saved none"
+        log.skip(
+            "setting",
+            "settings that no shape shows, such as heads and activation",
+            f"{checkpoint.path} {why}",
+        )
+        return
+    if comparison.unjudged:
+        changes = (f"{c.setting} ({value_text(c.was)}, now {value_text(c.now)})" for c in comparison.unjudged)
+        log.skip(
+            "setting",
+            listing(changes, 6),
+            "ckptcheck cannot tell whether that changes what the model computes",
+        )
+    log.check(f"{count(settings.shared, 'setting')} of {model.path} against the saved ones")
+    if settings.unmatched and model.tensors is None:
+        log.skip(
+            "setting", listing(settings.unmatched, 6), f"{checkpoint.path} saved no value to set against that"
+        )

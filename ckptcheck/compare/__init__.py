@@ -1,0 +1,1 @@
+"""Descriptions in, typed differences out: no words, and no I/O."""

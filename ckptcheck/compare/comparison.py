@@ -1,0 +1,83 @@
+"""Compare a checkpoint with a model. Each step sees only what the earlier ones left unexplained."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ckptcheck.compare.differences import NothingLoads, Renamed
+from ckptcheck.compare.dtypes import dtype_differences
+from ckptcheck.compare.matching import Match
+from ckptcheck.compare.names import allowed, forgiven, one_sided
+from ckptcheck.records.facts import Fact
+from ckptcheck.records.settings import SettingChange, SettingsComparison
+from ckptcheck.records.vocabulary import Pairing
+
+# The steps for what names and dimensions leave unexplained.
+TENSOR_STEPS = (
+    one_sided,
+    dtype_differences,
+    forgiven,
+)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Which tensor meets which, and each way in which the two sides differ."""
+
+    match: Match
+    pairings: Sequence[Pairing]
+    differences: Sequence[Fact]
+    # None where the model has no settings. `unjudged` are changes of which nothing can be said.
+    settings: SettingsComparison | None = None
+    unjudged: Sequence[SettingChange] = ()
+
+    @property
+    def errors(self) -> list[Fact]:
+        return [difference for difference in self.differences if difference.is_error]
+
+    def after(self, earlier: Sequence[Fact]) -> Comparison:
+        """With what was found as the two sides were read."""
+        return replace(self, differences=[*earlier, *self.differences])
+
+
+def compare(match: Match, pairings: Sequence[Pairing] = (), stop_ids: Sequence[object] = ()) -> Comparison:
+    """In order: names, vocabularies, other dimensions, what is left, and the settings that explain those."""
+    checkpoint, model = match.checkpoint, match.model
+    if match.loads_nothing:
+        names = (*match.old, *match.missing)
+        return Comparison(match, (), [NothingLoads(checkpoint.path, match, names, keys=names)])
+    differences: list[Fact] = []
+    if match.renamed:
+        differences.append(
+            Renamed(checkpoint.path, match, list(match.renamed), keys=match.stored(match.renamed))
+        )
+    if pairings:
+        from ckptcheck.compare.vocabularies import vocabulary_differences
+
+        differences += vocabulary_differences(match, pairings, stop_ids)
+    if match.reshaped:
+        from ckptcheck.compare.shapes import resized_embeddings, shape_differences
+
+        explained = {axis for pairing in pairings for axis in pairing.embedding.axes.items()}
+        differences += resized_embeddings(match, explained)
+        differences += shape_differences(match, explained)
+    for step in TENSOR_STEPS:
+        differences += step(match)
+    comparison = Comparison(match, pairings, differences)
+    if model.settings:
+        comparison = _with_settings(comparison)
+    return replace(comparison, differences=[*comparison.differences, *allowed(match)])
+
+
+def _with_settings(comparison: Comparison) -> Comparison:
+    from ckptcheck.compare.setting_causes import explained_by
+    from ckptcheck.compare.setting_pairs import compare_settings
+    from ckptcheck.compare.settings import setting_differences
+
+    match, model = comparison.match, comparison.match.model
+    saved = match.checkpoint.settings if model.saved_settings is None else model.saved_settings
+    settings = compare_settings(saved, model.settings)
+    differences, left = explained_by(comparison.differences, settings.changes, model.path)
+    changed, unjudged = setting_differences(left, match)
+    return replace(comparison, differences=[*differences, *changed], settings=settings, unjudged=unjudged)

@@ -1,0 +1,1 @@
+"""Encoded data against the limits of its fields."""

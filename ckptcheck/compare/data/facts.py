@@ -1,0 +1,120 @@
+"""What a scan can show to be wrong with a field."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from ckptcheck.records.dataset import Limit, Scan, Scanned
+from ckptcheck.records.facts import Fact
+from ckptcheck.records.vocabulary import PositionLimit, Vocabulary
+
+
+class FieldFact(Fact):
+    """`name` is the field's."""
+
+    name: str
+
+
+class IdsOutOfRange(FieldFact):
+    """Ids that have no row. `copies` counts them in the labels that repeat these inputs."""
+
+    rule = "id-out-of-range"
+    scanned: Scanned
+    largest: int
+    copies: Mapping[str, int]
+    # A type of the field that cannot hold all the ids of its vocabulary.
+    narrow_dtype: str | None
+
+
+class NullIds(FieldFact):
+    """Values that are null, absent or no whole number."""
+
+    rule = "id-out-of-range"
+    scanned: Scanned
+
+
+class Unlabelled(FieldFact):
+    """Test splits in which no example has a label."""
+
+    rule = "ignored-labels"
+    splits: Mapping[str, int]
+
+
+class RowsIgnored(FieldFact):
+    """Rows whose labels are all skipped by the loss."""
+
+    rule = "ignored-labels"
+    scanned: Scanned
+
+
+class LongSequences(FieldFact):
+    """Sequences longer than the model has positions for."""
+
+    rule = "too-long"
+    scan: Scan
+    limit: PositionLimit
+    stops: bool
+
+
+class ClassesMoved(FieldFact):
+    """Classes that the data numbers otherwise than the model. `known` has the model's, in lower case."""
+
+    rule = "vocab-order"
+    classes: Vocabulary
+    model: str
+    known: Mapping[str, int]
+    moved: Sequence[str]
+
+
+class OtherClassCount(FieldFact):
+    """Data with another number of classes than the head has outputs."""
+
+    rule = "vocab-size"
+    classes: int
+    limit: Limit
+
+
+class ForeignData(FieldFact):
+    """Ids that are all in range, and seem not to mean what the vocabulary says."""
+
+    rule = "data-vocab"
+    vocabulary: str
+
+
+class TooNarrow(ForeignData):
+    """A type that cannot hold the vocabulary's high ids."""
+
+    dtype: str
+    capacity: int
+    size: int
+    is_assumed: bool
+
+
+class PastLastToken(ForeignData):
+    """Ids that have spare rows but no token."""
+
+    largest: int
+    size: int
+
+
+class UnknownText(ForeignData):
+    """A split of which the vocabulary knows less than half."""
+
+    split: str
+    share: float
+    commonest: Sequence[tuple[str, int]]
+
+
+class UsesPlaceholders(ForeignData):
+    """Many ids of tokens that the vocabulary keeps in reserve."""
+
+    share: float
+    example: str
+
+
+class OtherDictionary(ForeignData):
+    """`logged` is another size that the dictionary had when the data was encoded."""
+
+    counts_differ: bool
+    logged: int | None
+    size: int

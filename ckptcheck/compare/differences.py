@@ -1,0 +1,186 @@
+"""The ways in which a checkpoint and a model can differ."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal
+
+from ckptcheck.compare.matching import Match
+from ckptcheck.records.facts import Circumstance, Fact
+from ckptcheck.records.settings import SettingChange
+from ckptcheck.records.vocabulary import Pairing, TokenChanges
+
+CastLoss = Literal["packed", "imaginary parts", "fractions", "rounding", "scales", "truth", "wrapping"]
+SizeOutcome = Literal["size mismatch", "index error", "mask row", "padding", "unless code adds rows"]
+SettingOutcome = Literal[
+    "silent",
+    "other network",
+    "shared layers",
+    "misfit or silent",
+    "stops",
+    "stops if other network",
+    "allowed",
+    "positions",
+    "stops if size",
+]
+
+
+class TensorDifference(Fact):
+    """`names` are those in `match`, which the loader may have given."""
+
+    match: Match
+    names: Sequence[str]
+
+
+class NothingLoads(TensorDifference):
+    """No tensor has a partner."""
+
+    rule = "nothing-loads"
+
+
+class Renamed(TensorDifference):
+    """Tensors that are on both sides under different names."""
+
+    rule = "renamed-keys"
+
+
+class Absent(TensorDifference):
+    """Tensors of the model that the checkpoint lacks."""
+
+    rule = "missing-keys"
+    excused_by: Literal["loader", "allow"] | None = None
+
+
+class LeftOver(TensorDifference):
+    """Tensors of the checkpoint for which the model has no place."""
+
+    rule = "unexpected-keys"
+    excused_by: Literal["loader", "allow"] | None = None
+
+
+class Reshaped(TensorDifference):
+    """Tensors with another layout, or with another shape that `--allow` expects."""
+
+    rule = "shape-mismatch"
+    how: Literal["rank", "transposed", "allowed"]
+
+
+class SizeDifference(TensorDifference):
+    """One size that changed, with every tensor that has it."""
+
+    was: int
+    now: int
+
+
+class Resized(SizeDifference):
+    """A width, or another dimension. `dimension` is the setting or the size of a spec that has this value."""
+
+    rule = "shape-mismatch"
+    dimension: str | None
+
+
+class RowsDiffer(SizeDifference):
+    """An embedding of another size, where no vocabulary says why."""
+
+    rule = "vocab-size"
+    role: str
+
+
+class VocabularySize(SizeDifference):
+    """An embedding that is sized for another vocabulary."""
+
+    rule = "vocab-size"
+    pairing: Pairing
+    pairings: Sequence[Pairing]
+    changes: TokenChanges | None
+    outcome: SizeOutcome
+
+
+class VocabularyOrder(TensorDifference):
+    """An embedding whose rows would stand for other tokens."""
+
+    rule = "vocab-order"
+    pairing: Pairing
+    pairings: Sequence[Pairing]
+    changes: TokenChanges
+
+
+class Recast(TensorDifference):
+    """Tensors that loading casts to another dtype, at a loss."""
+
+    rule = "dtype-mismatch"
+    was: str
+    now: str
+    loss: CastLoss
+
+
+class SettingChanged(TensorDifference):
+    """Changed settings that explain no difference of tensors. `names` are the tensors that they shape."""
+
+    topic = "setting_changed"
+    changes: Sequence[SettingChange]
+    outcome: SettingOutcome
+
+    @property
+    def rule(self) -> str:
+        return "vocab-size" if self.changes[0].kind == "vocabulary" else "setting-changed"
+
+
+class DueToSettings(Circumstance):
+    """The changed settings that explain a difference, and the other differences that they explain."""
+
+    topic = "setting_changed"
+    changes: Sequence[SettingChange]
+    model: str
+    others: Sequence[TensorDifference]
+
+
+class IdleGlob(Fact):
+    """An `--allow` that names no tensor."""
+
+    rule = "missing-keys"
+    glob: str
+
+
+class UntrainedTokens(Fact):
+    """New tokens whose rows exist, as spare ones."""
+
+    rule = "vocab-size"
+    added: int
+    rows: int
+
+
+class OrderNotAsFrozen(Fact):
+    """A vocabulary whose tokens have other ids than a spec recorded."""
+
+    rule = "vocab-order"
+    spec: str
+
+
+class FittedToAnother(Fact):
+    """A copy whose record names another vocabulary. It cannot tell moved tokens from appended ones."""
+
+    rule = "vocab-order"
+    vocabulary: str
+
+
+class WrongOldVocabulary(Fact):
+    """An `--old-vocab` that does not fit the checkpoint."""
+
+    rule = "vocab-size"
+    size: int
+    rows: int
+
+
+def changed_setting(fact: Fact) -> SettingChange | None:
+    """The setting that is at fault, where one is."""
+    if isinstance(fact, SettingChanged):
+        return fact.changes[0]
+    return next((each.changes[0] for each in fact.circumstances if isinstance(each, DueToSettings)), None)
+
+
+def is_about_rows(fact: Fact) -> bool:
+    """Whether an embedding has another number of rows than it needs, or has them in another order."""
+    if isinstance(fact, SettingChanged):
+        return fact.changes[0].kind == "vocabulary"
+    return isinstance(fact, VocabularySize | RowsDiffer | VocabularyOrder | OrderNotAsFrozen)

@@ -1,0 +1,1 @@
+"""The saved optimizer, schedule and progress against the run that would go on from them."""

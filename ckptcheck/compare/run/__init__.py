@@ -1,0 +1,1 @@
+"""What a dry run met, against what a healthy run would."""

@@ -1,0 +1,56 @@
+"""Turn the target that a user names into a model."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import replace
+from importlib import import_module
+
+from ckptcheck.files.locate import locate
+from ckptcheck.frameworks import conventions_of, frameworks
+from ckptcheck.records.checkpoint import Checkpoint
+from ckptcheck.records.errors import CannotCheck
+from ckptcheck.records.findings import Skipped
+from ckptcheck.records.model import Model
+from ckptcheck.records.options import DiffOptions
+from ckptcheck.records.source import Source
+from ckptcheck.targets import LOADERS
+from ckptcheck.targets.request import Request
+
+_CODE = re.compile(r"(?!\w+://).+:[^\W\d][\w.]*")
+_BUILD_OPTIONS = {"model_class": "--class", "arguments": "--arg", "flags": "the flags after --"}
+
+
+def load_target(text: str, checkpoint: Checkpoint | None, options: DiffOptions) -> Model:
+    """`checkpoint` is what will be loaded into it, for loaders whose repairs depend on that."""
+    is_code = _CODE.fullmatch(text) is not None and not os.path.exists(text)
+    if text.endswith(".py") and os.path.isfile(text):
+        raise CannotCheck(f"name the class or function that builds the model, as {text}:NAME")
+    conventions = conventions_of(checkpoint) if checkpoint else None
+    model = _first_to_load(
+        Request(Source(text) if is_code else locate(text), checkpoint, options, is_code, conventions)
+    )
+    if options.resume and options.flags and "flags" not in model.built_with:
+        from ckptcheck.config.flags import training_flags
+
+        run, others = training_flags(options.flags)
+        model, options = replace(model, run=run), replace(options, flags=others)
+    unheeded = [
+        Skipped(spelled, f"{model.path} is not a target that is built with that", "option")
+        for name, spelled in _BUILD_OPTIONS.items()
+        if getattr(options, name) and name not in model.built_with
+    ]
+    return replace(model, remarks=(*model.remarks, *unheeded))
+
+
+def _first_to_load(request: Request) -> Model:
+    for framework in frameworks():
+        if model := framework.model(request):
+            return model
+    for name in ("python_code",) if request.is_code else LOADERS:
+        plain: Model | None = import_module(f"ckptcheck.targets.{name}").load(request)
+        if plain:
+            return plain
+    kinds = "a checkpoint, a vocabulary, a model spec, a config or a folder of them"
+    raise CannotCheck(f"{request.source} is not a target that ckptcheck reads: {kinds}")

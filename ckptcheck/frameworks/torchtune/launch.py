@@ -1,0 +1,70 @@
+"""What torchtune restores and reads."""
+
+from __future__ import annotations
+
+import os
+
+from ckptcheck.config.options import Option
+from ckptcheck.jobs.job import Job, latest_step
+from ckptcheck.jobs.trainer import Flag, Role, Trainer
+
+_STATE = "recipe_state.pt"
+_FOLDERS = (r"epoch_(\d+)", r"step_(\d+)")
+
+_MAX_SHARDS = 2000
+
+
+def _restores(job: Job) -> None:
+    folder, resumes = job.take("checkpointer.checkpoint_dir"), job.take("resume_from_checkpoint")
+    recipe = job.take("checkpointer.recipe_checkpoint")
+    if not folder:
+        return
+    home = job.need(folder, Flag("file"))
+    if home.found.state != "present" and not (resumes and job.save):
+        job.needs.append(home)
+        return
+    homes = [home.path]
+    if resumes and job.save:
+        # Where a resumed run reads its files has changed from one release to the next.
+        latest = [path for name in _FOLDERS if (path := latest_step(job.save, name))]
+        homes += [*latest, job.save, os.path.join(job.save, "recipe_state")]
+
+    def need(option: Option, name: str, role: Role, folders: list[str]) -> None:
+        places = [os.path.normpath(os.path.join(place, name)) for place in folders]
+        job.needs.append(job.need(option, Flag(role), next(filter(job.exists, places), places[0])))
+
+    if files := job.options.get("checkpointer.checkpoint_files", "checkpoint_files.filename_format"):
+        names = _shard_names(job, files)
+        for name in names:
+            need(files, name, "file" if names[1:] else "weights", homes)
+    if resumes:
+        need(
+            recipe or resumes,
+            recipe.text if recipe else _STATE,
+            "file",
+            [*homes[1:], home.path],
+        )
+
+
+def _shard_names(job: Job, files: Option) -> list[str]:
+    most = job.options.text("checkpoint_files.max_filename") or ""
+    if files.text.count("{}") == 2 and most.isascii() and most.isdigit() and len(most) < 9:
+        start, middle, end = files.text.split("{}")
+        return [
+            f"{start}{n:0{len(most)}d}{middle}{most}{end}" for n in range(1, min(int(most), _MAX_SHARDS) + 1)
+        ]
+    return [name.strip(" '\"") for name in files.text.strip("[]").split(",")]
+
+
+TRAINER = Trainer(
+    "torchtune",
+    "tune",
+    (("checkpointer.checkpoint_dir",),),
+    {
+        "tokenizer.path": Flag("vocab", always_path=True),
+        "tokenizer.merges_file": Flag("file", always_path=True),
+    },
+    ("checkpointer.output_dir", "output_dir"),
+    implicit_restores=_restores,
+    model_from="folder",
+)

@@ -1,0 +1,224 @@
+"""One program of the plan, and the files that it needs."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from ckptcheck.config.options import OFF, Option, Options, plain
+from ckptcheck.files import hub_cache
+from ckptcheck.files.locate import is_slip
+from ckptcheck.files.suffixes import CHECKPOINT_SUFFIXES
+from ckptcheck.files.text import DOCUMENT_SUFFIXES, head_text
+from ckptcheck.jobs.common_flags import FOLDER_WORDS, HUB_NAMES_WITHOUT_OWNER, KEYWORDS, STEP_FOLDER
+from ckptcheck.jobs.trainer import Flag, Role, Trainer
+from ckptcheck.records.facts import Fact, Severity
+from ckptcheck.records.findings import Fix
+from ckptcheck.records.source import Source
+from ckptcheck.shell.disk import Disk, Presence, resolve
+from ckptcheck.shell.words import Command, SourceSpan, Word, is_known, spelled
+
+_MAX_PROGRAM_BYTES = 1 << 18
+_YES = ("true", "yes")
+_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
+_FILE_SUFFIXES = (
+    *CHECKPOINT_SUFFIXES,
+    *DOCUMENT_SUFFIXES,
+    ".txt",
+    ".pkl",
+    ".model",
+    ".h5",
+    ".jsonl",
+    ".csv",
+    ".tsv",
+)
+_EFFECTS = {
+    "stops": "{} would stop there",
+    "scratch": "{} would log one line and train from random weights",
+    "either": "{} would stop or, if it tests for the file first, train from random weights without a word",
+    "may": "{} would stop, unless it makes or finds the file itself",
+}
+
+
+class RequiredPath(NamedTuple):
+    role: Role
+    flag: str
+    word: Word
+    path: str
+    found: Presence
+    # What follows if it is absent.
+    effect: str
+    severity: Severity = "error"
+    # Whether the program takes it from its save folder without being asked.
+    implicit: bool = False
+    # The name of a model on the Hub, for one that is not on this machine.
+    remote: str | None = None
+    fixes: tuple[Fix, ...] = ()
+
+
+@dataclass
+class Job:
+    command: Command
+    trainer: Trainer
+    options: Options
+    disk: Disk
+    # Where relative paths start, which Hydra may move.
+    folder: str
+    save: str | None = None
+    needs: list[RequiredPath] = field(default_factory=list)
+    # Mistakes in the flags themselves.
+    faults: list[Fact] = field(default_factory=list)
+    # Restore flags whose value is a keyword.
+    keywords: list[Option] = field(default_factory=list)
+    # Whether it has been seen to have nothing of its own to resume.
+    is_first_run: bool = False
+    # Whether it fits the embedding to its tokenizer after loading; None where that is not known.
+    resizes: bool | None = None
+    # Its flags and config keys, nested as a checkpoint saves them.
+    settings: dict[str, Any] = field(default_factory=dict)
+    # The names of the options that have been dealt with.
+    taken: set[str] = field(default_factory=set)
+
+    @property
+    def program(self) -> str:
+        return program_name(self.command)
+
+    @property
+    def label(self) -> str:
+        spot = self.command.words[0].spot
+        return f"the command at {spot.label}" if spot.path else "this"
+
+    @cached_property
+    def source_text(self) -> str:
+        """The program's own file, where it is one. It is only searched for a few telling words."""
+        path = resolve(self.command.folder, self.command.words[0].text)
+        if not (
+            path.endswith(".py") and is_known(path) and os.path.isfile(path) and os.access(path, os.R_OK)
+        ):
+            return ""
+        return head_text(Source(path), _MAX_PROGRAM_BYTES) or ""
+
+    @cached_property
+    def unused_save_folder(self) -> str:
+        """As the script would spell it."""
+        base = spelled(self.options.text(*self.trainer.saves) or self.trainer.default_save or "run").rstrip(
+            "/"
+        )
+        return next(f"{base}-{n}" for n in range(2, 1 << 30) if not self.exists(self.path(f"{base}-{n}")))
+
+    def of(self, *roles: Role) -> list[RequiredPath]:
+        return [need for need in self.needs if need.role in roles]
+
+    def take(self, name: str) -> Option | None:
+        """The option, which the common flags will then leave alone."""
+        self.taken.update(plain(option.flag) for option in self.options.every(name))
+        return self.options.get(name)
+
+    def path(self, text: str) -> str:
+        return resolve(self.folder, os.path.expanduser(text) if text.startswith("~/") else text)
+
+    def exists(self, path: str) -> bool:
+        """Whether it is there, or will be by then."""
+        return self.disk.find(path).state in ("present", "coming")
+
+    def need(self, option: Option, flag: Flag, path: str | None = None) -> RequiredPath:
+        path = path or self.path(option.text)
+        effect = _EFFECTS[flag.absent].format(self.trainer.name)
+        severity: Severity = "warning" if flag.absent == "may" else "error"
+        found = self.disk.find(path)
+        if found.state == "present" and not _holds(found.path, flag):
+            found = Presence("empty", path)
+        return RequiredPath(flag.role, option.flag, option.word, path, found, effect, severity)
+
+    def read(self, option: Option, flag: Flag) -> None:
+        """Add a need for each path that the option names."""
+        texts = [option.text]
+        if "://" not in option.text and flag.joined_by and not self.exists(self.path(option.text)):
+            texts = re.split(f"[{flag.joined_by}](?!\\\\)", option.text)
+        for text in texts:
+            part = option._replace(word=option.word.part(text)) if texts[1:] else option
+            if not option.is_switch and text.lower() not in OFF and (need := self._named(part, flag)):
+                self.needs.append(need)
+
+    def _named(self, option: Option, flag: Flag) -> RequiredPath | None:
+        text, need = option.text, self.need(option, flag)
+        if "://" in text:
+            return need._replace(remote=text)
+        if not flag.always_path and text.lower() in KEYWORDS:
+            self.keywords += (
+                [option] if flag.role in ("weights", "resume") and text.lower() not in _YES else []
+            )
+            return None
+        if not flag.always_path and re.search(r"[*?{]", text):
+            return None
+        if need.found.state in ("present", "coming", "unknown") or os.path.isdir(need.path):
+            return need
+        if self._is_slip(need, flag):
+            effect = f"if it is meant as a path, {need.effect}"
+            return need._replace(severity="warning", effect=effect)
+        if flag.hub and _HUB_NAME.fullmatch(text) and not text.endswith(_FILE_SUFFIXES):
+            return self._on_hub(need, flag)
+        return need if flag.always_path or "/" in text or text.endswith(_FILE_SUFFIXES) else None
+
+    def _is_slip(self, need: RequiredPath, flag: Flag) -> bool:
+        """A bare word may name a model or a data set, but not one that is a letter away from a folder."""
+        text = need.word.text
+        if "/" in text or text.endswith(_FILE_SUFFIXES) or (flag.always_path and not flag.hub):
+            return False
+        if flag.or_saves or re.fullmatch(HUB_NAMES_WITHOUT_OWNER, text):
+            return False
+        folders = (name for name in names_in(self.folder) if os.path.isdir(self.path(name)))
+        return any(is_slip(text, name) for name in folders)
+
+    def _on_hub(self, need: RequiredPath, flag: Flag) -> RequiredPath | None:
+        name, environment = need.word.text, self.command.environment
+        owner, has_owner, _ = name.partition("/")
+        stated = self.options.text("cache_dir")
+        caches = [stated] if stated else hub_cache.cache_folders(environment)
+        for cache in caches:
+            snapshot = hub_cache.snapshot(
+                name, self.options.text("model_revision") or "main", self.path(cache)
+            )
+            if snapshot and _holds(snapshot, flag):
+                return need._replace(path=snapshot, found=Presence("present", snapshot))
+        if has_owner and self.disk.is_folder(self.path(owner)):
+            return need
+        if has_owner and re.fullmatch(FOLDER_WORDS, owner):
+            return need._replace(severity="warning")
+        if not flag.always_path:
+            return need._replace(remote=name) if has_owner and flag.role != "data" else None
+        if all(map(is_known, caches)) and hub_cache.is_offline(environment):
+            effect = f"nor is it in the Hub's cache, and the Hub is set offline: {need.effect}"
+            return need._replace(effect=effect, fixes=(Fix("Download it into the cache first"),))
+        return need._replace(remote=name)
+
+
+def names_in(folder: str | None) -> list[str]:
+    try:
+        return sorted(os.listdir(folder)) if folder else []
+    except (OSError, ValueError):
+        return []
+
+
+def _holds(path: str, flag: Flag) -> bool:
+    if flag.holds is None or not os.path.isdir(path):
+        return True
+    return any(re.fullmatch(flag.holds, name) for name in names_in(path))
+
+
+def program_name(command: Command) -> str:
+    return os.path.basename(command.words[0].text).removesuffix(".py")
+
+
+def latest_step(folder: str | None, pattern: str = STEP_FOLDER) -> str | None:
+    steps = {int(match[1]): match[0] for name in names_in(folder) if (match := re.fullmatch(pattern, name))}
+    return os.path.join(folder, steps[max(steps)]) if folder and steps else None
+
+
+class Meant(NamedTuple):
+    path: str
+    # The earlier command that will save it, for a file that is not there yet.
+    saved_by: SourceSpan | None = None

@@ -1,0 +1,18 @@
+"""Phrases about encoded data that several rules share."""
+
+from __future__ import annotations
+
+import os
+
+from ckptcheck.records.dataset import Place, Tally
+
+
+def where(place: Place, shown_path: str, position: bool = False) -> str:
+    is_beside = os.path.dirname(place.path) == os.path.dirname(shown_path)
+    parts = [] if place.path == shown_path else [os.path.basename(place.path) if is_beside else place.path]
+    parts += [f"row {place.row}"] if place.row is not None else []
+    return ", ".join(parts + [f"position {place.position}"] * (position or place.row is None))
+
+
+def places(tally: Tally) -> tuple[tuple[str, str], ...]:
+    return tuple(dict.fromkeys((where(place, tally.places[0].path), "") for place in tally.places))
