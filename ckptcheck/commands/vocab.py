@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ckptcheck.commands.answer import answer
 from ckptcheck.commands.fields import check_fields
-from ckptcheck.commands.vocab_inputs import Inputs, read_inputs
+from ckptcheck.commands.vocab_inputs import VocabInputs, read_inputs
 from ckptcheck.compare.data.limits import FieldLimits
 from ckptcheck.compare.special_ids import pad_is_end, special_id_differences
 from ckptcheck.files.locate import locate
@@ -70,7 +70,7 @@ def check_vocab(paths: Sequence[str], options: VocabOptions, log: Log) -> Compar
 
 
 def _against(
-    given: str | Checkpoint, inputs: Inputs, path: str, options: VocabOptions, log: Log
+    given: str | Checkpoint, inputs: VocabInputs, path: str, options: VocabOptions, log: Log
 ) -> tuple[Comparison, FieldLimits]:
     """Check the vocabularies against the checkpoint, and return what it offers the fields."""
     from ckptcheck.commands.comparing import check_fit
@@ -95,7 +95,7 @@ def _against(
     return comparison, FieldLimits(vocabularies, pairings, conventions, conventions.embeddings(), own)
 
 
-def _compare(inputs: Inputs, old_vocab: str | None, log: Log) -> bool:
+def _compare(inputs: VocabInputs, old_vocab: str | None, log: Log) -> bool:
     from ckptcheck.compare.side_by_side import counterparts, version_differences
     from ckptcheck.compare.vocabularies import changes_between
 

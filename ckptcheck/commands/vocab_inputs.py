@@ -20,14 +20,14 @@ from ckptcheck.records.source import Source
 from ckptcheck.records.vocabulary import Vocabulary
 
 
-class Inputs(NamedTuple):
+class VocabInputs(NamedTuple):
     vocabularies: list[Vocabulary]
     fields: list[Field]
     # The vocabularies of each path that holds no data, which can be set side by side.
     apart: list[list[Vocabulary]]
 
 
-def read_inputs(sources: Sequence[Source], options: VocabOptions, log: Log) -> Inputs:
+def read_inputs(sources: Sequence[Source], options: VocabOptions, log: Log) -> VocabInputs:
     vocabularies: list[Vocabulary] = []
     fields: list[Field] = []
     apart = []
@@ -41,7 +41,7 @@ def read_inputs(sources: Sequence[Source], options: VocabOptions, log: Log) -> I
     if fields and not (vocabularies or options.checkpoint or options.fields):
         folders = {source.parent.path: source.parent for source in sources if source.is_file()}
         vocabularies = [vocabulary for folder in folders.values() for vocabulary in _beside(folder)]
-    return Inputs(list({(v.path, v.name): v for v in vocabularies}.values()), fields, apart)
+    return VocabInputs(list({(v.path, v.name): v for v in vocabularies}.values()), fields, apart)
 
 
 def _read(source: Source, options: VocabOptions, log: Log) -> tuple[list[Vocabulary], list[Field]]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ckptcheck.fixes.rows import RowMap
 from ckptcheck.records.checkpoint import ITEM_BYTES, Shape, Tensor
 from ckptcheck.records.facts import Fact
-from ckptcheck.records.facts.edits import Edited, Loss, Refused
+from ckptcheck.records.facts.edits import Edited, EditRefused, Loss
 from ckptcheck.records.findings import Skipped
 
 ROWS_DROPPED = Loss("row dropped", "rows dropped")
@@ -119,4 +119,4 @@ class Plan:
         return any(each.rows.changes_rows for each in self.fitted)
 
     def refuse(self, rule: str, obstacle: str, keys: Iterable[str] = (), advice: str | None = None) -> None:
-        self.left.append(Refused(None, rule, obstacle, advice, keys=tuple(keys)))
+        self.left.append(EditRefused(None, rule, obstacle, advice, keys=tuple(keys)))

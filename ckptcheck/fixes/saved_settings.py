@@ -15,9 +15,9 @@ from ckptcheck.conventions.old_vocabularies import MAX_LEVELS_UP
 from ckptcheck.files.paths import folders_up
 from ckptcheck.fixes.edits import Fitted
 from ckptcheck.fixes.rows import RowMap, counterparts
+from ckptcheck.formats.model_config import is_model_config
 from ckptcheck.formats.pickles.graph import Call
 from ckptcheck.formats.pickles.values import attributes, class_name, mapping, members, plain, scalar, sequence
-from ckptcheck.frameworks.huggingface.recognition import is_model_config
 from ckptcheck.records.roles import WORD_ROLES, roles_in
 from ckptcheck.records.settings import SettingChange
 from ckptcheck.records.vocabulary import Vocabulary

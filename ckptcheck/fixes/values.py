@@ -26,7 +26,7 @@ from ckptcheck.formats.checkpoints.numbers import (
 from ckptcheck.formats.checkpoints.storage_reader import StorageReader
 from ckptcheck.records.checkpoint import ITEM_BYTES, ByteRange, Tensor, is_contiguous
 from ckptcheck.records.errors import Fault
-from ckptcheck.records.facts.edits import Refused
+from ckptcheck.records.facts.edits import EditRefused
 from ckptcheck.records.source import Source
 
 # A table up to this size is reordered in memory; a larger one is read row by row.
@@ -68,7 +68,7 @@ def _cast(values: Array, dtype: Any, edit: Edit) -> Array:
         name = edit.stored or edit.fresh or ""
         message = f"{name} holds {wide[lost].flat[0]:g}, which {edit.dtype} cannot hold"
         advice = f"Build the model with this tensor in {values.dtype.name}"
-        raise Fault(Refused(None, "bad-values", message, advice, keys=(name,)))
+        raise Fault(EditRefused(None, "bad-values", message, advice, keys=(name,)))
     return cast
 
 

@@ -9,11 +9,11 @@ from ckptcheck.records.facts import Fact
 from ckptcheck.records.facts.edits import (
     CommandOffer,
     Edited,
+    EditRefused,
     FitsByPosition,
     LearnedTensorsLost,
     Loss,
     PlanStep,
-    Refused,
 )
 from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.wording import command, cost, count, listing
@@ -34,7 +34,7 @@ def _edited(fact: Edited) -> Finding:
 
 
 @to_finding.register
-def _refused(fact: Refused) -> Finding:
+def _refused(fact: EditRefused) -> Finding:
     return finding(fact, fact.account, *([Fix(fact.advice)] if fact.advice else []))
 
 

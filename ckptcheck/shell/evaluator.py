@@ -55,7 +55,11 @@ class TooLong(Exception):
 
 
 class Shell:
-    def __init__(self, script: Script, scope: Scope, observer: Observer) -> None:
+    def __init__(
+        self, script: Script, scope: Scope, observer: Observer, statement: Callable[[Shell, Node], Truth]
+    ) -> None:
+        """`statement` evaluates one node. It is passed in, since it runs nested statements through this."""
+        self._statement = statement
         self.script, self.scope, self.observer = script, scope, observer
         self.disk = Disk()
         # The undecided condition that the present statement is under.
@@ -77,13 +81,11 @@ class Shell:
         self._sets: dict[tuple[bytes, str], bool] = {}
 
     def run(self, nodes: Iterable[Node]) -> Truth:
-        from ckptcheck.shell.statements import statement
-
         succeeded: Truth = True
         for node in nodes:
             if node.is_named and node.type != "comment":
                 self.spend(1)
-                succeeded = statement(self, node)
+                succeeded = self._statement(self, node)
         return succeeded
 
     def run_script(self, script: Script, body: Node | None = None) -> Truth:

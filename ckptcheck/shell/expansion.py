@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ckptcheck.shell.arithmetic import calculate
 from ckptcheck.shell.parameters import array_key, parameter
-from ckptcheck.shell.pieces import Piece, fields, joined
+from ckptcheck.shell.pieces import Fragment, fields, joined
 from ckptcheck.shell.words import SourceSpan, Word, is_known, unknown
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def text(shell: Shell, *nodes: Node) -> str:
     return joined(pieces(shell, nodes), shell.scope)
 
 
-def pieces(shell: Shell, nodes: Sequence[Node]) -> list[Piece]:
+def pieces(shell: Shell, nodes: Sequence[Node]) -> list[Fragment]:
     return _range(shell, nodes, nodes[0].start_byte, nodes[-1].end_byte, False) if nodes else []
 
 
@@ -90,8 +90,8 @@ def assign(shell: Shell, node: Node) -> str:
     return name
 
 
-def _range(shell: Shell, nodes: Sequence[Node], start: int, end: int, quoted: bool) -> list[Piece]:
-    found: list[Piece] = []
+def _range(shell: Shell, nodes: Sequence[Node], start: int, end: int, quoted: bool) -> list[Fragment]:
+    found: list[Fragment] = []
     for node in _active(nodes, start, end):
         # Inside quotes, the grammar counts the white space before an expansion as part of it.
         begins = node.end_byte - len(shell.script.content[node.start_byte : node.end_byte].lstrip())
@@ -109,47 +109,47 @@ def _active(nodes: Sequence[Node], start: int, end: int) -> Iterable[Node]:
             yield from _active(node.children, start, end)
 
 
-def _literal(shell: Shell, source: str, quoted: bool) -> list[Piece]:
+def _literal(shell: Shell, source: str, quoted: bool) -> list[Fragment]:
     if not source:
         return []
     if quoted:
-        return [Piece(re.sub(r'\\(?:\n|([$`"\\]))', lambda match: match[1] or "", source), "quoted")]
+        return [Fragment(re.sub(r'\\(?:\n|([$`"\\]))', lambda match: match[1] or "", source), "quoted")]
     found = []
     # The grammar leaves a pattern such as the one in ${path#$root} as plain text.
     for place, part in enumerate(_BARE_TOKENS.split(source)):
         if place % 2 == 0:
-            found += [Piece(part, "bare")] if part else []
+            found += [Fragment(part, "bare")] if part else []
         elif part.startswith("$"):
             found += parameter(part, False, shell.scope, lambda _start, _end: [], shell.sets)
         elif part != "\\\n":
-            found.append(Piece(part[1:] if part.startswith("\\") else part[1:-1], "quoted"))
+            found.append(Fragment(part[1:] if part.startswith("\\") else part[1:-1], "quoted"))
     return found
 
 
-def _expanded(shell: Shell, node: Node, begins: int, quoted: bool) -> list[Piece]:
+def _expanded(shell: Shell, node: Node, begins: int, quoted: bool) -> list[Fragment]:
     source = shell.script.between(begins, node.end_byte)
     if node.has_error or node.type == "process_substitution":
-        return [Piece(unknown(source), "quoted")]
+        return [Fragment(unknown(source), "quoted")]
     if node.type == "string":
         inside = _range(shell, node.children, begins + 1, node.end_byte - 1, True)
-        return inside or ([] if "@" in source else [Piece("", "quoted")])
+        return inside or ([] if "@" in source else [Fragment("", "quoted")])
     if node.type == "raw_string":
-        return [Piece(source[1:-1], "quoted")]
+        return [Fragment(source[1:-1], "quoted")]
     if node.type == "ansi_c_string":
         return [
-            Piece(
+            Fragment(
                 re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], unknown(source)), source[2:-1]),
                 "quoted",
             )
         ]
     if node.type == "arithmetic_expansion":
         result = number(shell, node.children[1:-1])
-        return [Piece(unknown(source) if result is None else str(result), "quoted")]
+        return [Fragment(unknown(source) if result is None else str(result), "quoted")]
     if node.type == "command_substitution":
         output = shell.output_of(node)
-        return [Piece(unknown(source) if output is None else output, "quoted" if quoted else "loose")]
+        return [Fragment(unknown(source) if output is None else output, "quoted" if quoted else "loose")]
 
-    def operand(start: int, end: int) -> list[Piece]:
+    def operand(start: int, end: int) -> list[Fragment]:
         first, last = (begins + len(source[:place].encode()) for place in (start, end))
         return _range(shell, node.children, first, last, False)
 

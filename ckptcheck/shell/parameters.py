@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
 
 from ckptcheck.shell.arithmetic import calculate
-from ckptcheck.shell.pieces import GAP, Piece, joined, pattern
+from ckptcheck.shell.pieces import GAP, Fragment, joined, pattern
 from ckptcheck.shell.scope import MAX_VALUE_CHARS, Scope
 from ckptcheck.shell.words import is_known, unknown
 
@@ -27,17 +27,17 @@ _CASES: dict[str, Callable[[str], str]] = {
 }
 
 # Expands the characters of the expression from one place up to another.
-Operand = Callable[[int, int], list[Piece]]
+Operand = Callable[[int, int], list[Fragment]]
 
 
 def parameter(
     text: str, quoted: bool, scope: Scope, operand: Operand, is_own: Callable[[str], bool]
-) -> list[Piece]:
+) -> list[Fragment]:
     """`is_own` tells a variable that the script sets on some path from one that it expects to be given."""
     head = _HEAD.match(text)
     end = len(text) - text.startswith("${")
     if not head or (head.end() < end and not head["operator"]):
-        return [Piece(unknown(text), "quoted")]
+        return [Fragment(unknown(text), "quoted")]
     name, operator = head["name"], head["operator"] or ""
     index = joined(operand(*head.span("index")), scope) if head["index"] else None
     values = _values(head["sign"], name, index, scope)
@@ -88,19 +88,19 @@ def _values(sign: str | None, name: str, index: str | None, scope: Scope) -> lis
     return [str(len(text or ""))] if sign == "#" else None if text is None else [text]
 
 
-def _pieces(values: list[str], name: str, index: str | None, quoted: bool, scope: Scope) -> list[Piece]:
+def _pieces(values: list[str], name: str, index: str | None, quoted: bool, scope: Scope) -> list[Fragment]:
     set_at = scope.set_at.get(name)
     if quoted and "@" not in (name, index):
-        return [Piece((scope.text("IFS") or " ")[:1].join(values), "quoted", set_at)]
-    pieces = [p for value in values for p in (GAP, Piece(value, "quoted" if quoted else "loose", set_at))]
+        return [Fragment((scope.text("IFS") or " ")[:1].join(values), "quoted", set_at)]
+    pieces = [p for value in values for p in (GAP, Fragment(value, "quoted" if quoted else "loose", set_at))]
     return pieces[1:]
 
 
-def _operand_pieces(given: list[Piece], quoted: bool, scope: Scope) -> list[Piece]:
+def _operand_pieces(given: list[Fragment], quoted: bool, scope: Scope) -> list[Fragment]:
     if quoted:
         return [piece if piece.kind == "gap" else piece._replace(kind="quoted") for piece in given]
     if given and given[0].text.startswith("~"):
-        return [Piece(joined(given, scope), "loose")]
+        return [Fragment(joined(given, scope), "loose")]
     return [piece._replace(kind="loose") if piece.kind == "bare" else piece for piece in given]
 
 

@@ -19,7 +19,7 @@ _HELD = 0xF0000
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*|-?\d{1,9}\.\.-?\d{1,9}(?:\.\.-?\d{1,9})?)\}")
 
 
-class Piece(NamedTuple):
+class Fragment(NamedTuple):
     """`bare` was typed without quotes, `loose` came from an unquoted expansion, `gap` ends a word."""
 
     text: str
@@ -27,26 +27,26 @@ class Piece(NamedTuple):
     set_at: SourceSpan | None = None
 
 
-GAP = Piece(" ", "gap")
+GAP = Fragment(" ", "gap")
 
 
-def joined(pieces: Sequence[Piece], scope: Scope) -> str:
+def joined(pieces: Sequence[Fragment], scope: Scope) -> str:
     """As one string, which is how an assignment takes them."""
     return "".join(piece.text for piece in _at_home(pieces, scope))
 
 
-def pattern(pieces: Sequence[Piece]) -> str:
+def pattern(pieces: Sequence[Fragment]) -> str:
     """As a pattern for fnmatch, in which quoted text matches only itself."""
     return "".join(glob.escape(piece.text) if piece.kind == "quoted" else piece.text for piece in pieces)
 
 
-def main_source(pieces: Sequence[Piece]) -> SourceSpan | None:
+def main_source(pieces: Sequence[Fragment]) -> SourceSpan | None:
     longest = max(pieces, key=lambda piece: len(piece.text) if piece.set_at else 0, default=GAP)
     rest = "".join(piece.text for piece in pieces if piece is not longest).rpartition("=")[2]
     return longest.set_at if len(longest.text) >= len(rest) else None
 
 
-def fields(pieces: list[Piece], scope: Scope, disk: Disk) -> Iterator[tuple[str, SourceSpan | None]]:
+def fields(pieces: list[Fragment], scope: Scope, disk: Disk) -> Iterator[tuple[str, SourceSpan | None]]:
     """The words that a command receives, each with the assignment behind it."""
     for variant in _with_braces(pieces):
         for field in _split(_at_home(variant, scope), scope.text("IFS")):
@@ -61,7 +61,7 @@ def number_range(first: int, last: int, step: int, width: int = 0) -> list[str]:
     return [f"{number:0{width}d}" for number in numbers[:MAX_WORDS]] + rest
 
 
-def _with_braces(pieces: list[Piece]) -> list[list[Piece]]:
+def _with_braces(pieces: list[Fragment]) -> list[list[Fragment]]:
     if not any(piece.kind == "bare" and "{" in piece.text for piece in pieces) or len(pieces) > MAX_WORDS:
         return [pieces]
     # Pieces in which braces mean nothing are held as one private character each.
@@ -71,7 +71,9 @@ def _with_braces(pieces: list[Piece]) -> list[list[Piece]]:
     if len(variants) > MAX_WORDS + 1:
         variants[MAX_WORDS:] = [unknown("the rest of a long brace expansion")]
     split = re.compile(f"([{chr(_HELD)}-{chr(_HELD + MAX_WORDS)}])").split
-    return [[held.get(part, Piece(part, "bare")) for part in split(variant) if part] for variant in variants]
+    return [
+        [held.get(part, Fragment(part, "bare")) for part in split(variant) if part] for variant in variants
+    ]
 
 
 def _alternatives(text: str) -> Iterator[str]:
@@ -89,17 +91,17 @@ def _alternatives(text: str) -> Iterator[str]:
         yield from _alternatives(text[: match.start()] + choice + text[match.end() :])
 
 
-def _at_home(pieces: Sequence[Piece], scope: Scope) -> Sequence[Piece]:
+def _at_home(pieces: Sequence[Fragment], scope: Scope) -> Sequence[Fragment]:
     if not pieces or pieces[0].kind != "bare" or not pieces[0].text.startswith("~"):
         return pieces
     user, slash, rest = pieces[0].text.partition("/")
     home = (scope.text("HOME") if user == "~" else None) or os.path.expanduser(user.replace("\0", ""))
-    return [Piece(home, "quoted"), Piece(slash + rest, "bare"), *pieces[1:]]
+    return [Fragment(home, "quoted"), Fragment(slash + rest, "bare"), *pieces[1:]]
 
 
-def _split(pieces: Sequence[Piece], separators: str | None) -> Iterator[list[Piece]]:
+def _split(pieces: Sequence[Fragment], separators: str | None) -> Iterator[list[Fragment]]:
     separators = " \t\n" if separators is None or not is_known(separators) else separators
-    field: list[Piece] = []
+    field: list[Fragment] = []
     for piece in pieces:
         parts = [piece.text]
         if piece.kind == "gap":
@@ -111,12 +113,12 @@ def _split(pieces: Sequence[Piece], separators: str | None) -> Iterator[list[Pie
                 yield field
                 field = []
             if part or piece.kind == "quoted":
-                field.append(Piece(part, piece.kind, piece.set_at))
+                field.append(Fragment(part, piece.kind, piece.set_at))
     if field:
         yield field
 
 
-def _matches(field: list[Piece], folder: str, disk: Disk) -> list[str]:
+def _matches(field: list[Fragment], folder: str, disk: Disk) -> list[str]:
     text = "".join(piece.text for piece in field)
     is_pattern = any(piece.kind != "quoted" and ("*" in piece.text or "?" in piece.text) for piece in field)
     if not is_pattern or not is_known(text) or text.startswith("-") or "\0" in text:

@@ -12,6 +12,7 @@ import pytest
 from ckptcheck.shell import nested
 from ckptcheck.shell.evaluator import Shell
 from ckptcheck.shell.scope import Scope
+from ckptcheck.shell.statements import statement
 from ckptcheck.shell.words import spelled
 
 SCRIPTS = Path(__file__).with_name("scripts.txt").read_text(encoding="utf-8")
@@ -43,7 +44,7 @@ class Recorder:
 def followed(text, environment=None):
     Path("script.sh").write_text(text, encoding="utf-8")
     recorder, script = Recorder(), nested.read_script(os.path.abspath("script.sh"))
-    shell = Shell(script, Scope(os.getcwd(), {}, set()), recorder)
+    shell = Shell(script, Scope(os.getcwd(), {}, set()), recorder, statement)
     nested.run(shell, script, [os.path.abspath("script.sh"), "one", "two 2"], os.getcwd(), environment or {})
     return recorder
 

@@ -15,6 +15,7 @@ from ckptcheck.shell.disk import Disk
 from ckptcheck.shell.evaluator import MAX_STEPS, PROGRAM_STEPS, Shell, TooLong
 from ckptcheck.shell.scope import Scope
 from ckptcheck.shell.script import Script
+from ckptcheck.shell.statements import statement
 from ckptcheck.shell.words import Command, SourceSpan, Word
 
 
@@ -44,7 +45,7 @@ def _follow(
     script: Script, arguments: Sequence[str], folder: str, environment: Mapping[str, str]
 ) -> LaunchPlan:
     plan = LaunchPlan(folder)
-    shell = Shell(script, Scope(folder, {}, set()), plan)
+    shell = Shell(script, Scope(folder, {}, set()), plan, statement)
     name = script.path or "the command"
     try:
         for task in slurm.tasks(script, {}, folder, environment, plan.skip):

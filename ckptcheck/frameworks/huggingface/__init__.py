@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from ckptcheck.formats.model_config import is_model_config
 from ckptcheck.frameworks.base import Framework
-from ckptcheck.frameworks.huggingface.recognition import is_model_config
 
 if TYPE_CHECKING:
     from ckptcheck.conventions.general import Conventions

@@ -9,9 +9,9 @@ from dataclasses import replace
 from typing import Any
 
 from ckptcheck.conventions.general import Conventions
+from ckptcheck.formats.model_config import is_model_config
 from ckptcheck.formats.vocabularies import tokenizer
 from ckptcheck.formats.vocabularies.labels import labels_of
-from ckptcheck.frameworks.huggingface.recognition import is_model_config
 from ckptcheck.frameworks.huggingface.sizes import saved_sizes
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.facts import Fact

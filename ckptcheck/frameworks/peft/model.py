@@ -10,8 +10,8 @@ from typing import Any
 
 from ckptcheck.files.hub_cache import cached
 from ckptcheck.files.paths import folders_up
+from ckptcheck.formats.model_config import is_model_config
 from ckptcheck.frameworks.huggingface import model as transformers
-from ckptcheck.frameworks.huggingface.recognition import is_model_config
 from ckptcheck.frameworks.loading import load_target
 from ckptcheck.frameworks.peft import tensors as peft
 from ckptcheck.records.checkpoint import Checkpoint, Tensor

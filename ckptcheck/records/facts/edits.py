@@ -33,7 +33,7 @@ class Edited(PlanStep):
     losses: Mapping[Loss, int]
 
 
-class Refused(PlanStep):
+class EditRefused(PlanStep):
     """A change that cannot be made soundly."""
 
     advice: str | None = None
