@@ -69,7 +69,7 @@ def offers_for_rows(comparison: Comparison, options: DiffOptions) -> list[Fact]:
     plain = DiffOptions(options.key, options.old_vocab, options.allow, resume=options.resume)
     # A run's own flags may add tokens that the path alone does not.
     for flags in dict.fromkeys([(), match.conventions.flags_for_vocabularies(match.model.settings)]):
-        request, log = FixRequest(home, replace(plain, flags=flags, build=False)), Log()
+        request, log = FixRequest(home, replace(plain, flags=flags, may_start_framework=False)), Log()
         try:
             model = load_target(home, match.checkpoint, request.options)
             asked = check_fit(match.checkpoint, model, request.options, log)

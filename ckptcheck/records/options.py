@@ -101,7 +101,7 @@ class DiffOptions:
     )
     flags: tuple[str, ...] = option("--", kinds.TRAILING_WORDS, "The framework's own flags.", "[-- FLAGS...]")
     # Whether a framework may be started, and the user's code run, to build the model.
-    build: bool = True
+    may_start_framework: bool = True
 
 
 @dataclass(frozen=True, repr=False)

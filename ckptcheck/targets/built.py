@@ -14,15 +14,13 @@ from ckptcheck.records.source import Source
 from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.records.wording import listing
 from ckptcheck.targets.interpreter import one_line
-
-# The stored tensors that fill a tensor of the model, and its shape and dtype if they were converted.
-Arrivals = Mapping[str, tuple[list[str], Any]]
+from ckptcheck.targets.model_answer import Arrival, ModelAnswer
 
 
-def built_target(base: Model, answer: Mapping[str, Any], checkpoint: Checkpoint | None) -> Model:
+def built_target(base: Model, answer: ModelAnswer, checkpoint: Checkpoint | None) -> Model:
     """`base` with the probe's answer filled in. Ties are kept for a loader that needs only one of each."""
     stored = checkpoint.tensors if checkpoint else {}
-    arrivals: Arrivals = answer.get("arrivals", {})
+    arrivals = answer.get("arrivals", {})
     names, copies, converted = _sorted_out(arrivals)
     dropped = frozenset(answer.get("dropped", ()))
     taken = {*names.values(), *dropped}
@@ -76,7 +74,7 @@ def with_vocabularies(target: Model, found: Sequence[Vocabulary], conventions: C
     return replace(target, vocabularies=tuple(found))
 
 
-def _sorted_out(arrivals: Arrivals) -> tuple[dict[str, str], list[str], list[str]]:
+def _sorted_out(arrivals: Mapping[str, Arrival]) -> tuple[dict[str, str], list[str], list[str]]:
     """The stored name of each tensor that arrives as it is; further copies of those; and converted ones."""
     names = {name: name for name, (origins, change) in arrivals.items() if origins == [name] and not change}
     placed = set(names)

@@ -9,12 +9,13 @@ import struct
 import sys
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
 from ckptcheck.records.errors import CannotCheck, install_command
 from ckptcheck.records.options import DiffOptions
 from ckptcheck.records.wording import shortened
+from ckptcheck.targets.model_answer import ModelAnswer
 
 if TYPE_CHECKING:
     from ckptcheck.sandbox.launch import ContainedRun
@@ -33,7 +34,7 @@ class Unavailable(Exception):
 
 
 def require(package: str, options: DiffOptions) -> None:
-    if not options.build:
+    if not options.may_start_framework:
         raise Unavailable(f"pass --python to have {package} build it")
     if options.python is None and find_spec(package) is None:
         # fairseq needs an old environment of its own.
@@ -69,6 +70,12 @@ def ask(
     place = f" at {_near(answer['place'])}" if answer["place"] else ""
     hint = "; if another interpreter has it, pass --python" if answer["absent"] else ""
     raise CannotCheck(f"{what} could not be built: {reason}{place}{hint}")
+
+
+def ask_for_model(
+    builder: str, question: dict[str, Any], what: str, checkpoint: Checkpoint | None, options: DiffOptions
+) -> ModelAnswer:
+    return cast(ModelAnswer, ask(builder, question, what, checkpoint, options))
 
 
 def stored(checkpoint: Checkpoint | None) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from ckptcheck.records.facts import Fact
 from ckptcheck.records.facts.loading import TrainedApart
 from ckptcheck.records.model import Model
 from ckptcheck.targets.built import built_target
-from ckptcheck.targets.interpreter import Unavailable, ask, require
+from ckptcheck.targets.interpreter import Unavailable, ask_for_model, require
 from ckptcheck.targets.request import Request
 
 # Tensors that were trained apart differ from their first values on.
@@ -27,7 +27,7 @@ def load(request: Request) -> Model | None:
     is_file = where.endswith(".py") or os.path.isfile(where) or not re.fullmatch(r"[\w.]+", where)
     if is_file:
         existing(where)
-    if not options.build:
+    if not options.may_start_framework:
         raise CannotCheck(f"{text} is code, which is not run here; freeze it with ckptcheck spec")
     try:
         require("torch", options)
@@ -37,7 +37,7 @@ def load(request: Request) -> Model | None:
     question = {"module": where, "name": name, "is_file": is_file, "flags": options.flags}
     literals = {key: repr(value) for key, value in options.arguments.items()}
     try:
-        answer = ask("python_model", {**question, "arguments": literals}, text, checkpoint, options)
+        answer = ask_for_model("python_model", {**question, "arguments": literals}, text, checkpoint, options)
     except Unavailable as obstacle:
         raise CannotCheck(f"{text} could not be built: {obstacle}") from None
     target = built_target(Model(text, built_with=("arguments", "flags")), answer, checkpoint)

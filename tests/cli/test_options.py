@@ -73,7 +73,7 @@ def test_options_spelled_as_words_are_read_back_the_same(line, holders, data):
 
 
 def test_words_leave_out_defaults_and_what_the_command_does_not_take():
-    assert flags_of(DiffOptions(build=False), FixOptions()) == []
+    assert flags_of(DiffOptions(may_start_framework=False), FixOptions()) == []
     options = DiffOptions(values=True, flags=("a=1",)), FixOptions(force=True)
     assert flags_of(*options, command="fix", then=["-o", "out"]) == ["--force", "-o", "out", "--", "a=1"]
 

@@ -158,5 +158,5 @@ def test_mistakes_in_naming_the_code_are_explained_before_anything_runs():
     assert ask("diff", "old.pt", "model.py:Net").only("missing-file")["data"]["suggestion"] == "models.py"
     assert "cannot be started" in reason(ask("diff", "old.pt", "models.py:Net", "--python", "no/python"))
     with pytest.raises(Exception, match="not run here"):
-        load_target("models.py:Net", None, DiffOptions(build=False))
+        load_target("models.py:Net", None, DiffOptions(may_start_framework=False))
     assert not Path("ran").exists()

@@ -29,7 +29,7 @@ def launch(script: str | None, words: Sequence[str] = (), options: LaunchOptions
     """Check a script or config with its arguments or, where `script` is None, the command in `words`."""
     chosen = options or LaunchOptions()
     shared = {name: value for name, value in vars(chosen).items() if name != "cwd"}
-    fitting = DiffOptions(**shared, build=False)
+    fitting = DiffOptions(**shared, may_start_framework=False)
     return answer(lambda log: _check(plan_launch(script, words, chosen.cwd, log), fitting, log))
 
 

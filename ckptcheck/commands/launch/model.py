@@ -80,7 +80,7 @@ def _on_base(adapter: Checkpoint, base: Checkpoint | None, name: str, settings: 
     from ckptcheck.frameworks.peft.model import on_base
 
     config = {**adapter.settings, **{key: settings[key] for key in ADAPTER_FLAGS.values() if key in settings}}
-    target = on_base(adapter, config, base.path, DiffOptions(build=False)) if base else None
+    target = on_base(adapter, config, base.path, DiffOptions(may_start_framework=False)) if base else None
     # Where the base has other names in memory than in its files, only building it could tell.
     if target is None or target.unknown_tensors:
         return Model(name, settings=settings)

@@ -13,7 +13,7 @@ from ckptcheck.records.model import Loader, Model
 from ckptcheck.records.wording import path_word
 from ckptcheck.targets import vocabulary
 from ckptcheck.targets.built import built_target, with_vocabularies
-from ckptcheck.targets.interpreter import Unavailable, ask, require
+from ckptcheck.targets.interpreter import Unavailable, ask_for_model, require
 from ckptcheck.targets.request import Request
 
 SHORT_FLAGS = {"-a": "--arch", "-s": "--source-lang", "-t": "--target-lang"}
@@ -53,7 +53,7 @@ def _built(request: Request, words: Model) -> Model:
     options, checkpoint = request.options, request.checkpoint
     require("fairseq", options)
     question = {"data": path_word(request.source), "flags": options.flags}
-    answer = ask("fairseq_model", question, "the model of these flags", checkpoint, options)
+    answer = ask_for_model("fairseq_model", question, "the model of these flags", checkpoint, options)
     if checkpoint is None:
         answer["optional"] = [name for name in answer["tensors"] if _REMADE.search(name)]
     loader = Loader("fairseq", unrecorded=("fairseq's upgrades of older checkpoints and of other heads",))

@@ -21,7 +21,8 @@ from ckptcheck.records.model import Loader, Model
 from ckptcheck.records.source import Source
 from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.targets.built import built_target, with_vocabularies
-from ckptcheck.targets.interpreter import Unavailable, ask, require
+from ckptcheck.targets.interpreter import Unavailable, ask_for_model, require
+from ckptcheck.targets.model_answer import ModelAnswer
 from ckptcheck.targets.request import Request
 
 BUILT_WITH = ("model_class", "arguments")
@@ -54,7 +55,7 @@ def load(request: Request, file: Source, config: Mapping[str, Any]) -> Model:
     )
 
 
-def describe(request: Request, file: Source, config: Mapping[str, Any], as_saved: bool) -> dict[str, Any]:
+def describe(request: Request, file: Source, config: Mapping[str, Any], as_saved: bool) -> ModelAnswer:
     """The probe's answer. Without a checkpoint, `as_saved` picks the names on disk over those in memory."""
     options, checkpoint = request.options, request.checkpoint
     saved = checkpoint.settings if checkpoint and is_model_config(checkpoint.settings) else {}
@@ -63,7 +64,7 @@ def describe(request: Request, file: Source, config: Mapping[str, Any], as_saved
         raise Unavailable("a quantized model's tensors depend on its quantizer, which is not run")
     question = {"config": config, "saved": saved, "class": options.model_class, "as_saved": as_saved}
     question["arguments"] = options.arguments
-    return ask("transformers_model", question, f"the model of {file}", checkpoint, options)
+    return ask_for_model("transformers_model", question, f"the model of {file}", checkpoint, options)
 
 
 def _built(request: Request, file: Source, config: Mapping[str, Any]) -> Model:
