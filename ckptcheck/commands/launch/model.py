@@ -27,7 +27,12 @@ Opener = Callable[[RequiredPath], Checkpoint | None]
 
 
 def target_of(
-    job: Job, need: RequiredPath, checkpoint: Checkpoint, present: Sequence[RequiredPath], opened: Opener
+    job: Job,
+    need: RequiredPath,
+    checkpoint: Checkpoint,
+    present: Sequence[RequiredPath],
+    opened: Opener,
+    options: DiffOptions,
 ) -> Model:
     if job.trainer.model_from == "folder":
         return _from_folder(job, need, checkpoint, present, opened)

@@ -18,6 +18,7 @@ from ckptcheck.commands.launch.auto_resume import (
 from ckptcheck.commands.launch.data import check_data, skip_data
 from ckptcheck.commands.launch.doubts import adjust_severity, resumes
 from ckptcheck.commands.launch.model import target_of
+from ckptcheck.commands.launch.other_data import check_other_data
 from ckptcheck.commands.opening import open_checkpoint
 from ckptcheck.compare.data.facts import FieldFact
 from ckptcheck.compare.differences import TensorDifference, changed_setting
@@ -56,7 +57,7 @@ class RestoreChecks:
         fits = [self._restore(job, need, present) for need in restores]
         for need in present:
             if need.role == "data" and all(fits):
-                self._data(job, need, restores)
+                self._data(job, need, present, restores)
             elif need.role not in _RESTORES:
                 self._report(job, need, self._whole(need))
 
@@ -106,7 +107,7 @@ class RestoreChecks:
         def fit(log: Log) -> None:
             ranks = self._options.world_size or job.command.ranks
             options = replace(self._options, resume=resumes(job, need, checkpoint), world_size=ranks)
-            target = target_of(job, need, checkpoint, present, self.open)
+            target = target_of(job, need, checkpoint, present, self.open, options)
             comparison = check_fit(checkpoint, target, options, log)
             if comparison.errors and comparison.pairings:
                 from ckptcheck.commands.offers import offers_for_rows
@@ -142,13 +143,21 @@ class RestoreChecks:
         self._log.check(f"{path} is whole" if own.checked else f"{path} exists")
         return [fact for fact in own.facts if isinstance(fact, Broken | TensorsNotInShards | UnsafePickle)]
 
-    def _data(self, job: Job, need: RequiredPath, restores: Sequence[RequiredPath]) -> None:
+    def _data(
+        self, job: Job, need: RequiredPath, present: Sequence[RequiredPath], restores: Sequence[RequiredPath]
+    ) -> None:
         path = shown(need.found.path)
         self._log.check(f"{path} exists")
         model = job.trainer.new_model(job) if job.trainer.new_model else None
         key = ("data", path, str(model.checkpoint.settings if model else None))
         if not job.trainer.encoded_data:
-            skip_data(path, shown(restores[0].found.path) if restores else None, self._log)
+            dealt: list[bool] = []
+            facts = self._attempt(
+                f"the data in {path}", lambda log: dealt.append(check_other_data(job, need, present, log))
+            )
+            self._report(job, need, facts)
+            if dealt == [False]:
+                skip_data(path, shown(restores[0].found.path) if restores else None, self._log)
         elif key not in self._done:
             self._done.add(key)
             self._report(

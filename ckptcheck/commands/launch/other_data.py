@@ -1,0 +1,13 @@
+"""The data of a command that is not encoded ids, such as raw chats or labels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ckptcheck.jobs.job import Job, RequiredPath
+from ckptcheck.records.log import Log
+
+
+def check_other_data(job: Job, need: RequiredPath, present: Sequence[RequiredPath], log: Log) -> bool:
+    """Whether a check for its kind has dealt with the data at `need.found.path`."""
+    return False
