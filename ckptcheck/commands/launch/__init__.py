@@ -18,7 +18,7 @@ from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.findings import Finding as Finding
 from ckptcheck.records.findings import Fix as Fix
 from ckptcheck.records.log import Log
-from ckptcheck.records.options import DiffOptions, LaunchOptions
+from ckptcheck.records.options import DiffOptions, LaunchOptions, declared
 from ckptcheck.records.wording import command as command
 from ckptcheck.records.wording import path_word as path_word
 from ckptcheck.reports.report import Report
@@ -28,7 +28,7 @@ from ckptcheck.shell.disk import shown
 def launch(script: str | None, words: Sequence[str] = (), options: LaunchOptions | None = None) -> Report:
     """Check a script or config with its arguments or, where `script` is None, the command in `words`."""
     chosen = options or LaunchOptions()
-    shared = {name: value for name, value in vars(chosen).items() if name != "cwd"}
+    shared = {name: value for name, value in vars(chosen).items() if name in declared(DiffOptions)}
     fitting = DiffOptions(**shared, may_start_framework=False)
     return answer(lambda log: _check(plan_launch(script, words, chosen.cwd, log), fitting, log))
 
