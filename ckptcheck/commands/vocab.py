@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from ckptcheck.commands.answer import answer
 from ckptcheck.commands.fields import check_fields
@@ -18,12 +18,28 @@ from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.log import Log
 from ckptcheck.records.options import DiffOptions, VocabOptions
+from ckptcheck.records.source import Source
 from ckptcheck.records.wording import count, listing
 from ckptcheck.reports.report import Report
 from ckptcheck.reports.vocabulary_tables import changes_table, vocabulary_table
 
 if TYPE_CHECKING:
     from ckptcheck.compare.comparison import Comparison
+
+
+class UnencodedData(Protocol):
+    """Data that holds no encoded fields, such as raw text or label files. `read_inputs` never sees it."""
+
+    @property
+    def sources(self) -> Sequence[Source]:
+        """Those of the PATHs that it accounts for."""
+
+    def check(self, limits: FieldLimits, options: VocabOptions, log: Log) -> int:
+        """Returns how many things it compared, and settles each of its files in the log."""
+
+
+# One for each kind of such data. Each is offered the PATHs that those before it have left.
+_FINDERS: tuple[Callable[[Sequence[Source], VocabOptions, Log], UnencodedData | None], ...] = ()
 
 
 def vocab(paths: Sequence[str], options: VocabOptions) -> Report:
@@ -43,6 +59,7 @@ def check_vocab(paths: Sequence[str], options: VocabOptions, log: Log) -> Compar
     sources = [locate(path) for path in dict.fromkeys(paths)]
     # A source's path holds nothing secret, where a URL as typed may.
     paths = [source.path for source in sources]
+    unencoded, sources = _set_aside(sources, options, log)
     inputs = read_inputs(sources, options, log)
     vocabularies, fields, _ = inputs
     if vocabularies:
@@ -60,8 +77,9 @@ def check_vocab(paths: Sequence[str], options: VocabOptions, log: Log) -> Compar
         )
         comparison, limits = None, FieldLimits(vocabularies, (), None, ())
     else:
-        comparison, limits = _against(options.checkpoint, inputs, paths[0], options, log)
+        comparison, limits = _against(options.checkpoint, inputs, paths[0], options, log, bool(unencoded))
     paired = check_fields(fields, limits, options, log)
+    paired += sum(data.check(limits, options, log) for data in unencoded)
     if (limits.conventions or fields or not vocabularies) and not (
         limits.pairings or paired or log.has_errors
     ):
@@ -69,8 +87,20 @@ def check_vocab(paths: Sequence[str], options: VocabOptions, log: Log) -> Compar
     return comparison
 
 
+def _set_aside(
+    sources: list[Source], options: VocabOptions, log: Log
+) -> tuple[list[UnencodedData], list[Source]]:
+    """The data that is not yet encoded, and the sources that are left."""
+    found = []
+    for find in _FINDERS:
+        if data := find(sources, options, log):
+            found.append(data)
+            sources = [source for source in sources if source not in data.sources]
+    return found, sources
+
+
 def _against(
-    given: str | Checkpoint, inputs: VocabInputs, path: str, options: VocabOptions, log: Log
+    given: str | Checkpoint, inputs: VocabInputs, path: str, options: VocabOptions, log: Log, wants_own: bool
 ) -> tuple[Comparison, FieldLimits]:
     """Check the vocabularies against the checkpoint, and return what it offers the fields."""
     from ckptcheck.commands.comparing import check_fit
@@ -88,7 +118,7 @@ def _against(
     comparison = check_fit(checkpoint, model, DiffOptions(old_vocab=options.old_vocab), log)
     log.add(*comparison.differences)
     conventions, pairings = comparison.match.conventions, comparison.pairings
-    is_open = any(field.vocabulary_path is None for field in fields)
+    is_open = wants_own or any(field.vocabulary_path is None for field in fields)
     own = own_vocabularies(conventions, options.old_vocab) if is_open else []
     for pairing in () if pairings else own:
         log.add(*special_id_differences(pairing, conventions, stop_ids(checkpoint)))
