@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ckptcheck.compare.comparison import Comparison, compare
 from ckptcheck.compare.matching import match_tensors
+from ckptcheck.compare.new_head import as_new_head
 from ckptcheck.frameworks import conventions_of
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.log import Log
@@ -29,6 +30,8 @@ def check_fit(checkpoint: Checkpoint, model: Model, options: DiffOptions, log: L
         comparison = compare(match)
     _log_coverage(comparison, log)
     differences = list(comparison.differences)
+    if match.missing and not (options.resume or model.loader.stops_on_missing):
+        differences = [as_new_head(difference) for difference in differences]
     if options.values:
         from ckptcheck.commands.values import check_values_against
 
@@ -52,6 +55,7 @@ def log_what_the_target_lacks(comparison: Comparison, log: Log) -> None:
                 "tensors",
                 "the other tensors",
                 f"{model.path} does not describe them; give a class, a spec or a checkpoint",
+                matters=not model.is_only_vocabularies,
             )
         return
     if model.partial and len(match.old) > len(match.pairs):

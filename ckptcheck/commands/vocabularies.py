@@ -10,7 +10,7 @@ from ckptcheck.compare.matching import Match
 from ckptcheck.compare.pairing import pair, same_tokens
 from ckptcheck.compare.vocabularies import fitted_mark
 from ckptcheck.conventions.general import Conventions
-from ckptcheck.conventions.old_vocabularies import Candidates, old_vocabularies
+from ckptcheck.conventions.old_vocabularies import Candidates, at_saved_paths, old_vocabularies
 from ckptcheck.formats.checkpoints.parts import read_table
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import Fault
@@ -31,11 +31,32 @@ def pair_vocabularies(match: Match, old_vocab: str | None, log: Log) -> list[Pai
                 "embedding-rows", f"embedding rows against {vocabulary.path}", "the file must be mended first"
             )
     pairings = [pairing for pairing in _pair(match, log) if not pairing.new.refused]
-    pairings = _with_old(pairings, match.conventions, old_vocab, log)
-    for what, done in (("embedding rows", pairings), ("token order", [p for p in pairings if p.old])):
-        if done:
-            log.check(f"{what} against {listing(dict.fromkeys(pairing.new.path for pairing in done), 4)}")
-    return pairings
+    if pairings:
+        paths = dict.fromkeys(pairing.new.path for pairing in pairings)
+        log.check(f"embedding rows against {listing(paths, 4)}", *paths)
+    _log_other_side(match, pairings, log)
+    return _with_old(pairings, match.conventions, old_vocab, log)
+
+
+def _log_other_side(match: Match, pairings: Sequence[Pairing], log: Log) -> None:
+    """A folder that has the dictionary of one side may have lost the other's."""
+    model, roles = match.model, {pairing.embedding.role for pairing in pairings}
+    if (
+        model.tensors is not None
+        or roles.isdisjoint(WORD_ROLES)
+        or any(v.refused for v in model.vocabularies)
+    ):
+        return
+    is_one_file = any(vocabulary.path == model.path for vocabulary in model.vocabularies)
+    for embedding in match.conventions.embeddings():
+        if embedding.role in ("source", "target") and embedding.role not in roles:
+            what = f"the rows of {listing(embedding.axes, 1)}"
+            log.skip(
+                "embedding-rows",
+                what,
+                f"{model.path} has no {embedding.role} vocabulary",
+                matters=not is_one_file,
+            )
 
 
 def own_vocabularies(conventions: Conventions, given: str | None) -> list[Pairing]:
@@ -115,12 +136,15 @@ def _with_old(
         usable = place.usable(conventions)
         for search in waiting:
             search.consider(usable, place, log)
-    unfound: dict[str, dict[str, None]] = {}
+    compared: dict[str, None] = {}
+    gaps: dict[tuple[str, bool], dict[str, None]] = {}
     for search in searches:
-        if search.old is None:
-            unfound.setdefault(search.why_not, {})[search.pairing.new.path] = None
-    for why, paths in unfound.items():
-        log.skip("token-order", f"token order of {listing(paths)}", why)
+        paths = compared if search.gap is None else gaps.setdefault(search.gap, {})
+        paths[search.pairing.new.path] = None
+    if compared:
+        log.check(f"token order against {listing(compared, 4)}")
+    for (why, matters), paths in gaps.items():
+        log.skip("token-order", f"token order of {listing(paths)}", why, matters=matters)
     return [search.pairing._replace(old=search.old) for search in searches]
 
 
@@ -129,24 +153,36 @@ class _OldVocabularySearch:
         self.pairing, self._conventions = pairing, conventions
         self._mark = fitted_mark(pairing, conventions.checkpoint)
         self.old = pairing.new if self._mark and self._mark == fingerprint(pairing.new) else None
-        self.why_not = "the old vocabulary was not found; pass --old-vocab"
+        # Why the order has not been compared, and whether that matters.
+        self.gap = None if self.old else ("the old vocabulary was not found; pass --old-vocab", True)
 
     def consider(self, usable: list[Vocabulary], place: Candidates, log: Log) -> None:
         embedding, new, _ = self.pairing
         old = _counterpart(self.pairing, usable, place, self._conventions)
         if old is None:
             return
-        is_given = place.place == "given"
+        is_given, checkpoint = place.place == "given", self._conventions.checkpoint
         if self._mark and not is_given and self._mark != fingerprint(old):
-            self.why_not = "the checkpoint was fitted to a vocabulary that was not found; pass --old-vocab"
+            self.gap = (
+                "the checkpoint was fitted to a vocabulary that was not found; pass --old-vocab",
+                True,
+            )
         elif not _could_be_old(old, embedding, place, self._conventions):
-            self.why_not = f"{old.path} does not fit the checkpoint either; pass the old one as --old-vocab"
+            self.gap = (
+                f"{old.path} does not fit the checkpoint either; pass the old one as --old-vocab",
+                True,
+            )
             if is_given:
                 log.add(WrongOldVocabulary(old.path, old.size, embedding.rows, severity="warning"))
-        elif _is_trusted(old, new, place, self._conventions):
+        elif not _is_same_file(old, new):
+            self.old, self.gap = old, None
+        elif is_given or place.place == "inside" or (place.place == "beside" and checkpoint.source.is_dir()):
             self.old = old
+            self.gap = ("it is the checkpoint's own, and a file compared with itself proves nothing", False)
+        elif _is_named_and_older(old, self._conventions):
+            self.gap = ("it is the file that the checkpoint names, and has not changed since", False)
         else:
-            self.why_not = "a file rebuilt in place looks the same; pass a copy from then as --old-vocab"
+            self.gap = ("a file rebuilt in place looks the same; pass a copy from then as --old-vocab", True)
 
 
 def _counterpart(
@@ -181,10 +217,13 @@ def _could_be_old(
     return old.size < embedding.rows and may_have_spare_rows and not conventions.knows_added_rows
 
 
-def _is_trusted(old: Vocabulary, new: Vocabulary, candidates: Candidates, conventions: Conventions) -> bool:
-    """A file set against itself proves nothing, unless it was saved as a part of the checkpoint."""
-    is_part = candidates.place == "beside" and conventions.checkpoint.source.is_dir()
-    return candidates.place in ("given", "inside") or is_part or not _is_same_file(old, new)
+def _is_named_and_older(vocabulary: Vocabulary, conventions: Conventions) -> bool:
+    checkpoint = conventions.checkpoint
+    if not (os.path.isfile(vocabulary.path) and checkpoint.files and checkpoint.files[0].is_local):
+        return False
+    if os.path.getmtime(vocabulary.path) >= os.path.getmtime(checkpoint.files[0].path):
+        return False
+    return any(_is_same_file(named, vocabulary) for named in at_saved_paths(conventions))
 
 
 def _is_same_file(one: Vocabulary, other: Vocabulary) -> bool:

@@ -49,6 +49,7 @@ class Absent(TensorDifference):
 
     rule = "missing-keys"
     excused_by: Literal["loader", "allow"] | None = None
+    is_new_head: bool = False
 
 
 class LeftOver(TensorDifference):

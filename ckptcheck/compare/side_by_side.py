@@ -11,15 +11,24 @@ from ckptcheck.records.vocabulary import TokenChanges, Vocabulary
 def counterparts(
     old: Sequence[Vocabulary], new: Sequence[Vocabulary]
 ) -> Iterator[tuple[Vocabulary, Vocabulary]]:
-    """Those of the same name. Two languages, or words and tags, are not versions of each other."""
+    """Versions of each other: those of one name, and else those that have most of their tokens in common."""
     for first in old:
-        for second in new:
-            if (
-                first.name == second.name
-                and first.path != second.path
-                and not (first.refused or second.refused)
-            ):
-                yield first, second
+        others = [v for v in new if v.path != first.path and not (first.refused or v.refused)]
+        named = [second for second in others if second.name == first.name]
+        unclaimed = (second for second in others if all(second.name != other.name for other in old))
+        for second in named or [second for second in unclaimed if _share_most_tokens(first, second)]:
+            yield first, second
+
+
+def _share_most_tokens(one: Vocabulary, other: Vocabulary) -> bool:
+    """Two languages, or words and tags, share little but their special tokens."""
+    if one.role and other.role and one.role != other.role:
+        return False
+    ours, theirs = (
+        v.ids.keys() - v.fillers - {v.tokens.get(index) for index in v.specials.values()}
+        for v in (one, other)
+    )
+    return 2 * len(ours & theirs) > min(len(ours), len(theirs))
 
 
 class OtherVersion(Fact):

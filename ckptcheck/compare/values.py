@@ -93,8 +93,8 @@ def is_deliberate(checkpoint: Checkpoint, name: str, summary: Summary) -> bool:
         return False
     if buffer_names.EXTREME.search(name):
         return True
-    # Whatever its name, a table of nothing but zero and minus infinity is a mask.
-    is_table = len(checkpoint.tensors[name].shape) > 1 and not name.endswith("weight")
+    # Whatever its name, a table of nothing but zero and minus infinity is a mask, and so is one such number.
+    is_table = len(checkpoint.tensors[name].shape) != 1 and not name.endswith("weight")
     is_mask = bool(buffer_names.MASK.search(name)) or (is_table and not summary.largest)
     return is_mask and not summary.plus_infinities
 

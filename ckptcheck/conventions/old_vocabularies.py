@@ -51,12 +51,12 @@ def old_vocabularies(conventions: Conventions, given: str | None) -> Iterator[Ca
         ):
             yield Candidates("inside", inside)
     yield Candidates("beside", _if_readable(find_in_folder, checkpoint.folder))
-    saved = [
-        found
-        for path in dict.fromkeys(conventions.vocabulary_paths())
-        for found in _at(path, checkpoint.folder)
-    ]
-    yield Candidates("saved path", saved)
+    yield Candidates("saved path", at_saved_paths(conventions))
+
+
+def at_saved_paths(conventions: Conventions) -> list[Vocabulary]:
+    folder = conventions.checkpoint.folder
+    return [found for path in dict.fromkeys(conventions.vocabulary_paths()) for found in _at(path, folder)]
 
 
 def _at(path: str, folder: Source) -> list[Vocabulary]:

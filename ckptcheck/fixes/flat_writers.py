@@ -49,12 +49,14 @@ def _safetensors(edits: Mapping[str, Edit], metadata: Mapping[str, str]) -> File
     header: dict[str, object] = {"__metadata__": metadata} if metadata else {}
     for name, edit in edits.items():
         # The reader leaves the codes of packed dtypes as they are.
-        code = _CODES.get(edit.dtype, edit.dtype)
+        code, shape = _CODES.get(edit.dtype, edit.dtype), edit.shape
+        if code == "float4_e2m1fn_x2" and shape:
+            code, shape = "F4", (*shape[:-1], 2 * shape[-1])
         if not code.isupper():
             raise _cannot_hold("safetensors", name, edit)
         header[name] = {
             "dtype": code,
-            "shape": edit.shape,
+            "shape": shape,
             "data_offsets": (ends[name] - edit.size, ends[name]),
         }
     text = json.dumps(header, separators=(",", ":")).encode()

@@ -154,3 +154,10 @@ class Checkpoint:
     @property
     def folder(self) -> Source:
         return self.source if self.source.is_dir() else self.source.parent
+
+
+def as_torch_counts(tensor: Tensor) -> Tensor:
+    """safetensors counts the values of a float4 tensor, and torch the bytes, each of which holds two."""
+    if tensor.dtype != "F4" or not tensor.shape or tensor.shape[-1] % 2:
+        return tensor
+    return tensor._replace(shape=(*tensor.shape[:-1], tensor.shape[-1] // 2), dtype="float4_e2m1fn_x2")

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 
 from ckptcheck.records.findings import Skipped
+from ckptcheck.records.wording import listing
 
 
 class Coverage:
@@ -34,4 +36,9 @@ class Coverage:
 
     @property
     def forgotten(self) -> list[Skipped]:
-        return [gap for subject, gap in self._open.items() if subject not in self._settled]
+        """One gap for all the subjects that have the same reason."""
+        alike: dict[Skipped, list[str]] = {}
+        for subject, gap in self._open.items():
+            if subject not in self._settled:
+                alike.setdefault(replace(gap, what=""), []).append(gap.what)
+        return [replace(gap, what=listing(names)) for gap, names in alike.items()]

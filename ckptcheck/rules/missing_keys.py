@@ -19,6 +19,8 @@ def _absent(fact: Absent) -> Finding:
     if fact.excused_by == "loader":
         return finding(fact, f"{lacks}, which loading fills in")
     effect = f"{loader.name} would leave them random and carry on"
+    if fact.is_new_head:
+        effect = f"{loader.name} starts this head untrained: right for fine-tuning, wrong for inference"
     if loader.stops_on_missing:
         effect = "loading would stop with missing keys; with strict=False they keep their random start"
     return finding(

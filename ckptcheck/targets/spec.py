@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ckptcheck.records.checkpoint import ITEM_BYTES, Tensor
+from ckptcheck.records.checkpoint import ITEM_BYTES, Tensor, as_torch_counts
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.findings import Skipped
 from ckptcheck.records.model import Binding, Loader, Model
@@ -84,7 +84,7 @@ def _with_tensors(target: Model, document: Mapping[str, Any], sizes: Mapping[str
             layout="lazy" if is_open else "dense",
         )
         names = expand(target.path, str(pattern), MAX_SPEC_TENSORS - len(tensors))
-        tensors.update(dict.fromkeys(names, tensor))
+        tensors.update(dict.fromkeys(names, as_torch_counts(tensor)))
         optional.update(names if table.get("optional") else ())
         for axis, size in reversed(list(enumerate(dimensions))):
             if isinstance(size, str) and sizes[size].vocabulary:

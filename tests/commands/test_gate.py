@@ -33,7 +33,7 @@ def test_each_kind_of_entry_is_run():
     answer = check(f'version = 1\n{DIFF}{others}[[launch]]\nscript = "scripts/train.sh"\n')
     answer.assert_clean()
     names = ["diff ckpt/a.pt model.yaml", "vocab data", "first", "launch scripts/train.sh"]
-    assert answer["entries"] == [{"name": name, "verdict": "pass"} for name in names]
+    assert [(entry["name"], entry["verdict"]) for entry in answer["entries"]] == [(n, "pass") for n in names]
 
 
 def test_one_failing_entry_fails_the_gate_and_the_others_still_run():
@@ -135,7 +135,7 @@ def test_an_entry_takes_every_option_of_its_command(name):
     kinds = keys_of(name)
     for option in (p for p in command.get_params(click.Context(command)) if isinstance(p, click.Option)):
         key = max(option.opts, key=len)[2:].replace("-", "_")
-        if key not in ("format", "report", "fail_on", "ignore", "help"):
+        if key not in ("format", "report", "fail_on", "ignore", "help", "verbose"):
             assert kinds[key].holds(sample(option)), key
 
 
@@ -148,7 +148,7 @@ def test_the_options_of_an_entry_reach_its_command():
 def test_a_path_may_start_at_the_home_folder(monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path))
     answer = check('[[vocab]]\npaths = "~/data"\ncheckpoint = "~/ckpt/a.pt"')
-    assert answer["entries"] == [{"name": "vocab ~/data", "verdict": "fail"}]
+    assert answer["entries"] == [{"name": "vocab ~/data", "verdict": "fail", "complete": False}]
     answer.only("vocab-size")
 
 

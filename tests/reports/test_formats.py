@@ -106,10 +106,10 @@ def test_junit_fails_where_the_exit_status_does(changes, failures, errors):
     assert root.find(".//failure").get("message").startswith("rows of <b>&]]>")
 
 
-def test_github_gives_one_command_for_each_finding_and_no_other():
+def test_github_gives_one_command_for_each_finding_and_gap_and_no_other():
     text = render(odd_report(), "github")
     commands = [line for line in text.splitlines() if line.lstrip().startswith("::")]
-    assert [line.split()[0] for line in commands] == ["::error", "::warning", "::notice"]
+    assert [line.split()[0] for line in commands] == ["::error", "::warning", "::notice", "::warning"]
     assert commands[0].startswith("::error title=ckptcheck vocab-size,file=a dir/x%2Cy%3Az.sh,line=7::rows")
     assert "100%250A" in commands[0] and "##[" not in text
 

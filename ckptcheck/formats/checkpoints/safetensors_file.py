@@ -10,7 +10,7 @@ import math
 from typing import Any
 
 from ckptcheck.formats.checkpoints.weight_sets import below
-from ckptcheck.records.checkpoint import ITEM_BYTES, ByteRange, Checkpoint, Tensor
+from ckptcheck.records.checkpoint import ITEM_BYTES, ByteRange, Checkpoint, Tensor, as_torch_counts
 from ckptcheck.records.errors import broken, cut_short
 from ckptcheck.records.fitting import RECORD_NAME, read_record
 from ckptcheck.records.source import Source
@@ -79,7 +79,8 @@ def _tensor(source: Source, start: int, name: str, entry: Any) -> Tensor:
         raise broken(source, f"is damaged: its header has no valid dtype, shape and offsets for {name}")
     if math.prod(shape) * bits != (end - begin) * 8:
         raise broken(source, f"is damaged: {name} has {end - begin} bytes, which is not what its shape needs")
-    return Tensor(shape, DTYPES.get(code, code), ByteRange(source, start + begin, end - begin))
+    tensor = Tensor(shape, DTYPES.get(code, code), ByteRange(source, start + begin, end - begin))
+    return as_torch_counts(tensor) if code == "F4" else tensor
 
 
 def _check_coverage(source: Source, start: int, header: dict[str, Any]) -> None:

@@ -108,7 +108,9 @@ class TensorReader:
             raise ValueError
         return inner
 
-    def _from_type(self, node: Call, args: Any) -> Tensor:
+    def _from_type(self, node: Call, args: Any) -> Tensor | None:
+        if type(args[0]) is Global and args[0].name not in _BUILDERS:
+            return None  # A subclass that rebuilds itself from several tensors, as a jagged one does.
         tensor = self._inner(Call(args[0], args[2]))._replace(origin=node)
         if args[1].name == "ShardedTensor":
             return tensor._replace(layout="shard")

@@ -5,8 +5,9 @@ None says that the file is in another format, or holds something else than data.
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from importlib import import_module
 
@@ -17,7 +18,8 @@ from ckptcheck.formats.datasets.field_names import split_in, split_of_folder
 from ckptcheck.formats.datasets.search import Search
 from ckptcheck.formats.vocabularies.data_bin import DICTIONARY_NAME
 from ckptcheck.records.dataset import Field
-from ckptcheck.records.errors import Fault, broken, cause_of
+from ckptcheck.records.errors import Fault, broken, cause_of, dead_link
+from ckptcheck.records.findings import Skipped
 from ckptcheck.records.log import Log
 from ckptcheck.records.source import Source
 from ckptcheck.records.wording import listing
@@ -40,6 +42,8 @@ _NOT_DATA = re.compile(
     r"(^|[-_.])(model|weights|checkpoint|ckpt|optim|optimizer|scheduler|scaler|rng|args|config|tokenizer"
     r"|vocab|state|states|infos|histories)([-_.\d].*)?\.(bin|pth?|h5|json|pkl|safetensors)$"
 )
+# Code, prose, and what a data-bin keeps beside its ids.
+_NEVER_DATA = re.compile(r".*\.(py|sh|md|ipynb)|preprocess\.log|dict(\..+)?\.txt")
 _NUMBERED = re.compile(r"(.+-)(\d{5})(-of-(\d{5})\..+)")
 
 
@@ -68,40 +72,63 @@ def _in_folder(folder: Source, search: Search, split: str, depth: int) -> Iterat
         for file, name in listed_files(folder, split, search.log):
             yield from _in_file(file, search, name, is_split_sure=True)
         return
-    yield from fairseq_folder.find(folder, children, search.log)
+    for field in fairseq_folder.find(folder, children, search.log):
+        search.log.coverage.settle(*(shard.path for shard in field.shards))
+        yield field
     if "input0" in names:
         return
     is_data_bin = any(map(DICTIONARY_NAME.fullmatch, names)) and any(name.endswith(".idx") for name in names)
     _mention_absent_shards(folder, names, search.log)
-    unread = []
     for child in children:
         if child.is_dir() and depth:
             yield from _in_folder(child, search, split, depth - 1)
         elif child.is_dir():
             why = f"it lies more than {MAX_FOLDER_DEPTH} folders down; name it as a PATH"
             search.log.skip("data", child.path, why)
-        elif _is_indexed(child.name, names, is_data_bin) or _NOT_DATA.search(child.name):
-            continue
-        elif _LIKELY_NAME.search(child.name) or (_POSSIBLE_NAME.search(child.name) and split_in(child.name)):
-            yield from _in_file(child, search._replace(is_guess=True), split)
-        elif _POSSIBLE_NAME.search(child.name) or split_in(child.name):
-            unread.append(child)
-    _mention_unread(unread, "name each as a PATH", search.log)
+        elif not child.is_file():
+            _not_a_file(child, search.log)
+        elif not _is_indexed(child.name, names, is_data_bin) and not _NEVER_DATA.fullmatch(child.name):
+            yield from _accounted_for(child, search, split)
+
+
+def _accounted_for(file: Source, search: Search, split: str) -> list[Field]:
+    """A file of a folder stays a gap, unless it gives fields or is seen to hold no ids."""
+    coverage = search.log.coverage
+    coverage.expect(
+        file.path,
+        Skipped(
+            file.path,
+            "ids there would go unchecked; name each as a PATH, or save it in a format that ckptcheck reads",
+            "data",
+        ),
+    )
+    is_likely = _LIKELY_NAME.search(file.name) or (_POSSIBLE_NAME.search(file.name) and split_in(file.name))
+    fields = []
+    if is_likely and not _NOT_DATA.search(file.name):
+        fields = _in_file(file, search._replace(is_guess=True), split)
+    if fields or (not coverage.is_settled(file.path) and _holds_no_ids(file)):
+        coverage.settle(file.path)
+    return fields
+
+
+def _holds_no_ids(file: Source) -> bool:
+    try:
+        return bool(_NOT_DATA.search(file.name)) or not holds_unknown_data(file)
+    except OSError:
+        return False
+
+
+def _not_a_file(child: Source, log: Log) -> None:
+    if child.is_local and os.path.islink(child.path):
+        is_data = child.name.endswith(".idx") or _LIKELY_NAME.search(child.name) or split_in(child.name)
+        is_needed = is_data or DICTIONARY_NAME.fullmatch(child.name)
+        log.add(replace(dead_link(child).fact, severity="error" if is_needed else "warning"))
 
 
 def _is_indexed(name: str, names: Collection[str], is_data_bin: bool) -> bool:
     if name.endswith(".bin"):
         return is_data_bin or f"{name[:-4]}.idx" in names
     return name.endswith(".idx")
-
-
-def _mention_unread(files: Sequence[Source], advice: str, log: Log) -> None:
-    if not files:
-        return
-    from ckptcheck.formats.datasets.unread import may_hold_ids
-
-    if paths := [file.path for file in files if file.is_file() and may_hold_ids(file)]:
-        log.skip("data", listing(paths), f"ids there would go unchecked; {advice}", *paths)
 
 
 def holds_unknown_data(source: Source) -> bool:
@@ -149,8 +176,6 @@ def _read(source: Source, search: Search) -> list[Field]:
         fields: list[Field] | None = import_module(f"{__name__}.{name}").read(source, search)
         if fields is not None:
             return fields
-    if search.is_guess:
-        _mention_unread([source], "save them in a format that ckptcheck reads", search.log)
     return []
 
 

@@ -46,7 +46,8 @@ _HARMLESS = re.compile(
     |argparse\.Namespace|optparse\.Values|configparser\.\w+|types\.(SimpleNamespace|NoneType|GenericAlias)
     |pathlib(\._local)?\.\w*Path|copyreg\.(_reconstructor|__newobj__|__newobj_ex__)|_codecs\.encode
     |_?functools\.partial|_?operator\.(add|sub|mul|truediv|neg|lt|le|gt|ge|eq|ne|or_|getitem|itemgetter)
-    |re\._compile|uuid\.(UUID|SafeUUID)|logging\.getLogger|_?io\.(BytesIO|StringIO)|time\.struct_time""",
+    |re\._compile|uuid\.(UUID|SafeUUID)|logging\.getLogger|_?io\.(BytesIO|StringIO)|time\.struct_time
+    |signal\.(Signals|Handlers|Sigmasks)|http\.HTTP(Status|Method)|re\.RegexFlag|socket\.(AddressFamily|SocketKind)""",
     re.VERBOSE,
 )
 _HARMFUL = re.compile(

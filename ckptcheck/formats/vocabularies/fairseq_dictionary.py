@@ -7,12 +7,14 @@ import re
 from ckptcheck.files.preprocess_log import read_log
 from ckptcheck.files.text import decoded, encoding_of, head_text, read_bytes
 from ckptcheck.formats.vocabularies.data_bin import DATA_NAME, DICTIONARY_NAME, FILLER, SPECIALS
+from ckptcheck.formats.vocabularies.labels import names_classes
 from ckptcheck.formats.vocabularies.malformed import malformed, quoted
 from ckptcheck.records.facts.files import Flaw
 from ckptcheck.records.source import Source
 from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.records.wording import count
 
+MIN_DISTINCT_SHARE = 0.75
 _OVERWRITE = " #fairseq:overwrite"
 _COUNTED_LINE = re.compile(rf".+ (\d+)({_OVERWRITE})?\s*")
 _ESCAPED_BYTE = re.compile(r"[\udc80-\udcff]")
@@ -26,6 +28,7 @@ def read(source: Source) -> list[Vocabulary]:
         return []
     refusals: list[Flaw] = []
     misreadings: list[Flaw] = []
+    overwritten: list[Flaw] = []
     lines = _lines(source, refusals, misreadings)
     ids = {token: index for index, token in enumerate(SPECIALS.values())}
     counts = [0] * len(ids)
@@ -39,6 +42,12 @@ def read(source: Source) -> list[Vocabulary]:
             continue
         if token in ids and not text.endswith(_OVERWRITE):
             refusals.append(_repeat(number, token, ids[token]))
+        elif token in SPECIALS.values():
+            effect = f"text then encodes it as {len(counts)}, while fairseq itself goes on using {ids[token]}"
+            advice = (
+                "Delete the lines of <s>, <pad>, </s> and <unk>, unless a checkpoint was trained with them"
+            )
+            overwritten.append(Flaw(number, f"gives {quoted(token)} a second id", effect, advice))
         elif token.endswith(" ") and token.strip():
             effect = "fairseq keeps the first space as part of the token, so no text ever matches it"
             misreadings.append(
@@ -61,7 +70,8 @@ def read(source: Source) -> list[Vocabulary]:
         fillers=frozenset(token for token in ids if token.startswith("madeup") and FILLER.fullmatch(token)),
         ends_lines=True,
         refused=bool(refusals),
-        remarks=malformed(source.path, refusals + misreadings),
+        remarks=malformed(source.path, refusals + misreadings)
+        or malformed(source.path, overwritten, "warning"),
     )
     return [vocabulary]
 
@@ -72,7 +82,10 @@ def _looks_counted(source: Source) -> bool:
     numbers = [match[1] for match in matches if match]
     # Numbers that count up from 0 or 1 are ids, not frequencies.
     are_ids = any(numbers == [str(n + start) for n in range(len(numbers))] for start in (0, 1))
-    return bool(numbers) and all(matches) and not are_ids
+    # `Windows 7` and `Windows 10` are names, as is each line of a list that is called labels.
+    tokens = {match[0].rpartition(" ")[0] for match in matches if match}
+    are_names = len(tokens) < MIN_DISTINCT_SHARE * len(numbers) or names_classes(source)
+    return bool(numbers) and all(matches) and not are_ids and not are_names
 
 
 def _lines(source: Source, refusals: list[Flaw], misreadings: list[Flaw]) -> list[str]:

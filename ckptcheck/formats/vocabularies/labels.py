@@ -6,6 +6,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ckptcheck.records.roles import roles_in
+from ckptcheck.records.source import Source
 from ckptcheck.records.vocabulary import Vocabulary
 
 _UNNAMED = re.compile(r"LABEL_\d+")
@@ -30,3 +32,8 @@ def listed_labels(names: Sequence[str], path: str) -> Vocabulary:
 def _labels(ids: Mapping[str, int], size: int, path: str) -> Vocabulary:
     unnamed = frozenset(name for name in ids if _UNNAMED.fullmatch(name))
     return Vocabulary(path, "labels", ids, size, name="labels", role="labels", fillers=unnamed)
+
+
+def names_classes(source: Source) -> bool:
+    """Whether a file is named as a list of classes is, such as `labels.txt` or `coco.names`."""
+    return roles_in(source.name) == {"labels"} or source.name.endswith(".names")

@@ -15,7 +15,7 @@ HEALTHY = {
     "no last newline": b"a 3\nb 2",
     "trailing spaces": b"a 3  \nb 2\t\n",
     "odd tokens": "a b 3\n\u2028 2\n\x85x 1\n  1\n".encode(),
-    "overwrite": b"a 3\n<unk> 1 #fairseq:overwrite\na 1 #fairseq:overwrite\n",
+    "overwrite": b"a 3\nb 1 #fairseq:overwrite\na 1 #fairseq:overwrite\n",
 }
 REFUSED = {
     "blank line": b"a 3\n\nb 2\n",
