@@ -13,7 +13,7 @@ from ckptcheck.records.log import Log
 from ckptcheck.records.model import Model
 from ckptcheck.records.options import DiffOptions
 from ckptcheck.records.roles import TOKENLESS_ROLES
-from ckptcheck.records.wording import count, listing, value_text
+from ckptcheck.records.wording import count, listing
 
 
 def check_fit(checkpoint: Checkpoint, model: Model, options: DiffOptions, log: Log) -> Comparison:
@@ -50,12 +50,14 @@ def log_what_the_target_lacks(comparison: Comparison, log: Log) -> None:
     if match.loads_nothing:
         return
     if model.tensors is None:
+        # Settings that were not compared have a gap of their own.
+        has_settings = comparison.settings is not None and bool(comparison.settings.of_the_model)
         if model.unknown_tensors is None:
             log.skip(
                 "tensors",
                 "the other tensors",
                 f"{model.path} does not describe them; give a class, a spec or a checkpoint",
-                matters=not model.is_only_vocabularies,
+                matters=not (model.is_only_vocabularies or has_settings),
             )
         return
     if model.partial and len(match.old) > len(match.pairs):
@@ -77,26 +79,7 @@ def _log_coverage(comparison: Comparison, log: Log) -> None:
         log.check(f"names, shapes and dtypes of {count(len(model.tensors), 'tensor')} in {model.path}")
         if checkpoint.opaque:
             log.skip("tensors", listing(checkpoint.opaque), "only tensors are compared", matters=False)
-    settings = comparison.settings
-    if settings is None:
-        return
-    if not settings.shared:
-        why = "saved none under these names" if checkpoint.settings else "saved none"
-        log.skip(
-            "setting",
-            "settings that no shape shows, such as heads and activation",
-            f"{checkpoint.path} {why}",
-        )
-        return
-    if comparison.unjudged:
-        changes = (f"{c.setting} ({value_text(c.was)}, now {value_text(c.now)})" for c in comparison.unjudged)
-        log.skip(
-            "setting",
-            listing(changes, 6),
-            "ckptcheck cannot tell whether that changes what the model computes",
-        )
-    log.check(f"{count(settings.shared, 'setting')} of {model.path} against the saved ones")
-    if settings.unmatched and model.tensors is None:
-        log.skip(
-            "setting", listing(settings.unmatched, 6), f"{checkpoint.path} saved no value to set against that"
-        )
+    if comparison.settings:
+        from ckptcheck.commands.setting_coverage import log_settings
+
+        log_settings(comparison, log)

@@ -36,6 +36,12 @@ class Comparison:
     def errors(self) -> list[Fact]:
         return [difference for difference in self.differences if difference.is_error]
 
+    @property
+    def met_saved_settings(self) -> bool:
+        """Whether the target describes a model, and its every setting met a saved one and was judged."""
+        settings = self.settings
+        return bool(settings and settings.of_the_model and not settings.unmatched and not self.unjudged)
+
     def after(self, earlier: Sequence[Fact]) -> Comparison:
         """With what was found as the two sides were read."""
         return replace(self, differences=[*earlier, *self.differences])
@@ -77,7 +83,9 @@ def _with_settings(comparison: Comparison) -> Comparison:
 
     match, model = comparison.match, comparison.match.model
     saved = match.checkpoint.settings if model.saved_settings is None else model.saved_settings
-    settings = compare_settings(saved, model.settings)
+    is_built = model.knows_every_tensor and model.checkpoint is None
+    settings = compare_settings(saved, model.settings, is_built)
     differences, left = explained_by(comparison.differences, settings.changes, model.path)
-    changed, unjudged = setting_differences(left, match)
+    explaining = [change for change in settings.changes if change not in left]
+    changed, unjudged = setting_differences(left, match, explaining)
     return replace(comparison, differences=[*differences, *changed], settings=settings, unjudged=unjudged)

@@ -14,6 +14,7 @@ CastLoss = Literal["packed", "imaginary parts", "fractions", "rounding", "scales
 SizeOutcome = Literal["size mismatch", "index error", "mask row", "padding", "unless code adds rows"]
 SettingOutcome = Literal[
     "silent",
+    "may compute",
     "other network",
     "shared layers",
     "misfit or silent",

@@ -56,7 +56,7 @@ def _causes(difference: Fact, changes: Sequence[SettingChange]) -> list[SettingC
     if family := [change for change in changes if change.kind == "family" and not is_preset(change)]:
         return [*family, *(change for change in changes if change not in family)]
     if is_one_sided:
-        return [change for change in changes if _adds_or_removes(change, difference.keys)]
+        return [change for change in changes if adds_or_removes(change, difference.keys)]
     if isinstance(difference, Resized):
         return _causes_of_size(difference.was, difference.now, changes)
     if isinstance(difference, SizeDifference):
@@ -103,7 +103,9 @@ def _numbers(change: SettingChange) -> Iterator[tuple[float, float]]:
     return ((a, b) for a, b in pairs if a != b and {type(a), type(b)} <= {int, float})
 
 
-def _adds_or_removes(change: SettingChange, keys: Sequence[str]) -> bool:
+def adds_or_removes(change: SettingChange, keys: Sequence[str]) -> bool:
+    if _names_their_modules(change, keys):
+        return True
     is_longer = isinstance(change.was, list) and isinstance(change.now, list)
     if change.kind == "layers" or (is_longer and len(change.was) != len(change.now)):
         return any(_NUMBERED.search(key) for key in keys)
@@ -112,3 +114,12 @@ def _adds_or_removes(change: SettingChange, keys: Sequence[str]) -> bool:
     if isinstance(change.was, bool) or isinstance(change.now, bool):
         patterns += [re.escape(word) for word in words if len(word) > 3]
     return bool(patterns) and all(re.search("|".join(patterns), key, re.I) for key in keys)
+
+
+def _names_their_modules(change: SettingChange, keys: Sequence[str]) -> bool:
+    """A list of modules gained or lost those that the tensors belong to."""
+    was, now = (
+        {str(v) for v in side} if isinstance(side, list) else set() for side in (change.was, change.now)
+    )
+    modules = [name for name in was ^ now if not name.isdigit()]
+    return bool(modules) and all(any(f"{name}." in key for name in modules) for key in keys)

@@ -7,9 +7,13 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ckptcheck.config.references import resolved
-from ckptcheck.config.setting_names import Name, canonical, kind_of, name_of
+from ckptcheck.config.setting_names import Name, canonical, kind_of, known_kind, name_of
 from ckptcheck.config.setting_values import is_open, is_path, same_value
+from ckptcheck.formats.model_config import is_own_config
 from ckptcheck.records.settings import SettingChange, SettingsComparison, leaves
+
+# Tables in which an entry that is left out is unset, and not at some default.
+_FULL_TABLES = ("alpha_pattern", "rank_pattern", "rope_scaling", "rope_parameters")
 
 
 class Setting(NamedTuple):
@@ -18,27 +22,68 @@ class Setting(NamedTuple):
     value: Any
 
 
-def compare_settings(old: Mapping[str, Any], new: Mapping[str, Any]) -> SettingsComparison:
-    olds, news = _entries(old), _entries(new)
-    pairs = list(_pairs(olds, news))
+def compare_settings(
+    old: Mapping[str, Any], new: Mapping[str, Any], is_built: bool = False
+) -> SettingsComparison:
+    """`is_built` says that `new` is what a model was built with."""
+    saved, news = _entries(old), _entries(new)
+    olds = [entry for entry in saved if entry.name.about != "foreign"]
+    news = [entry for entry in news if entry.name.about != "foreign"]
+    pairs = [pair for pair in _pairs(olds, news) if not any(is_open(each.value) for each in pair)]
+    lone_olds, lone_news = _without(olds, [was for was, _ in pairs]), _without(news, [n for _, n in pairs])
+    pairs += [(_unset(now), now) for now in lone_news if _is_unset_in(old, now)]
+    pairs += [(was, _unset(was)) for was in lone_olds if _is_unset_in(new, was)]
+    is_own = is_built or any(map(is_own_config, (old, new)))
+    # fairseq copies every flag into its model's table.
+    of_the_run = {entry.name.word for entry in saved if entry.name.about in ("run", "foreign")}
     changes: dict[tuple[str, str, str], SettingChange] = {}
     for was, now in pairs:
-        if was.value != now.value and (change := _change(was, now)):
+        in_model = is_own or "model" in (was.name.about, now.name.about)
+        is_copied = was.name.word in of_the_run and now.name.about != "model" and not is_own_config(old)
+        if was.value != now.value and (change := _change(was, now, in_model and not is_copied)):
             changes.setdefault((canonical(_full(now.name)), repr(was.value), repr(now.value)), change)
-    paired = {now.path for _, now in pairs if not is_open(now.value)}
-    unmatched = [
-        _label(entry)
-        for entry in news
-        if entry.path not in paired and kind_of(entry.name) in ("layers", "width", "computes")
-    ]
-    return SettingsComparison(len(paired), list(changes.values()), unmatched)
+    met = {now.path: now for _, now in pairs}
+    unmatched = [entry for entry in news if entry.path not in met and _may_describe_model(entry)]
+    unmatched.sort(key=lambda entry: (kind_of(entry.name) == "unknown", entry.name.about != "model"))
+    return SettingsComparison(
+        len(met),
+        list(changes.values()),
+        [".".join(entry.path) for entry in unmatched],
+        sum(map(_may_describe_model, met.values())),
+    )
 
 
 def _entries(settings: Mapping[str, Any]) -> list[Setting]:
-    found = (
-        Setting(path, name_of(path), resolved(settings, path, value)) for path, value in leaves(settings)
-    )
-    return [entry for entry in found if entry.name.about != "foreign"]
+    return [Setting(path, name_of(path), resolved(settings, path, value)) for path, value in leaves(settings)]
+
+
+def _without(entries: list[Setting], taken: list[Setting]) -> list[Setting]:
+    paths = {entry.path for entry in taken}
+    return [entry for entry in entries if entry.path not in paths]
+
+
+def _unset(entry: Setting) -> Setting:
+    return entry._replace(value=None)
+
+
+def _is_unset_in(other: Mapping[str, Any], entry: Setting) -> bool:
+    """Whether the other side has this entry's table, and says that it holds no such entry."""
+    if is_open(entry.value):
+        return False
+    table: Any = other
+    for part in entry.path[:-1]:
+        if not isinstance(table, Mapping) or part not in table:
+            return False
+        table = table[part]
+        if table is None or table == {}:
+            return True
+    is_listed_in_full = len(entry.path) > 1 and entry.path[-2] in _FULL_TABLES
+    return is_listed_in_full and isinstance(table, Mapping) and entry.path[-1] not in table
+
+
+def _may_describe_model(entry: Setting) -> bool:
+    kind = kind_of(entry.name)
+    return kind != "training" and (kind == "family" or is_open(entry.value) or not is_path(entry.value))
 
 
 def _full(name: Name) -> str:
@@ -59,7 +104,7 @@ def _pairs(olds: list[Setting], news: list[Setting]) -> Iterator[tuple[Setting, 
         for value in new_cells.keys() & old_cells.keys():
             was, now = old_cells[value], new_cells[value]
             if step < 2:
-                best = min(was, key=lambda entry: (entry.name.about != "model", "model" not in entry.path))
+                best = min(was, key=lambda entry: (entry.name.about == "run", "model" not in entry.path))
                 found += [(best, entry) for entry in now]
             elif step == 2 and len(was) == 1:
                 found += [(was[0], entry) for entry in now]
@@ -84,15 +129,24 @@ def _may_be_one(one: Name, other: Name) -> bool:
     return set(one.scope) <= set(other.scope) or set(other.scope) <= set(one.scope)
 
 
-def _change(was: Setting, now: Setting) -> SettingChange | None:
-    if is_open(now.value) or is_open(was.value) or is_path(was.value) or is_path(now.value):
+def _change(was: Setting, now: Setting, in_model: bool) -> SettingChange | None:
+    name = now.name
+    if name.about == "run" and was.name.about != "run":
+        name = name._replace(about=was.name.about)
+    if in_model and name.about == "any":
+        name = name._replace(about="model")
+    kind, is_known = kind_of(name), known_kind(name) is not None
+    if kind == "training" or same_value(*_in_order(was.value, now.value, name.word)):
         return None
-    kind = kind_of(now.name._replace(about="model") if was.name.about == "model" else now.name)
-    if kind == "training" or same_value(*_in_order(was.value, now.value, now.name.word)):
-        return None
-    if kind == "family" and not (isinstance(was.value, str) and isinstance(now.value, str)):
-        kind = "unknown"
-    return SettingChange(_label(now), canonical(now.name.word), kind, was.value, now.value)
+    values = (was.value, now.value)
+    if any(map(is_path, values)) and all(value is None or isinstance(value, str) for value in values):
+        if kind != "family" and name.word != "target_modules":
+            return None
+        # It may be a name on the hub, or the same network in another folder.
+        kind, is_known, in_model = "unknown", False, False
+    if kind == "family" and not all(isinstance(value, str) for value in values):
+        kind, is_known = "unknown", False
+    return SettingChange(_label(now), canonical(name.word), kind, was.value, now.value, is_known, in_model)
 
 
 def _in_order(was: Any, now: Any, word: str) -> tuple[Any, Any]:

@@ -4,44 +4,47 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from typing import Literal
 
 from ckptcheck.compare.differences import SettingChanged, SettingOutcome
 from ckptcheck.compare.matching import Match
-from ckptcheck.compare.setting_causes import is_preset
+from ckptcheck.compare.setting_causes import adds_or_removes, is_preset
 from ckptcheck.conventions.general import Conventions
 from ckptcheck.records.facts import Fact, Severity
 from ckptcheck.records.roles import WORD_ROLES
-from ckptcheck.records.settings import SettingChange
+from ckptcheck.records.settings import SettingChange, setting
 
 # Some position tables keep rows for padding.
 MAX_SPARE_POSITIONS = 2
 
 _POSITION_TABLE = re.compile(r"pos|(^|\.)w?pe(\.|$)", re.I)
 
-Verdict = tuple[Severity, SettingOutcome]
+# Settings of models that number their positions without looking at any token.
+_PLAIN_POSITIONS = ("rope_theta", "rotary_emb_base", "n_positions")
+
+# "unjudged" is a change of which nothing can be said, and None one that does no harm.
+Verdict = tuple[Severity, SettingOutcome] | Literal["unjudged"] | None
 
 
 def setting_differences(
-    changes: Sequence[SettingChange], match: Match
+    changes: Sequence[SettingChange], match: Match, explaining: Sequence[SettingChange] = ()
 ) -> tuple[list[Fact], list[SettingChange]]:
     """For the changes that explain no difference of tensors. Also returns those that cannot be judged."""
-    model = match.model
-    groups: dict[object, tuple[Verdict, list[SettingChange]]] = {}
+    knows_tensors = match.model.knows_every_tensor
+    groups: dict[object, tuple[Severity, SettingOutcome, list[SettingChange]]] = {}
     unjudged = []
     for change in changes:
-        if change.kind == "unknown" or (model.tensors is None and _is_left_to_the_code(change)):
-            unjudged.append(change)
+        if _is_idle_token_id(change, match) or any(_follows_from(change, cause) for cause in explaining):
             continue
-        known = model.knows_every_tensor
-        verdict = _beside_tensors(change, match) if known else _alone(change, match)
-        if verdict:
-            # A built model repeats a setting in those that follow from it.
-            same = (change.kind, repr(change.was), repr(change.now)) if known else change.setting
-            groups.setdefault(same, (verdict, []))[1].append(change)
-        elif change.kind == "size" and not known:
+        verdict = _beside_tensors(change, match) if knows_tensors else _alone(change, match)
+        if verdict == "unjudged":
             unjudged.append(change)
+        elif verdict:
+            # A built model repeats a setting in those that follow from it.
+            same = (verdict, repr(change.was), repr(change.now)) if knows_tensors else change.setting
+            groups.setdefault(same, (*verdict, []))[2].append(change)
     differences: list[Fact] = []
-    for (severity, outcome), group in groups.values():
+    for severity, outcome, group in groups.values():
         shaped = _shaped_by(group[0], match.conventions)
         keys = tuple(shaped) if group[0].kind == "vocabulary" else ()
         differences.append(
@@ -50,20 +53,41 @@ def setting_differences(
     return differences, unjudged
 
 
-def _is_left_to_the_code(change: SettingChange) -> bool:
-    """An unset number is worked out from the others, and may come to the same."""
-    values = (change.was, change.now)
-    return None in values and not any(isinstance(value, bool | str) for value in values)
+def _is_idle_token_id(change: SettingChange, match: Match) -> bool:
+    """Fine-tuning often sets these. RoBERTa numbers its positions from one, and CLIP pools at the other."""
+    if change.word not in ("pad_token_id", "eos_token_id"):
+        return False
+    saved = match.model.saved_settings or match.checkpoint.settings
+    pools = "SequenceClassification" in str(saved.get("architectures"))
+    return change.was is None or (not pools and any(setting(saved, name) for name in _PLAIN_POSITIONS))
 
 
-def _beside_tensors(change: SettingChange, match: Match) -> Verdict | None:
+def _follows_from(change: SettingChange, cause: SettingChange) -> bool:
+    """A config class works some settings out from others: a list for each layer, or a share of the width."""
+    if change.is_known:
+        return False
+    if isinstance(change.was, list) and isinstance(change.now, list):
+        return cause.kind == "layers" and len(change.was) != len(change.now)
+    if {type(value) for value in (change.was, change.now, cause.was, cause.now)} != {int}:
+        return False
+    return bool(change.was * cause.now == change.now * cause.was)
+
+
+def _by_its_place(change: SettingChange) -> Verdict:
+    """For a change that neither its name nor a tensor tells about."""
+    return ("warning", "may compute") if change.in_model else "unjudged"
+
+
+def _beside_tensors(change: SettingChange, match: Match) -> Verdict:
     """The model's tensors are known, and this change moved none that counts."""
+    one_sided = [*match.missing, *match.unexpected]
+    if one_sided and all(map(match.allows, one_sided)) and adds_or_removes(change, one_sided):
+        return None
+    if not change.is_known:
+        sizes = (zip(match.old[n].shape, match.new[n].shape, strict=False) for n in match.reshaped)
+        is_excused = any((change.was, change.now) in pairs for pairs in sizes)
+        return None if is_excused or _is_cut_short(change) else _by_its_place(change)
     if change.kind == "computes":
-        is_cut = (
-            isinstance(change.was, list) and isinstance(change.now, list) and change.word.endswith("types")
-        )
-        if is_cut and all(a == b for a, b in zip(change.was, change.now, strict=False)):
-            return None  # One entry for each layer: the count is judged apart.
         return "error", "silent"
     if change.kind == "family" and not is_preset(change):
         return "warning", "other network"
@@ -72,19 +96,38 @@ def _beside_tensors(change: SettingChange, match: Match) -> Verdict | None:
     return None
 
 
-def _alone(change: SettingChange, match: Match) -> Verdict | None:
+def _is_cut_short(change: SettingChange) -> bool:
+    """One entry for each layer: the count is judged apart."""
+    if not (isinstance(change.was, list) and isinstance(change.now, list) and change.word.endswith("types")):
+        return False
+    return all(was == now for was, now in zip(change.was, change.now, strict=False))
+
+
+def _alone(change: SettingChange, match: Match) -> Verdict:
     """Only the checkpoint's tensors are known, so they must show that the setting shapes them."""
+    values = (change.was, change.now)
+    if match.model.tensors is None and None in values and not any(isinstance(v, bool | str) for v in values):
+        # An unset number is worked out from the others, and may come to the same.
+        return "unjudged" if change.is_known else _by_its_place(change)
+    shaped = _shaped_by(change, match.conventions)
+    if (
+        change.kind not in ("computes", "layers")
+        and shaped
+        and match.globs
+        and all(map(match.allows, shaped))
+    ):
+        return "note", "allowed"
+    if not change.is_known:
+        is_size = change.kind in ("width", "vocabulary", "labels", "positions")
+        if shaped and (is_size or (change.kind == "size" and change.in_model)):
+            return "warning", "stops if size"
+        return None if _is_cut_short(change) else _by_its_place(change)
     if change.kind == "computes":
         return "error", "misfit or silent"
     if change.kind == "family":
         is_sure = not is_preset(change) and not change.setting.endswith(("name", "_target_", "class_path"))
         return ("error", "stops") if is_sure else ("warning", "stops if other network")
-    if change.kind == "layers":
-        return "error", "stops"
-    shaped = _shaped_by(change, match.conventions)
-    if shaped and match.globs and all(map(match.allows, shaped)):
-        return "note", "allowed"
-    if change.kind in ("width", "vocabulary", "labels"):
+    if change.kind != "positions":
         return "error", "stops"
     if not shaped:
         return None

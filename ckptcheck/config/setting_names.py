@@ -1,11 +1,16 @@
-"""What a setting decides, told from its name, and the other names that people give it."""
+"""What a setting decides, told from its name, and the other names that people give it.
+
+Only an exact name is known. The words of any other give a guess, which needs evidence before it is believed.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Literal, NamedTuple
 
+from ckptcheck.config.harmless_names import HARMLESS, TABLES_BESIDE_THE_MODEL, TABLES_OF_THE_RUN
 from ckptcheck.records.settings import SettingKind
 
 
@@ -20,35 +25,20 @@ _CONTAINERS = _words(
 )
 # Tables about the run, in which a well-known name still describes the model.
 _RUN_TABLES = _words("data dataset datamodule task train training trainer experiment run common general")
-_FOREIGN_TABLES = _words(
-    "optimizer optim optimization scheduler lr logger logging log callbacks loss criterion checkpoint hydra "
-    "wandb generation generate eval evaluation valid validation test inference distributed deepspeed fsdp "
-    "augment augmentation transforms dataloader loader sampler bmuf interactive scoring bpe tokenizer ema "
-    "teacher metrics paths specific id2label label2id"
-)
+# A table with one of these words in its name is the model's own.
+_MODEL_TABLES = _words("model models net network arch architecture backbone encoder decoder")
 # Keys that name the files which a config adds to, relative to it.
 INHERITS = ("_BASE_", "_base_")
 # Entries that say which class their table builds.
 _SELECTORS = _words("target type name class_path class cls value")
 
-_TRAINING = _words(
-    "lr learning dropout dropouti dropouth dropoute wdrop drop pdrop layerdrop droppath batch bsz epoch "
-    "epochs step steps update updates iter iters warmup decay momentum betas grad gradient seed worker "
-    "workers gpu gpus cuda device devices dir path file folder root log logging save checkpoint "
-    "checkpointing ckpt resume restore load pretrained init initializer std freeze frozen unfreeze unfrozen "
-    "trainable finetune loss cost coef coefficient smoothing beam eval valid val test train training sample "
-    "cache fp16 bf16 fp32 amp precision dtype world distributed noise jitter aug augment crop optim "
-    "optimizer adam sched scheduler criterion wandb version id ids implementation impl flash fused compile "
-    "bucket buffer return every interval patience verbose debug offload parallel tp prob stochastic keep "
-    "print report workspace xformers kernels backend reward penalty regularization reg inference wrap "
-    "reset"
-)
-_TRAINING_NAME = re.compile(
-    r"^output_(attentions|hidden_states|router_logits|scores|past)$|^mask_(time|feature|channel|length)"
-    r"|^(clip|max)_norm$|^weight_(?!tying|norm|shar)|_weight$|^chunk_size_feed_forward$|token_index$"
-    r"|^(share|pin)_memory$|^(sync|data|doc)_|^(length|token)_norm$|^norm_clip$"
-    r"|^(cpu|shuffle|beta[12]|num_nodes|data|dataset|max_(tokens|sentences))$"
-    r"|^(architectures|auto_map|auto_mapping|problem_type|id2label|label2id|stage_names|revision)$"
+# What may stand before an exact name: the part that it applies to, or the form of a switch.
+_PART = re.compile(r"(encoder|decoder|enc|dec|src|tgt|source|target|text|vision|audio|pooler)_")
+_SWITCH = re.compile(r"(no|use|enable|disable)_")
+# Harmless in a run. In a model `rank` is a matrix's, `steps` a sampler's, and `clip` a bound.
+_OTHERWISE_IN_A_MODEL = _words(
+    "rank steps num_steps n_steps iters n_iters num_iters iterations num_iterations clip clip_value max_norm "
+    "out output split shuffle schedule betas nodes num_nodes name exp log half backend strategy config cfg"
 )
 
 # Other spellings of the commonest settings. The first of each row stands for it.
@@ -72,7 +62,28 @@ _SPELLINGS = (
 )
 _ALIASES = {name: row.split()[0] for row in _SPELLINGS for name in row.split()}
 
-# The first that matches decides.
+# Exact names, each standing for its other spellings too.
+_KNOWN_NAMES: dict[SettingKind, str] = {
+    "vocabulary": "vocab_size type_vocab_size padded_vocab_size",
+    "labels": "num_classes nb_classes",
+    "positions": "max_positions max_source_positions max_target_positions block_size n_ctx context_length "
+    "seq_len seq_length max_len max_length max_seq_len max_seq_length tokens_per_sample bptt",
+    "layers": "num_layers depths num_encoder_layers num_decoder_layers",
+    "width": "hidden_size hidden_sizes embed_dim out_embed_dim input_dim output_dim ffn_dim head_dim d_kv "
+    "mlp_ratio moe_intermediate_size projection_dim latent_dim rnn_size input_encoding_size att_hid_size "
+    "att_feat_size fc_feat_size word_vec_size width patch_size in_chans in_channels num_channels "
+    "num_mel_bins num_experts num_local_experts n_routed_experts r lora_r lora_rank kv_lora_rank q_lora_rank",
+    "computes": "num_heads num_kv_heads activation rope_theta norm_first norm_eps tie_weights bidirectional "
+    "brnn share_all_embeddings share_decoder_input_output_embed share_input_output_embed scale_embedding "
+    "layernorm_embedding learned_pos token_positional_embeddings adaptive_input adaptive_softmax_cutoff "
+    "do_stable_layer_norm use_parallel_residual num_experts_per_tok lora_alpha use_rslora use_dora "
+    "target_modules",
+    "family": "model arch architecture backbone net network encoder decoder cell rnn caption_model "
+    "model_name model_type rnn_type cell_type encoder_type decoder_type peft_type",
+}
+_KNOWN = {name: kind for kind, names in _KNOWN_NAMES.items() for name in names.split()}
+
+# Guesses. The first that matches decides.
 _KINDS: tuple[tuple[SettingKind, str], ...] = (
     ("vocabulary", r"(^|_)vocab_size$"),
     ("labels", r"(^|_)num_classes$"),
@@ -92,13 +103,10 @@ _KINDS: tuple[tuple[SettingKind, str], ...] = (
     ("computes", r"sliding_window|experts_per_tok|cross_(self_)?attention|parallel_(residual|attn)"),
     ("computes", r"^(is_decoder|layer_types|feed_forward_proj|pooling|pooling_type|global_pool|clip_qkv)$"),
     ("computes", r"_stride$|(^|_)(strides|dilations?|att(entio)?n_type|adaptive_input|softmax_cutoff)$"),
-    ("computes", r"^(lora_alpha|alpha_pattern|use_rslora|use_dora|target_modules|fan_in_fan_out)$"),
-    ("family", r"^(model|arch|architecture|backbone|encoder|decoder|cell|rnn|caption_model|model_name)$"),
+    ("computes", r"^(alpha_pattern|fan_in_fan_out)$"),
     ("family", r"(^|_)(model|rnn|cell|encoder|decoder|backbone|block|peft)_(type|arch)$"),
     ("size", r"(^|_)(sizes?|width|units|channels|features|rank)$|^(n|num)_"),
 )  # fmt: skip
-# Training words that are part of the model in these phrases.
-_PHRASES = {"batch_norm": "batchnorm", "parallel_residual": "", "parallel_attn": ""}
 _WORD = re.compile(r"[A-Z]?[a-z0-9]+|[A-Z0-9]+(?![a-z])")
 
 # Words of a setting, and the parts of tensor names that come or go with it.
@@ -123,10 +131,11 @@ class Name(NamedTuple):
     # The tables that tell it from a namesake: `encoder` in `model.encoder.num_layers`.
     scope: tuple[str, ...]
     word: str
-    # "model", "run" or "foreign": what its table is about.
-    about: str
+    # What its table is about; "any" where it stands in none that says.
+    about: Literal["model", "run", "foreign", "any"]
 
 
+@lru_cache(maxsize=4096)
 def spelled(text: str) -> str:
     return "_".join(_WORD.findall(text)).lower()
 
@@ -137,10 +146,15 @@ def name_of(path: Sequence[str]) -> Name:
         parts.pop()
     tables = [word for part in parts[:-1] for word in part.split("_")]
     scope = tuple(word for word in tables if word not in _CONTAINERS and word not in _RUN_TABLES)
-    if not _FOREIGN_TABLES.isdisjoint(tables):
-        return Name(scope, parts[-1], "foreign")
-    innermost = next((word for word in reversed(tables) if word in _RUN_TABLES or word == "model"), "model")
-    return Name(scope, parts[-1], "model" if innermost == "model" else "run")
+    about: Literal["model", "run", "any"] = "any"
+    for table in parts[:-1]:
+        if table in TABLES_BESIDE_THE_MODEL or (table in TABLES_OF_THE_RUN and about != "model"):
+            return Name(scope, parts[-1], "foreign")
+        if not _MODEL_TABLES.isdisjoint(table.split("_")):
+            about = "model"
+        elif table in _RUN_TABLES and about != "model":
+            about = "run"
+    return Name(scope, parts[-1], about)
 
 
 def canonical(word: str) -> str:
@@ -153,15 +167,36 @@ def canonical(word: str) -> str:
     return word
 
 
+@lru_cache(maxsize=4096)
+def known_kind(name: Name) -> SettingKind | None:
+    """None unless the name is exactly one that is known."""
+    if name.about == "foreign":
+        return "training"
+    for word in _bare_forms(name.word):
+        # In a table about the run, `width` may be an image's.
+        if (kind := _KNOWN.get(_ALIASES.get(word, word))) and (name.about != "run" or word in _ALIASES):
+            return kind
+        if word in HARMLESS and not (name.about == "model" and word in _OTHERWISE_IN_A_MODEL):
+            return "training"
+    return None
+
+
+def _bare_forms(word: str) -> Iterator[str]:
+    yield word
+    for prefix in (_SWITCH, _PART):
+        if found := prefix.match(word):
+            word = word[found.end() :]
+            if word not in _OTHERWISE_IN_A_MODEL or prefix is _SWITCH:
+                yield word
+
+
 def kind_of(name: Name) -> SettingKind:
-    plain = name.word
-    for phrase, replacement in _PHRASES.items():
-        plain = plain.replace(phrase, replacement)
-    if name.about == "foreign" or not _TRAINING.isdisjoint(plain.split("_")) or _TRAINING_NAME.search(plain):
-        return "training"
-    if name.about == "run" and name.word not in _ALIASES:
-        return "training"
+    """The known kind, or else a guess. No guess is "training"."""
+    if known := known_kind(name):
+        return known
+    if name.about == "run":
+        return "unknown"
     word = canonical(name.word)
     if {"rope", "rotary"} & set(name.scope):
-        return "positions" if "max_position" in word else "computes"
+        return "computes"
     return next((kind for kind, pattern in _KINDS if re.search(pattern, word)), "unknown")

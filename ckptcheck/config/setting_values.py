@@ -10,7 +10,11 @@ from typing import Any
 from ckptcheck.config.tree import MISSING
 
 _CONSTANTS = {"true": True, "false": False, "none": None, "null": None}
-_SAME_THING = {"swish": "silu", "gelunew": "gelutanh", "gelupytorchtanh": "gelutanh", "gelufast": "gelutanh"}
+_SAME_THING = {
+    "swish": "silu",
+    "gelupython": "gelu",
+    **dict.fromkeys(("gelunew", "gelupytorchtanh", "gelupythontanh", "gelufast", "geluaccurate"), "gelutanh"),
+}
 _NUMBER = re.compile(r"[-+]?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([eE][-+]?\d{1,3})?")
 _DOTTED = re.compile(r"(?:[A-Za-z_]\w*\.)+([A-Za-z_]\w*)")
 _PATH = re.compile(r"[/\\]|\.(pt|pth|ckpt|bin|safetensors|pkl|json|ya?ml|txt|model)$")

@@ -52,10 +52,15 @@ class SettingChange(NamedTuple):
     kind: SettingKind
     was: Any
     now: Any
+    # Whether `kind` comes from an exact name, and is no guess.
+    is_known: bool = True
+    # Whether it stands in the model's own config.
+    in_model: bool = False
 
 
 class SettingsComparison(NamedTuple):
     shared: int
     changes: list[SettingChange]
-    # The target's settings that describe the model and have nothing to be set against.
+    # The target's settings that may describe the model: those that met no saved one, and how many did.
     unmatched: list[str]
+    of_the_model: int

@@ -24,7 +24,8 @@ from ckptcheck.rules.base import finding, in_view_of, to_finding
 
 _STOPS = "the model would have other tensors than the checkpoint, so loading would stop or leave some out"
 _EFFECTS = {
-    "silent": "the weights would load without a word, and then compute something else",
+    "silent": "the weights would load silently, and then compute something else",
+    "may compute": "it is one of the model's own settings, so the same weights may compute something else",
     "other network": "the tensors fit, but another network may compute something else with them",
     "shared layers": "no tensor shows it; if layers share their weights, the model computes something else",
     "misfit or silent": "the weights would not fit, or would load and then compute something else",
@@ -40,7 +41,7 @@ _EFFECTS = {
 def _changed(fact: SettingChanged) -> Finding:
     change = fact.changes[0]
     fixes = [] if fact.severity == "note" else [_restore_advice(fact.changes)]
-    if fixes and change.kind == "computes":
+    if fixes and (change.kind == "computes" or fact.outcome == "may compute"):
         fixes.append(Fix("Or, if the model is meant to adapt to it, pass --ignore setting-changed"))
     return finding(
         fact,
@@ -83,7 +84,7 @@ def _trained_apart(fact: TrainedApart) -> Finding:
         f"{fact.model} ties {listing(tie)}, which hold different values in the checkpoint",
         Fix("Build the model untied, as it was in training"),
         data={"setting": "tied weights", "checkpoint": False, "target": True},
-        effect=f"loading would overwrite {tie[0]} with {tie[-1]}, without a word",
+        effect=f"loading would overwrite {tie[0]} with {tie[-1]}, silently",
     )
 
 

@@ -8,10 +8,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ckptcheck.config.references import resolved
-from ckptcheck.config.setting_names import kind_of, name_of
+from ckptcheck.config.setting_names import known_kind, name_of
 from ckptcheck.config.setting_values import is_open, is_path
 from ckptcheck.conventions.general import TASK_SETTINGS
 from ckptcheck.conventions.resuming import RESUME_SETTINGS
+from ckptcheck.formats.model_config import is_own_config
 from ckptcheck.formats.vocabularies import read_file
 from ckptcheck.records.checkpoint import Tensor
 from ckptcheck.records.model import Binding, Model
@@ -52,7 +53,7 @@ def spec_of(target: Model, bindings: Sequence[Binding], home: str) -> dict[str, 
         "partial": target.partial,
         "ties": [list(tie) for tie in target.ties],
         "loader": loader_table(target.loader),
-        "settings": _settings(target.settings),
+        "settings": _settings(target.settings, target.knows_every_tensor and target.checkpoint is None),
         "unchecked": unchecked,
     }
     return {key: value for key, value in spec.items() if value or key == "tensors"}
@@ -104,12 +105,17 @@ def _written(shape: Any, dtype: str, optional: bool, usual: str) -> Any:
     return table if len(table) > 1 else table["shape"]
 
 
-def _settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+def _settings(settings: Mapping[str, Any], is_built: bool) -> dict[str, Any]:
     """Only those that a check reads. A spec is committed, and the rest may hold paths and passwords."""
     kept: dict[str, Any] = {}
+    is_own = is_built or is_own_config(settings)
     for path, written in leaves(settings):
         value = resolved(settings, path, written)
-        is_read = kind_of(name_of(path)) not in ("training", "unknown")
+        name = name_of(path)
+        is_models = name.about == "model" or (name.about == "any" and is_own)
+        # Text of unknown meaning may be a secret.
+        is_safe = is_models and not isinstance(value, str | list)
+        is_read = kind != "training" if (kind := known_kind(name)) else is_safe
         is_named = path[-1] in (*TASK_SETTINGS, *RESUME_SETTINGS) or path[-2:] in _NAMED_PARTS
         if (is_read or is_named) and not is_open(value) and not is_path(value) and _is_plain(value):
             table = kept

@@ -20,6 +20,7 @@ from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.findings import Skipped
 from ckptcheck.records.model import Model
+from ckptcheck.records.roles import WORD_ROLES
 from ckptcheck.records.settings import leaves
 from ckptcheck.records.source import Source
 from ckptcheck.records.vocabulary import Vocabulary
@@ -33,6 +34,7 @@ MAX_LEVELS_UP = 3
 
 _VOCABULARY = re.compile(r"(^|_)(vocab\w*|(src|tgt)?dict(ionary)?|tokenizer|word_?map|input_json)(_|$)")
 _DATA = re.compile(r"(^|_)data(set)?(_?(dir|path|bin|folder|root))?$")
+_PLACE = re.compile(r"(data|dir|path|bin|folder|root|file)$", re.I)
 _NOT_INPUT = re.compile(r"(^|_)(state|save|out|output|old)_")
 
 
@@ -43,7 +45,11 @@ def load(request: Request, has_words: bool = False) -> Model | None:
     assert request.document is not None
     config = config_of(request)
     settings = config.values
-    vocabularies, remarks = ((), []) if has_words else named_vocabularies(settings, request.source)
+    tables = request.conventions.embeddings() if request.conventions else ()
+    needs_words = any(table.role in WORD_ROLES for table in tables)
+    vocabularies, remarks = (
+        ((), []) if has_words else named_vocabularies(settings, request.source, needs_words)
+    )
     return Model(
         request.source.path,
         built_with=("arguments", "flags"),
@@ -91,18 +97,19 @@ def describes_model(request: Request) -> bool:
 
 
 def named_vocabularies(
-    settings: Mapping[str, Any], config: Source
+    settings: Mapping[str, Any], config: Source, needs_words: bool = True
 ) -> tuple[tuple[Vocabulary, ...], list[Fact | Skipped]]:
+    """`needs_words` says that the checkpoint has rows for the tokens of a vocabulary."""
     found: dict[tuple[str, str], Vocabulary] = {}
     remarks: list[Fact | Skipped] = []
     for name, text, is_vocabulary in _paths(settings):
         source = _locate(text, config)
         if source is None:
-            if is_path(text):
+            # A data set or a tokenizer may go by a name that only the code knows.
+            if is_path(text) or (needs_words and _PLACE.search(name)):
+                what = f"the vocabulary at {text} ({name} in {config})"
                 remarks.append(
-                    Skipped(
-                        f"the vocabulary at {text} ({name} in {config})", "it was not found", "embedding-rows"
-                    )
+                    Skipped(what, "it was not found", "embedding-rows", needs_words or is_vocabulary)
                 )
         elif source.is_dir() or is_vocabulary:
             read = find_in_folder(source) if source.is_dir() else read_file(source)

@@ -29,6 +29,7 @@ from ckptcheck.targets.request import Request
 
 _LOADER = Loader("PEFT", stops_on_missing=False, stops_on_unexpected=False, loads_adapter=True)
 _WIDTHS = ("hidden_size", "n_embd", "d_model", "intermediate_size")
+_DEFAULTS = {"r": 8, "lora_alpha": 8, "bias": "none", "init_lora_weights": True, "qalora_group_size": 16}
 _ANY = Tensor((), "", layout="lazy")
 # LoRA settings whose tensors are not worked out here.
 _OTHER_LAYOUTS = ("target_parameters", "layer_replication", "trainable_token_indices", "use_qalora")
@@ -57,7 +58,19 @@ def load(request: Request) -> Model | None:
             unknown_tensors=skip,
             built_with=transformers.BUILT_WITH,
         )
-    return replace(target, path=f"{file.source} on {base}", settings=config) if is_changed else target
+    if not is_changed:
+        return target
+    return replace(
+        target,
+        path=f"{file.source} on {base}",
+        settings=_with_unset(config, adapter.settings),
+        saved_settings=_with_unset(adapter.settings, config),
+    )
+
+
+def _with_unset(config: Mapping[str, Any], other: Mapping[str, Any]) -> dict[str, Any]:
+    """A setting that a config leaves out is off, but for the few to which PEFT gives a value."""
+    return {name: _DEFAULTS.get(name) for name in other} | dict(config)
 
 
 def adapter_config(request: Request) -> Request | None:
@@ -144,6 +157,13 @@ def _other_tensors(
             module and not is_plain and (module.removesuffix(".base_layer") in modules or "expert" in module)
         ):
             tensors[name] = _ANY
+    held = [peft.replaced_tensor(name) for name in adapter.tensors]
+    for module in config.get("modules_to_save") or ():
+        # PEFT looks up every tensor of such a module, and stops where the adapter has none.
+        one = {"modules_to_save": [module]}
+        if not any(peft.is_saved_whole(name, one) for name in held):
+            wanted = (name for name in base if peft.is_saved_whole(name, one))
+            tensors |= {f"{peft.PREFIX}{name}": base[name]._replace(dtype="") for name in wanted}
     return tensors
 
 
