@@ -29,7 +29,8 @@ def bind(
         used.update(names)
         classes = tuple(field.classes.ids) if field.classes else None
         kind = field.name if field.shards[0].column else family(field.name)
-        key = (next(iter(names), None), kind, field.layout, field.vocabulary_path, classes, not field.encode)
+        form = (field.layout, field.label_format, not field.encode)
+        key = (next(iter(names), None), kind, form, field.vocabulary_path, classes)
         groups.setdefault(key, []).append(field)
     _require_known([name for name in given if name not in used], fields, log)
     joined = [(key[0], _joined(group)) for key, group in groups.items()]
@@ -38,7 +39,7 @@ def bind(
     bound, measures = [], []
     for name, field in joined:
         found = limits.usual(field, neighbours) if name is None else stated[given[str(name)]]
-        if found is None and is_measure(field.name):
+        if found is None and is_measure(field.name) and not field.label_format:
             measures.append(field.name)
         elif why := _obstacle(field, found, limits, log):
             log.skip("data", f"the {'words' if field.encode else 'ids'} of {field.name}", why)
@@ -108,6 +109,9 @@ def _obstacle(field: Field, bound: Bound | None, limits: FieldLimits, log: Log) 
         return f"pass {command('--field', f'{field.name}=VOCABULARY')}"
     if field.encode and vocabulary and vocabulary.allows_padding:
         return f"{vocabulary.path} splits text by rules of its own; check the encoded data instead"
+    if bound is None and field.label_format:
+        listed = "the data YAML" if field.label_format == "yolo" else "a list of the classes"
+        return f"pass {listed}, or a --checkpoint with a class head"
     if bound is None:
         lacks_table = limits.conventions and field_role(field.name, ()) == "types"
         option = command("--field", f"{field.name}=LIMIT")

@@ -28,24 +28,20 @@ from ckptcheck.rules.histogram import histogram
 
 def check_fields(fields: Sequence[Field], limits: FieldLimits, options: VocabOptions, log: Log) -> int:
     """Returns the number of fields that could be checked."""
+    if any(field.label_format for field in fields):
+        from ckptcheck.commands.class_labels import prepared
+
+        fields = list(prepared(fields, limits, log))
     bound = bind(fields, limits, options.fields, log)
     if not bound:
         return 0
     from ckptcheck.formats.datasets.scan import scan
 
-    every = [_recounted(scanned, options, log) for scanned in scan(bound, log, options.scheduler)]
+    every = [_finished(scanned, options, log) for scanned in scan(bound, log, options.scheduler)]
     is_whole = not any(isinstance(fact, Broken) for fact in log.facts)
     log.add(*[unless_explained(fact, log.facts) for fact in ids_out_of_range(every)], *long_sequences(every))
     for scanned in every:
-        classes = list(class_differences(scanned))
-        log.add(*null_ids(scanned), *foreign_data(scanned), *ignored_rows(scanned), *classes)
-        if not classes and (unnamed := unnamed_classes(scanned)):
-            log.skip(
-                "data",
-                f"what the classes of {scanned.field.name} mean",
-                f"the model does not name {listing(unnamed)}",
-                matters=False,
-            )
+        _check_field(scanned, limits, log)
         if options.histogram:
             log.tables.append(Table(f"ids of {scanned.field.name}", (), histogram(scanned)))
     total = sum(scanned.whole.total for scanned in every)
@@ -68,7 +64,29 @@ def check_fields(fields: Sequence[Field], limits: FieldLimits, options: VocabOpt
     return len(every)
 
 
-def _recounted(scanned: Scanned, options: VocabOptions, log: Log) -> Scanned:
+def _check_field(scanned: Scanned, limits: FieldLimits, log: Log) -> None:
+    if scanned.field.label_format:
+        from ckptcheck.commands.class_labels import check_classes
+
+        check_classes(scanned, limits, log)
+        return
+    classes = list(class_differences(scanned))
+    log.add(*null_ids(scanned), *foreign_data(scanned), *ignored_rows(scanned), *classes)
+    if not classes and (unnamed := unnamed_classes(scanned)):
+        log.skip(
+            "data",
+            f"what the classes of {scanned.field.name} mean",
+            f"the model does not name {listing(unnamed)}",
+            matters=False,
+        )
+
+
+def _finished(scanned: Scanned, options: VocabOptions, log: Log) -> Scanned:
+    """With what takes a second look: the lines of bad labels, or a full count."""
+    if scanned.field.label_format:
+        from ckptcheck.commands.class_labels import located
+
+        return located(scanned)
     if not needs_full_count(scanned):
         return scanned
     from ckptcheck.formats.datasets.scan import scan
@@ -87,7 +105,7 @@ def _log_coverage(every: Sequence[Scanned], log: Log) -> None:
         if field.is_dtype_assumed:
             why = f"it has no header and was read as {field.shards[0].dtype}; pass --dtype if it is not"
             log.skip("data", f"the dtype of {field.name}", why, matters=False)
-        if field.classes and bound.embedding and bound.vocabulary:
+        if field.classes and bound.embedding and bound.vocabulary and not field.label_format:
             log.check(f"the class names of {field.name} against {bound.vocabulary.path}")
         if field.encode and bound.vocabulary:
             shares = (

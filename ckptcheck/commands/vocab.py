@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from ckptcheck.commands.answer import answer
 from ckptcheck.commands.fields import check_fields
+from ckptcheck.commands.label_files import find_labels
 from ckptcheck.commands.vocab_inputs import VocabInputs, read_inputs
 from ckptcheck.compare.data.limits import FieldLimits
 from ckptcheck.compare.special_ids import pad_is_end, special_id_differences
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
 
 class UnencodedData(Protocol):
-    """Data that holds no encoded fields, such as raw text or label files. `read_inputs` never sees it."""
+    """Data that holds no encoded fields, such as raw text. `read_inputs` never sees it."""
 
     @property
     def sources(self) -> Sequence[Source]:
@@ -59,8 +60,10 @@ def check_vocab(paths: Sequence[str], options: VocabOptions, log: Log) -> Compar
     sources = [locate(path) for path in dict.fromkeys(paths)]
     # A source's path holds nothing secret, where a URL as typed may.
     paths = [source.path for source in sources]
-    unencoded, sources = _set_aside(sources, options, log)
-    inputs = read_inputs(sources, options, log)
+    labels = find_labels(sources, options, log)
+    unencoded, sources = _set_aside([s for s in sources if not labels.exhausts(s)], options, log)
+    inputs = read_inputs([source for source in sources if source not in labels.sources], options, log)
+    inputs.fields.extend(labels.fields)
     vocabularies, fields, _ = inputs
     if vocabularies:
         log.tables.append(vocabulary_table(vocabularies))

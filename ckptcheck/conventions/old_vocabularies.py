@@ -11,8 +11,8 @@ from ckptcheck.files.locate import locate
 from ckptcheck.files.paths import folders_up
 from ckptcheck.formats.vocabularies import find_in_folder, read_file, read_vocabularies
 from ckptcheck.formats.vocabularies.gguf_tokens import in_metadata
-from ckptcheck.formats.vocabularies.labels import labels_of
 from ckptcheck.formats.vocabularies.maps import find_vocabularies
+from ckptcheck.formats.vocabularies.saved_classes import saved_classes
 from ckptcheck.records.errors import CannotCheck, Fault
 from ckptcheck.records.source import Source
 from ckptcheck.records.vocabulary import Vocabulary
@@ -37,7 +37,7 @@ def old_vocabularies(conventions: Conventions, given: str | None) -> Iterator[Ca
     checkpoint = conventions.checkpoint
     if given is not None:
         yield Candidates("given", read_vocabularies(locate(given)))
-    labels = labels_of(checkpoint.settings, checkpoint.companions.get("config", checkpoint.source).path)
+    labels = saved_classes(checkpoint)
     if labels and len(labels.fillers) < len(labels.ids):
         yield Candidates("inside", [labels])
     if given is not None:

@@ -57,6 +57,8 @@ class Shard:
     chunks: Sequence[Chunk]
     # The column or dataset within the file; "" where the file is one array.
     column: str = ""
+    # For class labels: turns a row into a file and a line. It is told whether the value there is null.
+    locate: Callable[[Place, bool], Place] | None = None
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,8 @@ class Field:
     is_dtype_assumed: bool = False
     # Set for raw text, whose words have no ids until a vocabulary gives them.
     encode: Callable[[Shard, Vocabulary], Shard] | None = None
+    # Set for files of class labels. `names` is a column of class names, which no loader has numbered yet.
+    label_format: Literal["", "yolo", "coco", "masks", "csv", "names", "folders"] = ""
 
 
 class Limit(NamedTuple):
@@ -122,6 +126,9 @@ class Place(NamedTuple):
     value: int = 0
     before: tuple[int, ...] = ()
     after: tuple[int, ...] = ()
+    # In files of class labels: the line, counted from 1, and what else finds the place.
+    line: int | None = None
+    spot: str = ""
 
 
 @dataclass

@@ -11,7 +11,15 @@ from ckptcheck.records.vocabulary import Vocabulary
 
 
 def shares_names(one: Vocabulary, other: Vocabulary) -> bool:
-    return 2 * len(_folded(one).keys() & _folded(other).keys()) > len(one.ids)
+    return 2 * len(folded(one).keys() & folded(other).keys()) > len(one.ids)
+
+
+def moved_classes(ours: Vocabulary, model: Vocabulary) -> list[str]:
+    # The names of a model that was never told them are numbers, and so are those of much data.
+    if all(name.isdecimal() for name in ours.ids):
+        return []
+    known = folded(model)
+    return [name for name, index in ours.ids.items() if known.get(name.casefold(), index) != index]
 
 
 def class_differences(scanned: Scanned) -> Iterator[Fact]:
@@ -19,10 +27,8 @@ def class_differences(scanned: Scanned) -> Iterator[Fact]:
     ours = field.classes
     if ours is None or head is None:
         return
-    known = _folded(model) if model else {}
-    moved = [name for name, index in ours.ids.items() if known.get(name.casefold(), index) != index]
-    # The names of a model that was never told them are numbers, and so are those of much data.
-    if model and moved and not all(name.isdecimal() for name in ours.ids):
+    if model and (moved := moved_classes(ours, model)):
+        known = folded(model)
         yield ClassesMoved(ours.path, field.name, ours, model.path, known, moved, keys=tuple(head.axes))
     elif ours.size != limit.rows and not scanned.whole.bad.count:
         yield OtherClassCount(
@@ -35,9 +41,9 @@ def unnamed_classes(scanned: Scanned) -> list[str]:
     classes, model = scanned.field.classes, scanned.bound.vocabulary
     if classes is None or scanned.bound.embedding is None:
         return []
-    known = _folded(model) if model else {}
+    known = folded(model) if model else {}
     return [name for name in classes.ids if name.casefold() not in known]
 
 
-def _folded(labels: Vocabulary) -> dict[str, int]:
+def folded(labels: Vocabulary) -> dict[str, int]:
     return {name.casefold(): index for name, index in labels.ids.items() if name not in labels.fillers}

@@ -118,3 +118,45 @@ class OtherDictionary(ForeignData):
     counts_differ: bool
     logged: int | None
     size: int
+
+
+class LabelsOutOfRange(IdsOutOfRange):
+    """The same in files of class labels, whose places are files and lines."""
+
+    topic = "class_labels"
+
+
+class UnreadLabels(NullIds):
+    """Lines, cells or masks that give no class id."""
+
+    topic = "class_labels"
+
+
+class LabelsRenumbered(ClassesMoved):
+    """Classes that files of labels number otherwise than the model, or than another split."""
+
+    topic = "class_labels"
+    label_format: str
+
+
+class ClassCountDiffers(OtherClassCount):
+    """`is_rebuilt` says that the trainer would make a new head."""
+
+    topic = "class_labels"
+    is_rebuilt: bool
+
+
+class UnknownClasses(FieldFact):
+    """Classes that the labels use, and that a list lacks."""
+
+    rule = "data-vocab"
+    topic = "class_labels"
+    classes: Sequence[str]
+    listed_in: str
+
+
+class BinaryMasks(FieldFact):
+    """Masks with no value but 0 and the one that the loss skips."""
+
+    rule = "id-out-of-range"
+    topic = "class_labels"

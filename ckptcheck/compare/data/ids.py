@@ -5,7 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from ckptcheck.compare.data.facts import IdsOutOfRange, LongSequences, NullIds, RowsIgnored, Unlabelled
+from ckptcheck.compare.data.facts import (
+    IdsOutOfRange,
+    LabelsOutOfRange,
+    LongSequences,
+    NullIds,
+    RowsIgnored,
+    Unlabelled,
+)
 from ckptcheck.compare.data.origin import narrow_dtype
 from ckptcheck.compare.differences import VocabularySize
 from ckptcheck.formats.datasets.field_names import NO_LABEL
@@ -81,7 +88,9 @@ def _out_of_range(scanned: Scanned, copies: Mapping[str, int]) -> Fact:
     scan, table = scanned.whole, scanned.bound.embedding
     assert scan.largest is not None
     keys = tuple(table.axes) if table and scanned.bound.limit.origin in table.axes else ()
-    return IdsOutOfRange(
+    label_format = scanned.field.label_format
+    kind = LabelsOutOfRange if label_format else IdsOutOfRange
+    return kind(
         scan.bad.places[0].path,
         scanned.field.name,
         scanned,
@@ -89,6 +98,8 @@ def _out_of_range(scanned: Scanned, copies: Mapping[str, int]) -> Fact:
         copies,
         narrow_dtype(scanned),
         keys=keys,
+        # Many loaders renumber COCO's ids.
+        severity="warning" if label_format == "coco" else "error",
     )
 
 

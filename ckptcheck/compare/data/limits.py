@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from ckptcheck.compare.data.class_labels import label_bound
 from ckptcheck.compare.data.classes import shares_names
 from ckptcheck.compare.pairing import same_tokens
+from ckptcheck.conventions.class_head import ClassHead, class_head
 from ckptcheck.conventions.general import Conventions
 from ckptcheck.formats.datasets.field_names import (
     IGNORE_INDEX,
@@ -53,6 +55,8 @@ class FieldLimits(NamedTuple):
         if field.vocabulary_path:
             tied = [v for v in self.vocabularies if v.path == field.vocabulary_path]
             return self.of_vocabulary(tied[0]) if tied else None
+        if field.label_format:
+            return label_bound(field, self.class_head())
         role = field_role(field.name, neighbours)
         if field.classes:
             return self._classes(field.classes, role)
@@ -71,6 +75,14 @@ class FieldLimits(NamedTuple):
             return self._tags(field, role, neighbours)
         return self._namesake(field) or (self._words("tokens") if _is_the_text(field, neighbours) else None)
 
+    def class_head(self) -> ClassHead | None:
+        """The model's. A list of classes that was given stands in for it, or for its names."""
+        head = class_head(self.conventions) if self.conventions else None
+        given = self._named("labels")
+        if head is None:
+            return ClassHead(given.limit, given.vocabulary) if given else None
+        return head._replace(names=given.vocabulary) if given else head
+
     def of_vocabulary(self, vocabulary: Vocabulary) -> Bound:
         key = (vocabulary.path, vocabulary.name)
         pairing = next((p for p in self.pairings if (p.new.path, p.new.name) == key), None)
@@ -88,6 +100,8 @@ class FieldLimits(NamedTuple):
 
     def completed(self, field: Field, bound: Bound) -> Bound:
         """With the id that is skipped, and the positions that its sequences have."""
+        if field.label_format:
+            return bound._replace(ignored=IGNORE_INDEX, is_classes=True)
         is_target = bound.is_classes or is_loss_target(field.name)
         ignored = field.stripped if field.stripped is not None else IGNORE_INDEX if is_target else None
         role = bound.embedding.role if bound.embedding else ""

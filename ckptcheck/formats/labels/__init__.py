@@ -1,0 +1,1 @@
+"""Class labels as people hold them. Each reader gives fields, which are scanned as encoded data is."""
