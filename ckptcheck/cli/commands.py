@@ -263,16 +263,22 @@ def explain(rule: str | None) -> None:
     \b
       ckptcheck explain                     list the rules
       ckptcheck explain vocab-size
-      ckptcheck explain "size mismatch"     the rules behind an error message
+      ckptcheck explain "size mismatch"     the rules behind a line of a traceback
     """
     from ckptcheck.records.findings import RULES
     from ckptcheck.reports import explanations
 
     if rule in RULES:
         write(explanations.as_text(rule))
+    elif rule in explanations.GAPS:
+        write(f"{rule}: {explanations.GAPS[rule]} To accept this gap, pass --ignore {rule}.\n")
     elif found := explanations.mentioning(rule or ""):
         width = max(map(len, found))
         write("".join(f"{name:{width}}  {explanations.summary(name)}\n" for name in found))
+    elif " " in (rule or ""):
+        raise click.UsageError(
+            "no rule is known to give that message; ckptcheck run -- COMMAND looks for its cause"
+        )
     else:
         from ckptcheck.records.option_kinds import not_a_rule
 

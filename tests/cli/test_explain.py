@@ -1,6 +1,6 @@
 import pytest
 
-from ckptcheck.records.findings import RULES
+from ckptcheck.records.findings import GAP_CODES, RULES
 from ckptcheck.reports import explanations
 from tests.support import ROOT, invoke
 
@@ -48,3 +48,39 @@ def test_a_misspelt_rule_gets_a_suggestion():
 )
 def test_a_pasted_error_finds_its_rule_whatever_names_it_holds(pasted, rule):
     assert [line.split()[0] for line in invoke("explain", pasted).stdout.splitlines()] == [rule]
+
+
+@pytest.mark.parametrize(
+    ("line", "rules"),
+    [
+        (
+            "\tsize mismatch for wte.weight: copying a param with shape torch.Size([9, "
+            "4]) from checkpoint, the shape in current model is torch.Size([10, 4]).",
+            {"shape-mismatch", "vocab-size"},
+        ),
+        ('Missing key(s) in state_dict: "conv1.weight", "bn1.weight", "bn1.running_mean".', {"missing-keys"}),
+        (
+            "safetensors_rust.SafetensorError: Error while deserializing header: HeaderTooLarge",
+            {"broken-file"},
+        ),
+        ("[rank0]: FileNotFoundError: [Errno 2] No such file or directory: 'out/ckpt.pt'", {"missing-file"}),
+        (
+            "Indexing.cu:1289: block: [312,0,0], thread: "
+            "[64,0,0] Assertion `srcIndex < srcSelectDimSize` failed.",
+            {"id-out-of-range"},
+        ),
+        ("NotImplementedError: Cannot copy out of meta tensor; no data!", {"partial-checkpoint"}),
+    ],
+)
+def test_a_line_from_a_traceback_leads_to_its_rules(line, rules):
+    listed = {row.split()[0] for row in invoke("explain", line).stdout.splitlines()}
+    assert rules <= listed and len(listed) <= 5
+
+
+def test_a_message_of_no_rule_is_not_taken_for_a_misspelled_one():
+    assert "no rule is known to give" in invoke("explain", "ZeroDivisionError: division by zero").output
+
+
+def test_every_gap_is_explained():
+    assert tuple(explanations.GAPS) == GAP_CODES
+    assert "--ignore token-order" in invoke("explain", "token-order").stdout
