@@ -48,6 +48,8 @@ def with_offers(facts: Sequence[Fact], comparison: Comparison, request: FixReque
         return list(facts)
     offer, reuse = _fix_offer(comparison, request), _reindex_offer(comparison.pairings)
     by_position = replace(request, fixing=replace(request.fixing, by_position=True))
+    if offer is None and comparison.pairings and all(p.lacks_only_added_tokens for p in comparison.pairings):
+        offer = _fix_offer(comparison, by_position)
     offered = []
     for fact in facts:
         if fact.is_error and reuse and is_about_rows(fact):

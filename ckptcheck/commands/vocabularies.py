@@ -21,6 +21,9 @@ from ckptcheck.records.roles import WORD_ROLES
 from ckptcheck.records.vocabulary import Embedding, Pairing, Vocabulary
 from ckptcheck.records.wording import listing
 
+# A clone or a copy writes its files within moments of each other, in any order.
+MIN_AGE_SECONDS = 10
+
 
 def pair_vocabularies(match: Match, old_vocab: str | None, log: Log) -> list[Pairing]:
     """One pairing for each embedding that a vocabulary of the model serves."""
@@ -221,7 +224,7 @@ def _is_named_and_older(vocabulary: Vocabulary, conventions: Conventions) -> boo
     checkpoint = conventions.checkpoint
     if not (os.path.isfile(vocabulary.path) and checkpoint.files and checkpoint.files[0].is_local):
         return False
-    if os.path.getmtime(vocabulary.path) >= os.path.getmtime(checkpoint.files[0].path):
+    if os.path.getmtime(checkpoint.files[0].path) - os.path.getmtime(vocabulary.path) < MIN_AGE_SECONDS:
         return False
     return any(_is_same_file(named, vocabulary) for named in at_saved_paths(conventions))
 

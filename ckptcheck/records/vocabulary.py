@@ -55,7 +55,9 @@ class Vocabulary:
             return self
         ids = {**self.ids, **{token: self.size + place for place, token in enumerate(fresh)}}
         reason = f"{self.size_reason or f'{self.size} tokens'}, and {listing(fresh)} that {by} adds"
-        return replace(self, ids=ids, size=self.size + len(fresh), size_reason=reason)
+        return replace(
+            self, ids=ids, size=self.size + len(fresh), size_reason=reason, added=(*self.added, *fresh)
+        )
 
 
 class Embedding(NamedTuple):
@@ -77,6 +79,11 @@ class Pairing(NamedTuple):
     # Both include the tokens that the framework adds at run time.
     new: Vocabulary
     old: Vocabulary | None = None
+
+    @property
+    def lacks_only_added_tokens(self) -> bool:
+        """Whether the embedding fits the vocabulary as it was built, before tokens were appended."""
+        return bool(self.new.added) and self.new.size - len(self.new.added) == self.embedding.rows
 
 
 class PositionLimit(NamedTuple):

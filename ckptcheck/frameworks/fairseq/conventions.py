@@ -155,13 +155,15 @@ class FairseqConventions(Conventions):
         return tuple(flags)
 
     def reuse_advice(self, pairing: Pairing, pairings: Sequence[Pairing]) -> tuple[Fix, ...]:
-        new = pairing.new
+        new, old = pairing.new, pairing.old
+        if pairing.lacks_only_added_tokens and (old is None or old.ids.items() <= new.ids.items()):
+            return (Fix("Keep the task and the languages that the checkpoint was trained with"),)
         words = ["fairseq-preprocess"]
         for other in pairings:
             words += [f"--{other.new.role}-lang", other.new.name] if other.new.role else ["--only-source"]
         for other in pairings:
-            old = other.old.path if other.old else f"OLD/{os.path.basename(other.new.path)}"
-            words += ["--tgtdict" if other.embedding.role == "target" else "--srcdict", old]
+            path = other.old.path if other.old else f"OLD/{os.path.basename(other.new.path)}"
+            words += ["--tgtdict" if other.embedding.role == "target" else "--srcdict", path]
         for flag, prefix in (new.texts or {"--trainpref": "TRAIN", "--validpref": "VALID"}).items():
             words += [flag, prefix]
         folder = os.path.dirname(new.path)
