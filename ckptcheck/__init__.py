@@ -17,20 +17,21 @@ __all__ = [
     "guard",
     "inspect",
     "load",
+    "same",
     "vocab",
 ]
 
 if TYPE_CHECKING:
     from ckptcheck.api.guarding import IdOutOfRange, guard
     from ckptcheck.api.loading import load
-    from ckptcheck.api.questions import diff, inspect, vocab
+    from ckptcheck.api.questions import diff, inspect, same, vocab
     from ckptcheck.records.findings import Finding, Fix, Skipped
     from ckptcheck.reports.report import CheckFailed, Report
 else:
     _HOMES = {
         "api.guarding": ("IdOutOfRange", "guard"),
         "api.loading": ("load",),
-        "api.questions": ("diff", "inspect", "vocab"),
+        "api.questions": ("diff", "inspect", "same", "vocab"),
         "records.findings": ("Finding", "Fix", "Skipped"),
         "reports.report": ("CheckFailed", "Report"),
     }

@@ -9,7 +9,15 @@ from typing import Any, TypeAlias, TypeGuard
 from ckptcheck.api import live
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck
-from ckptcheck.records.options import JUDGING, DiffOptions, FailOn, VocabOptions, filled, options_of
+from ckptcheck.records.options import (
+    JUDGING,
+    DiffOptions,
+    FailOn,
+    SameOptions,
+    VocabOptions,
+    filled,
+    options_of,
+)
 from ckptcheck.reports.report import Report, judged
 from ckptcheck.reports.rewriting import without_commands
 
@@ -89,6 +97,25 @@ def vocab(
         return check([os.fspath(path) for path in paths], filled(VocabOptions, given))
 
     return _asked(ask, [] if checkpoint is None else [checkpoint], given)
+
+
+def same(
+    old: FilePath,
+    new: FilePath,
+    *,
+    old_key: str | None = None,
+    new_key: str | None = None,
+    allow: str | Iterable[str] = (),
+    ignore: str | Iterable[str] = (),
+    fail_on: FailOn = "error",
+) -> Report:
+    """Did a conversion, a merge or a fix keep the model?"""
+    given = _converted("same", locals())
+    from ckptcheck.commands.same import same as check
+
+    if not (_is_path(old) and _is_path(new)):
+        raise TypeError("same() compares two saved checkpoints; pass their paths")
+    return _asked(lambda: check(os.fspath(old), os.fspath(new), filled(SameOptions, given)), [], given)
 
 
 def opened(weights: Weights, key: str | None) -> str | Checkpoint:

@@ -175,6 +175,23 @@ def fix(checkpoint: str, target: str, out: str) -> Report:
     return fix(checkpoint, target, out, chosen(DiffOptions), chosen(FixOptions))
 
 
+@click.command(cls=ReportingCommand, short_help="Did a conversion, a merge or a fix keep the model?")
+@click.argument("old", type=PATH)
+@click.argument("new", type=PATH)
+def same(old: str, new: str) -> Report:
+    """Is NEW the same model as OLD? Tensors are paired by their numbers, whatever they are called.
+
+    \b
+      ckptcheck same old.pt converted/
+    """
+    # numpy would start a spinning thread on each core, beside those that read.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from ckptcheck.commands.same import same
+    from ckptcheck.records.options import SameOptions
+
+    return same(old, new, chosen(SameOptions))
+
+
 @click.command(
     cls=ReportingCommand, short_help="Write a copy of encoded data that uses an existing vocabulary."
 )
@@ -286,4 +303,4 @@ def explain(rule: str | None) -> None:
 
 
 # In the order of the help.
-COMMANDS = (inspect, diff, vocab, launch, run, fix, reindex, spec, check, init, explain)
+COMMANDS = (inspect, diff, vocab, launch, run, fix, same, reindex, spec, check, init, explain)

@@ -218,6 +218,17 @@ class ReindexOptions(WriteOptions):
     )
 
 
+@dataclass(frozen=True, repr=False)
+class SameOptions:
+    """How a copy is to be compared with its original."""
+
+    old_key: str | None = option(
+        "--old-key", kinds.TEXT, "Which weights to take where OLD holds several sets.", "PATH"
+    )
+    new_key: str | None = option("--new-key", kinds.TEXT, "The same for NEW.", "PATH")
+    allow: tuple[str, ...] = _as_in_diff("allow")
+
+
 JUDGING = declared(WriteOptions, "ignore", "fail_on")
 _TAKEN = {
     "inspect": declared(DiffOptions, "key", "values"),
@@ -226,6 +237,7 @@ _TAKEN = {
     "launch": declared(LaunchOptions),
     "fix": declared(FixOptions)
     | {name: one for name, one in declared(DiffOptions).items() if name != "values"},
+    "same": declared(SameOptions),
     "reindex": declared(ReindexOptions),
     "spec": declared(DiffOptions, "python", "model_class", "arguments", "flags"),
 }

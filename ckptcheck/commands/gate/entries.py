@@ -8,7 +8,14 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from ckptcheck.records.option_kinds import PATH, TEXTS, OptionKind
-from ckptcheck.records.options import DiffOptions, LaunchOptions, VocabOptions, filled, options_of
+from ckptcheck.records.options import (
+    DiffOptions,
+    LaunchOptions,
+    SameOptions,
+    VocabOptions,
+    filled,
+    options_of,
+)
 from ckptcheck.reports.report import Report
 from ckptcheck.reports.rewriting import as_part
 
@@ -31,6 +38,11 @@ COMMANDS = {
         {"checkpoint": PATH, "target": PATH},
         (("checkpoint",), ("target",)),
         lambda given: (given["checkpoint"], given["target"], filled(DiffOptions, given)),
+    ),
+    "same": GateCommand(
+        {"old": PATH, "new": PATH},
+        (("old",), ("new",)),
+        lambda given: (given["old"], given["new"], filled(SameOptions, given)),
     ),
     "vocab": GateCommand(
         {"paths": TEXTS},

@@ -51,7 +51,7 @@ def scan(checkpoint: Checkpoint, watched_rows: Collection[str] = ()) -> ValueSca
     rest = [member for place, member in members.items() if member.crc and place not in seen]
     jobs = [(_bytes(part), partial(summarise, part, same in watched)) for same, part in distinct.items()]
     jobs += [(member.size, partial(_checksum, member)) for member in rest]
-    results = _in_threads("reading values", jobs)
+    results = in_threads("reading values", jobs)
     found = dict(zip(distinct, results, strict=False))
     sums = [(member, found[same][1]) for same, member in covered.items()]
     sums += [(member, crc) for member, (_, crc) in zip(rest, results[len(distinct) :], strict=True)]
@@ -71,7 +71,7 @@ def scan(checkpoint: Checkpoint, watched_rows: Collection[str] = ()) -> ValueSca
 def distances(pairs: Mapping[str, tuple[Tensor, Tensor]]) -> dict[str, Distance]:
     distinct = {(_same(old), _same(new)): (old, new) for old, new in pairs.values()}
     jobs = [(_bytes(old), partial(distance, old, new)) for old, new in distinct.values()]
-    found = dict(zip(distinct, _in_threads("comparing values", jobs), strict=True))
+    found = dict(zip(distinct, in_threads("comparing values", jobs), strict=True))
     return {name: found[_same(old), _same(new)] for name, (old, new) in pairs.items()}
 
 
@@ -79,7 +79,7 @@ class _Abandoned(Exception):
     pass
 
 
-def _in_threads(title: str, jobs: Sequence[tuple[int, Callable[[_Advance], _Result]]]) -> list[_Result]:
+def in_threads(title: str, jobs: Sequence[tuple[int, Callable[[_Advance], _Result]]]) -> list[_Result]:
     """Each job comes with its size in bytes. The largest go first, so that no thread is left with one."""
     stopping = threading.Event()
     with progress(title, sum(size for size, _ in jobs)) as show:

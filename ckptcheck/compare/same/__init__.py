@@ -1,0 +1,1 @@
+"""What the numbers of two checkpoints say of each other: which tensor became which, and what that means."""
