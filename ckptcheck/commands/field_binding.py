@@ -8,6 +8,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from ckptcheck.compare.data.limits import FieldLimits, FieldNames
+from ckptcheck.compare.data.targets import with_markers
 from ckptcheck.files.locate import is_url, locate, nearest
 from ckptcheck.formats.datasets.field_names import family, field_role, is_measure
 from ckptcheck.formats.vocabularies import read_vocabularies
@@ -36,6 +37,7 @@ def bind(
     joined = [(key[0], _joined(group)) for key, group in groups.items()]
     neighbours = FieldNames(field.name for _, field in joined)
     stated = {text: _stated(text, limits) for text in dict.fromkeys(given.values())}
+    ends = _stop_ids(limits) if fields else []
     bound, measures = [], []
     for name, field in joined:
         found = limits.usual(field, neighbours) if name is None else stated[given[str(name)]]
@@ -44,7 +46,8 @@ def bind(
         elif why := _obstacle(field, found, limits, log):
             log.skip("data", f"the {'words' if field.encode else 'ids'} of {field.name}", why)
         elif found:
-            bound.append((_encoded(field, found), limits.completed(field, found)))
+            complete = with_markers(field, limits.completed(field, found), limits.conventions, ends)
+            bound.append((_encoded(field, found), complete))
     if measures:
         log.skip(
             "data",
@@ -53,6 +56,14 @@ def bind(
             matters=False,
         )
     return bound
+
+
+def _stop_ids(limits: FieldLimits) -> list[object]:
+    if limits.conventions is None:
+        return []
+    from ckptcheck.commands.vocabularies import stop_ids
+
+    return stop_ids(limits.conventions.checkpoint)
 
 
 def _names_for(field: Field, given: Mapping[str, str]) -> list[str]:

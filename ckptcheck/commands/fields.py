@@ -16,6 +16,7 @@ from ckptcheck.compare.data.ids import (
 )
 from ckptcheck.compare.data.limits import FieldLimits
 from ckptcheck.compare.data.origin import foreign_data, needs_full_count, unknown_share
+from ckptcheck.compare.data.targets import target_faults
 from ckptcheck.records.dataset import Field, Scanned
 from ckptcheck.records.facts.files import Broken
 from ckptcheck.records.findings import Table
@@ -40,6 +41,7 @@ def check_fields(fields: Sequence[Field], limits: FieldLimits, options: VocabOpt
     every = [_finished(scanned, options, log) for scanned in scan(bound, log, options.scheduler)]
     is_whole = not any(isinstance(fact, Broken) for fact in log.facts)
     log.add(*[unless_explained(fact, log.facts) for fact in ids_out_of_range(every)], *long_sequences(every))
+    log.add(*target_faults(every))
     for scanned in every:
         _check_field(scanned, limits, log)
         if options.histogram:
@@ -102,6 +104,8 @@ def _log_coverage(every: Sequence[Scanned], log: Log) -> None:
         log.check(f"the lengths of {listing(measured)} against the model's positions")
     for scanned in every:
         field, bound, splits = scanned
+        if bound.markers and bound.markers.is_labels and scanned.whole.marks:
+            log.check(f"how the rows of {field.name} start and end")
         if field.is_dtype_assumed:
             why = f"it has no header and was read as {field.shards[0].dtype}; pass --dtype if it is not"
             log.skip("data", f"the dtype of {field.name}", why, matters=False)

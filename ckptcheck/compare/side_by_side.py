@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from ckptcheck.compare.unsplit_tokens import no_longer_special
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.vocabulary import TokenChanges, Vocabulary
 
@@ -52,6 +53,7 @@ def version_differences(
     old: Vocabulary, new: Vocabulary, changes: TokenChanges, is_trained: bool
 ) -> Iterator[Fact]:
     """`is_trained` says that there are weights for the old one."""
+    yield from no_longer_special(old, new)
     if changes.moved or changes.usurping:
         yield OtherVersion(new.path, old, new, changes, severity="error" if is_trained else "warning")
     elif changes.added or changes.removed:

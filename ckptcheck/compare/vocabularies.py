@@ -17,6 +17,7 @@ from ckptcheck.compare.differences import (
 from ckptcheck.compare.matching import Match
 from ckptcheck.compare.pairing import merge_shared
 from ckptcheck.compare.special_ids import special_id_differences
+from ckptcheck.compare.unsplit_tokens import no_longer_special
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.facts import Fact, Severity
 from ckptcheck.records.vocabulary import Embedding, Pairing, TokenChanges, Vocabulary
@@ -67,6 +68,8 @@ def vocabulary_differences(
             )
         if difference:
             yield difference
+        if pairing.old:
+            yield from no_longer_special(pairing.old, pairing.new)
         if isinstance(difference, VocabularySize) and difference.is_error:
             resized.update(difference.keys)
         # A model with settings of its own replaces the saved ids.

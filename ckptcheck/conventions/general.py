@@ -98,6 +98,20 @@ class Conventions:
             PositionLimit(tables[0].rows, names[0], is_certain=False) if len(tables) == 1 and names else None
         )
 
+    def trained_length(self) -> PositionLimit | None:
+        """For a model that has no limit, the length that its settings say it was made for."""
+        return None
+
+    @property
+    def generates(self) -> bool:
+        """Whether the model writes text, and so must learn an end token."""
+        return False
+
+    @property
+    def labels_follow_inputs(self) -> bool:
+        """Whether its loss needs one label for each input token."""
+        return False
+
     @property
     def types_are_tokens(self) -> bool:
         """Whether the model looks segment ids up in its word embedding."""

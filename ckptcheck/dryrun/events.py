@@ -8,7 +8,18 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ckptcheck.records.checkpoint import Tensor
-from ckptcheck.records.run import Absence, BadLoss, Crash, DeviceFault, IdFault, Raised, Restore, Site, Trace
+from ckptcheck.records.run import (
+    Absence,
+    BadLoss,
+    Batch,
+    Crash,
+    DeviceFault,
+    IdFault,
+    Raised,
+    Restore,
+    Site,
+    Trace,
+)
 
 Event = Mapping[str, Any]
 
@@ -60,6 +71,8 @@ def _take_fault(event: Event, trace: Trace) -> None:
             trace.device_faults = [fault for fault in trace.device_faults if fault.site != site]
         case "ids":
             trace.id_faults.append(IdFault(site, *(event[name] for name in IdFault._fields[1:])))
+        case "batch":
+            trace.batches.append(Batch(site, *(event[name] for name in Batch._fields[1:])))
         case "bad-loss":
             trace.bad_losses.append(BadLoss(site, event["value"], event["step"]))
         case "absent":

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 SHOWN_PLACES = 3
 KEPT_UNKNOWN_WORDS = 200
 
+# `end` counts end tokens. The others count rows: with two start tokens, a first label that is skipped,
+# padding at an edge, two pads there, and another number of labels than of inputs.
+Mark = Literal["end", "doubled", "prompted", "padded", "pad-run", "uneven"]
+
 
 class Block(NamedTuple):
     """Rows of one column that follow each other."""
@@ -93,6 +97,20 @@ class Limit(NamedTuple):
     origin: str
 
 
+class Markers(NamedTuple):
+    """The special ids to look for in the rows of a language model's inputs or labels."""
+
+    is_labels: bool
+    # Whether the model needs one label for each input.
+    follows_inputs: bool
+    start: int | None = None
+    # Those at which generation stops; none for a model that does not generate.
+    ends: tuple[int, ...] = ()
+    pad: int | None = None
+    # Whether the pad id has no other purpose.
+    only_pads: bool = False
+
+
 class Bound(NamedTuple):
     """All that a field is set against."""
 
@@ -103,6 +121,7 @@ class Bound(NamedTuple):
     # The id that the loss skips, where the field is a loss's target.
     ignored: int | None = None
     is_classes: bool = False
+    markers: Markers | None = None
 
 
 class Question(NamedTuple):
@@ -115,6 +134,7 @@ class Question(NamedTuple):
     positions: PositionLimit | None
     # Every id is checked. For frequencies, one in this many is counted.
     every: int
+    markers: Markers | None = None
 
 
 class Place(NamedTuple):
@@ -172,6 +192,10 @@ class Scan:
     # For text: the number of words that the vocabulary lacks, and the commonest.
     unknown: int = 0
     unknown_words: Counter[str] = field(default_factory=Counter)
+    marks: dict[Mark, Tally] = field(default_factory=dict)
+
+    def marked(self, mark: Mark) -> Tally:
+        return self.marks.get(mark, Tally())
 
     def add(self, other: Scan, start: int = 0) -> None:
         """`start` is the row, or the place in a stream, from which the other's places count."""
@@ -186,6 +210,8 @@ class Scan:
         self.is_sampled |= other.is_sampled
         for name in ("bad", "nulls", "too_long", "all_ignored"):
             getattr(self, name).add(getattr(other, name), start)
+        for mark, tally in other.marks.items():
+            self.marks.setdefault(mark, Tally()).add(tally, start)
         if other.counts is not None:
             self.counts = other.counts if self.counts is None else self.counts + other.counts
         if other.unknown_words:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -39,6 +39,27 @@ class IdFault(NamedTuple):
     lowest: int
     highest: int
     number: int
+
+
+class Batch(NamedTuple):
+    """What one call of a model in training was given."""
+
+    site: Site
+    rows: int
+    # Rows: with labels, with all of them skipped, with the first skipped, with two start tokens,
+    # with labels on their padding, and with another number of labels than of inputs.
+    labelled: int
+    idle: int
+    prompted: int
+    doubled: int
+    padded: int
+    uneven: int
+    input_ends: int
+    label_ends: int
+    # The special ids of the script's tokenizer, and those at which generation stops.
+    start: int | None
+    pad: int | None
+    ends: Sequence[int]
 
 
 class BadLoss(NamedTuple):
@@ -120,6 +141,7 @@ class Trace:
     cuts: set[str] = field(default_factory=set)
     device_faults: list[DeviceFault] = field(default_factory=list)
     id_faults: list[IdFault] = field(default_factory=list)
+    batches: list[Batch] = field(default_factory=list)
     bad_losses: list[BadLoss] = field(default_factory=list)
     absences: list[Absence] = field(default_factory=list)
     restores: list[Restore] = field(default_factory=list)

@@ -40,6 +40,8 @@ class Vocabulary:
     ends_lines: bool = False
     # Tokens that were appended to those that it was built with.
     added: tuple[str, ...] = ()
+    # The tokens that its tokenizer never splits, where its files list them.
+    unsplit: frozenset[str] | None = None
     # Whether its framework would refuse it, so that its size and ids prove nothing.
     refused: bool = False
     remarks: tuple[Fact | Skipped, ...] = ()
@@ -98,6 +100,8 @@ class PositionLimit(NamedTuple):
     uncounted: int | None = None
     # Whether the framework's conventions say so, rather than a tensor's name.
     is_certain: bool = True
+    # False where the model runs on longer ones, and was only not trained for them.
+    is_hard: bool = True
 
 
 class TokenChanges(NamedTuple):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ckptcheck.compare.special_ids import FrozenRows, PadIsEnd, SpecialIdDiffers
+from ckptcheck.compare.unsplit_tokens import NoLongerSpecial
 from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.records.wording import count, listing
@@ -54,6 +55,17 @@ def _frozen_rows(fact: FrozenRows) -> Finding:
         Fix("List the ids in trainable_token_indices, or the embedding in modules_to_save"),
         data={"count": len(fact.tokens), "ids": [fact.vocabulary.ids[token] for token in fact.tokens]},
         effect="the embedding is not trained, so such a token keeps its starting values",
+    )
+
+
+@to_finding.register
+def _no_longer_special(fact: NoLongerSpecial) -> Finding:
+    return finding(
+        fact,
+        f"{fact.path} does not keep {listing(fact.tokens)} in one piece, as {fact.old.path} does",
+        Fix("Add them again with add_special_tokens, and save the tokenizer as tokenizer.json"),
+        data={"count": len(fact.tokens), "ids": [fact.old.ids[token] for token in fact.tokens]},
+        effect="such a token may silently be cut into pieces, so that its row is never used",
     )
 
 

@@ -12,13 +12,14 @@ from ckptcheck.commands.answer import answer
 from ckptcheck.commands.run import coverage
 from ckptcheck.commands.run.limits import limit_met
 from ckptcheck.commands.run.restores import explain_restores
+from ckptcheck.compare.data.facts import BatchesIgnored
 from ckptcheck.compare.run import lookups
+from ckptcheck.compare.run.batches import batch_faults, id_in_batch
 from ckptcheck.compare.run.facts import (
     AtSite,
     Crashed,
     DeviceMismatch,
     Exited,
-    IdInBatch,
     LookedFor,
     LossNotFinite,
 )
@@ -46,12 +47,12 @@ def _run(command: Sequence[str], steps: int, seconds: float, allow: tuple[str, .
     # Two epochs, since many callbacks only compare from the second on.
     trace = _confirmed(command, RunLimits(steps, seconds, max(1, steps // 2), EVALUATION_BATCHES), log)
     log.add(*(DeviceMismatch(None, fault).given(AtSite(fault.site)) for fault in trace.device_faults))
-    log.add(*(IdInBatch(None, fault).given(AtSite(fault.site)) for fault in trace.id_faults))
+    log.add(*(id_in_batch(fault, trace.batches) for fault in trace.id_faults), *batch_faults(trace))
     explain_restores(trace, allow, log)
     log.add(*lookups.absent_checkpoints(trace, suggest))
-    log.add(
-        *(LossNotFinite(None, loss.value, loss.step).given(AtSite(loss.site)) for loss in trace.bad_losses)
-    )
+    # The mean of no labels is NaN.
+    losses = () if any(isinstance(f, BatchesIgnored) and f.is_error for f in log.facts) else trace.bad_losses
+    log.add(*(LossNotFinite(None, loss.value, loss.step).given(AtSite(loss.site)) for loss in losses))
     coverage.describe(trace, seconds, log)
     obstacle = trace.unable
     if trace.failed and not _is_explained(trace, log):
@@ -85,7 +86,7 @@ def _require_program(command: Sequence[str]) -> None:
 
 def _is_explained(trace: Trace, log: Log) -> bool:
     """Whether a fact already names what made the command fail."""
-    if trace.has_faults:
+    if trace.has_faults or any(batch.uneven for batch in trace.batches[-1:]):
         return True
     causes = trace.crash.causes if trace.crash else ()
     refusals = [restore.error for restore in trace.restores if restore.error]

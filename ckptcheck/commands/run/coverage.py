@@ -45,6 +45,8 @@ def describe(trace: Trace, seconds: float, log: Log) -> None:
                 "ckptcheck vocab reads every id of a data set",
                 matters=False,
             )
+    if any(batch.labelled for batch in trace.batches):
+        log.check("the labels of the batches that ran")
     if "loss" in trace.reached:
         log.check("each loss for NaN and infinity")
     if trace.read:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from ckptcheck.records.dataset import Limit, Scan, Scanned
+from ckptcheck.records.dataset import Limit, Scan, Scanned, Tally
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.vocabulary import PositionLimit, Vocabulary
 
@@ -160,3 +160,54 @@ class BinaryMasks(FieldFact):
 
     rule = "id-out-of-range"
     topic = "class_labels"
+
+
+class RowsFact(FieldFact):
+    """Something that `found` counts in a field's rows, or in the batches of a dry run."""
+
+    topic = "targets"
+    found: Tally
+    rows: int
+
+
+class StartDoubled(RowsFact):
+    """Rows that open with two start tokens."""
+
+    rule = "special-token"
+    start: int
+
+
+class PaddingTrained(RowsFact):
+    """Rows whose labels hold padding, where they should be skipped."""
+
+    rule = "special-token"
+    pad: int | None
+
+
+class EndNotTrained(RowsFact):
+    """Labels without any end token. `found` counts those that the inputs have."""
+
+    rule = "special-token"
+    ends: Sequence[int]
+    is_pad: bool
+
+
+class UnevenLabels(RowsFact):
+    """Rows with more or fewer labels than inputs. A place's value is the excess of labels."""
+
+    rule = "shape-mismatch"
+
+
+class BatchesIgnored(RowsFact):
+    """Rows of a dry run whose labels are all skipped by the loss."""
+
+    rule = "ignored-labels"
+
+
+class PastTrainedLength(FieldFact):
+    """Sequences that the model would run on, though it was trained for shorter ones."""
+
+    rule = "too-long"
+    topic = "targets"
+    scan: Scan
+    limit: PositionLimit

@@ -10,6 +10,7 @@ from ckptcheck.compare.data.facts import (
     LabelsOutOfRange,
     LongSequences,
     NullIds,
+    PastTrainedLength,
     RowsIgnored,
     Unlabelled,
 )
@@ -20,6 +21,8 @@ from ckptcheck.records.dataset import Scan, Scanned
 from ckptcheck.records.facts import Fact, Severity
 
 MAX_IDLE_SHARE = 0.5
+# People do train on somewhat longer rows, to stretch a model.
+FAR_PAST_TRAINED = 4
 
 
 def ids_out_of_range(every: Sequence[Scanned]) -> Iterator[Fact]:
@@ -54,6 +57,11 @@ def long_sequences(every: Sequence[Scanned]) -> Iterator[Fact]:
         if limit is None or not scan.too_long.count or (bound.ignored is not None and limit in seen):
             continue
         seen.add(limit)
+        if not limit.is_hard:
+            is_far = scan.longest > FAR_PAST_TRAINED * limit.usable
+            path = scan.too_long.places[0].path
+            yield PastTrainedLength(path, field.name, scan, limit, severity="warning" if is_far else "note")
+            continue
         stops = any(
             part.too_long.count and not split.startswith(limit.dropped_in) for split, part in splits.items()
         )

@@ -62,7 +62,9 @@ def _questions(field: Field, bound: Bound, count_all: bool) -> Iterator[tuple[Ch
     for shard in field.shards:
         is_exact = count_all or field.layout == "scalars" or sizes[shard.split] <= MAX_COUNTED_BYTES
         every = 1 if is_exact else _prime_from(sizes[shard.split] // SAMPLE_BYTES)
-        question = Question(shard.path, shard.column, bound.limit.rows, bound.ignored, bound.positions, every)
+        question = Question(
+            shard.path, shard.column, bound.limit.rows, bound.ignored, bound.positions, every, bound.markers
+        )
         yield from ((chunk, question, shard.split) for chunk in shard.chunks)
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ckptcheck.formats.datasets.row_marks import RowMarks
 from ckptcheck.records.dataset import Block, Chunk, Place, Question, Scan, Tally
 from ckptcheck.records.errors import Fault, broken, cause_of
 from ckptcheck.records.facts import Fact
@@ -35,11 +36,12 @@ class Outcome(NamedTuple):
 def scan_chunk(task: Task, advance: Callable[[int], None] = lambda _: None) -> Outcome:
     counters = [_Counter(question) for question in task.questions]
     by_column = {counter.question.column: counter for counter in counters}
+    marks = RowMarks(task.questions)
     late, damage = [], None
     try:
         for block in task.chunk.blocks(list(by_column), advance):
             if block.column in by_column:
-                by_column[block.column].take(block)
+                by_column[block.column].take(marks.watched(block))
             elif block.column not in late:
                 late.append(block.column)
     except Fault as fault:
@@ -47,7 +49,7 @@ def scan_chunk(task: Task, advance: Callable[[int], None] = lambda _: None) -> O
     except OSError as error:
         cause = cause_of(error)
         damage = broken(task.questions[0].path, f"could not be read: {cause}").fact
-    return Outcome([counter.finish() for counter in counters], damage, late)
+    return Outcome([marks.add_to(each.question.column, each.finish()) for each in counters], damage, late)
 
 
 class _Rows:
@@ -103,7 +105,7 @@ class _Counter:
         self._sampled = self._seen = 0
 
     def take(self, block: Block) -> None:
-        path, _, _, ignored, positions, _ = self.question
+        path, _, _, ignored, positions, *_ = self.question
         scan, rows = Scan(), _Rows(block, path)
         lengths = rows.sequences if rows.sequences is not None and len(rows.sequences) else None
         is_long = lengths is not None and positions is not None and lengths.max() > positions.usable

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from ckptcheck.files.text import encoding_of, head_text, read_bytes, read_json, read_text
 from ckptcheck.formats.vocabularies.malformed import malformed, quoted, refuse_bad_ids
+from ckptcheck.formats.vocabularies.tokenizer_parts import framing, merge_flaws, merges_file_flaws
 from ckptcheck.records.errors import CannotCheck, Fault, broken, needs_package
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.facts.files import Broken, Flaw
@@ -34,6 +35,10 @@ class Tokens(NamedTuple):
     # Tokens by purpose, where the file itself says.
     specials: Mapping[str, str] = MappingProxyType({})
     remarks: tuple[Fact, ...] = ()
+    # The tokens that a post-processor puts around each text, with the ids that it gives them itself.
+    framing: tuple[tuple[str, int], ...] = ()
+    # Whether `added` has every token that is never split.
+    lists_added: bool = False
 
 
 def read(source: Source, is_part: bool) -> Tokens | None:
@@ -45,7 +50,10 @@ def read(source: Source, is_part: bool) -> Tokens | None:
         return _tokenizer_json(source)
     if is_part and source.name == "vocab.json":
         ids = json_table(source)
-        return Tokens("BPE", ids, len(ids), remarks=_encoding_flaws(source)) if _are_ids(ids) else None
+        if not _are_ids(ids):
+            return None
+        remarks = _encoding_flaws(source) + merges_file_flaws(source.parent.child("merges.txt"), ids)
+        return Tokens("BPE", ids, len(ids), remarks=remarks)
     if _is_ranked(head):
         return _tiktoken(source)
     if source.name == "vocab.txt" and (is_part or {"[UNK]", "[CLS]", "[SEP]"} <= set(head.split())):
@@ -95,7 +103,9 @@ def _tokenizer_json(source: Source) -> Tokens | None:
         len(listed),
         tuple(entry["content"] for entry in entries),
         {purpose: token for purpose, token in specials.items() if type(token) is str},
-        _encoding_flaws(source),
+        _encoding_flaws(source) + merge_flaws(source.path, model, ids),
+        tuple(dict.fromkeys(framing(document.get("post_processor")))),
+        lists_added=True,
     )
 
 

@@ -11,6 +11,7 @@ from ckptcheck.formats.vocabularies import token_files
 from ckptcheck.formats.vocabularies.maps import find_specials
 from ckptcheck.formats.vocabularies.token_files import Tokens, json_table
 from ckptcheck.formats.vocabularies.tokenizer_classes import tokenizer_class
+from ckptcheck.formats.vocabularies.tokenizer_parts import framing_flaws
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.findings import Skipped
 from ckptcheck.records.source import Source
@@ -26,6 +27,7 @@ SIDE_FILES = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.
 
 # In the order in which transformers appends those that are missing.
 _PURPOSES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
+_FOLLOW_THE_FILE = ("PreTrainedTokenizerFast", "TokenizersBackend")
 _PLACEHOLDER = re.compile(r"\[unused\d+\]|<unused\d+>|<\|reserved_\w*\d\|>|madeupword\d{4,}|\[PAD\d+\]")
 
 
@@ -71,6 +73,9 @@ def _assemble(source: Source, tokens: Tokens) -> Vocabulary:
     added = [token for token in dict.fromkeys([*wanted, *_further_specials(settings)]) if token not in ids]
     added = [token for token in added if token]
     ids |= {token: base + place for place, token in enumerate(added)}
+    # A named class may build its own post-processor in place of the file's.
+    is_followed = not settings.get("tokenizer_class") or class_name in _FOLLOW_THE_FILE
+    remarks += framing_flaws(source.path, tokens.framing, ids, is_followed)
     specials = {purpose: ids[token] for purpose, token in named.items() if token}
     own = {purpose: ids[token] for purpose, token in tokens.specials.items() if token in ids}
     return Vocabulary(
@@ -86,6 +91,9 @@ def _assemble(source: Source, tokens: Tokens) -> Vocabulary:
         allows_padding=True,
         added=tuple(added),
         remarks=remarks,
+        unsplit=frozenset(filter(None, [*wanted, *_further_specials(settings)]))
+        if tokens.lists_added
+        else None,
     )
 
 

@@ -36,8 +36,8 @@ _SPARE_POSITIONS = dict.fromkeys(
     ("opt", "bart", "mbart", "plbart", "mvp", "biogpt", "trocr", "nystromformer", "yoso", "mra"), 2
 )
 # Families that compute a table of fixed length and need not store it.
-_UNSTORED_POSITIONS = {"gptj", "codegen", "ctrl", "marian", "pegasus", "roformer"}
-_POSITION_SETTINGS = ("max_position_embeddings", "n_positions")
+_UNSTORED_POSITIONS = {"gptj", "codegen", "ctrl", "marian", "pegasus", "roformer", "mpt"}
+_POSITION_SETTINGS = ("max_seq_len", "max_position_embeddings", "n_positions")
 # Families that look `token_type_ids` up in the word embedding.
 _TYPES_ARE_TOKENS = {"gpt2", "gpt_neo", "gptj", "gpt_bigcode", "codegen", "openai-gpt", "ctrl"}
 # Families whose embedding is built without a padding index, so that any pad id passes.
@@ -84,6 +84,31 @@ class TransformersConventions(Conventions):
             origin = f"{name}, whose first {pad + 1} of {tables[name]} rows are no positions,"
             return PositionLimit(tables[name] - pad - 1, origin, uncounted=pad)
         return PositionLimit(tables[name] - _SPARE_POSITIONS.get(family, 0), name)
+
+    def trained_length(self) -> PositionLimit | None:
+        length = self._setting("max_position_embeddings")
+        if type(length) is not int or length <= 0:
+            return None
+        rope = self._setting("rope_scaling") or self._setting("rope_parameters")
+        rope = rope if isinstance(rope, Mapping) else {}
+        factor, original = rope.get("factor"), rope.get("original_max_position_embeddings", length)
+        if isinstance(factor, int | float) and type(original) is int and length < original * factor < 1e12:
+            return PositionLimit(int(original * factor), "its rotary scaling", is_hard=False)
+        return PositionLimit(length, "max_position_embeddings", is_hard=False)
+
+    @property
+    def generates(self) -> bool:
+        return self._is_built_for("ForCausalLM", "LMHeadModel", "ForConditionalGeneration")
+
+    @property
+    def labels_follow_inputs(self) -> bool:
+        is_one_stack = not self.checkpoint.settings.get("is_encoder_decoder")
+        tasks = ("ForCausalLM", "LMHeadModel", "ForMaskedLM", "ForTokenClassification")
+        return is_one_stack and self._is_built_for(*tasks)
+
+    def _is_built_for(self, *tasks: str) -> bool:
+        names = self.checkpoint.settings.get("architectures")
+        return isinstance(names, list) and any(str(name).endswith(tasks) for name in names)
 
     def special_ids(self) -> dict[str, int]:
         values = {
