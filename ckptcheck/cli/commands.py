@@ -79,6 +79,7 @@ def vocab(paths: tuple[str, ...]) -> Report:
       ckptcheck vocab data-bin/
       ckptcheck vocab data-bin/ --checkpoint old.pt
       ckptcheck vocab encoded/ --checkpoint my-model/
+      ckptcheck vocab chats.jsonl --checkpoint my-model/ --max-length 1024
       ckptcheck vocab old-tokenizer/ new-tokenizer/
       ckptcheck vocab tags.npy --field tags.npy=tag_vocab.pkl
     """

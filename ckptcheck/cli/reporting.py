@@ -166,6 +166,8 @@ def _rendered(report: Report, format_name: str, verbose: bool) -> str:
     if format_name != "text":
         return render(report, format_name)
     from ckptcheck.reports import terminal
+    from ckptcheck.reports.shown_rows import shown_rows
 
     wants_colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    return terminal.render(report, wants_colour and sys.stdout is not None and sys.stdout.isatty(), verbose)
+    colour = wants_colour and sys.stdout is not None and sys.stdout.isatty()
+    return shown_rows(report, colour) + terminal.render(report, colour, verbose)

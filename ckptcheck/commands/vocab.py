@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Protocol
 
 from ckptcheck.commands.answer import answer
+from ckptcheck.commands.chats import find_raw_text
 from ckptcheck.commands.fields import check_fields
 from ckptcheck.commands.label_files import find_labels
 from ckptcheck.commands.vocab_inputs import VocabInputs, read_inputs
@@ -40,7 +41,7 @@ class UnencodedData(Protocol):
 
 
 # One for each kind of such data. Each is offered the PATHs that those before it have left.
-_FINDERS: tuple[Callable[[Sequence[Source], VocabOptions, Log], UnencodedData | None], ...] = ()
+_FINDERS: tuple[Callable[[Sequence[Source], VocabOptions, Log], UnencodedData | None], ...] = (find_raw_text,)
 
 
 def vocab(paths: Sequence[str], options: VocabOptions) -> Report:
@@ -83,6 +84,10 @@ def check_vocab(paths: Sequence[str], options: VocabOptions, log: Log) -> Compar
         comparison, limits = _against(options.checkpoint, inputs, paths[0], options, log, bool(unencoded))
     paired = check_fields(fields, limits, options, log)
     paired += sum(data.check(limits, options, log) for data in unencoded)
+    if options.show and not unencoded:
+        from ckptcheck.commands.chats.showing import show_encoded
+
+        show_encoded(fields, limits, options, log)
     if (limits.conventions or fields or not vocabularies) and not (
         limits.pairings or paired or log.has_errors
     ):

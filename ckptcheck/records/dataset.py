@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
+from ckptcheck.records.raw_text import TextTally
 from ckptcheck.records.vocabulary import Embedding, PositionLimit, Vocabulary
 
 if TYPE_CHECKING:
@@ -34,6 +35,8 @@ class Block(NamedTuple):
     nulls: Sequence[int] = ()
     # For text: the words that the vocabulary lacks.
     unknown: Counter[str] | None = None
+    # For text that a tokenizer has just encoded: what its rows showed on the way.
+    text: TextTally | None = None
 
 
 class Chunk(Protocol):
@@ -192,6 +195,7 @@ class Scan:
     # For text: the number of words that the vocabulary lacks, and the commonest.
     unknown: int = 0
     unknown_words: Counter[str] = field(default_factory=Counter)
+    text: TextTally | None = None
     marks: dict[Mark, Tally] = field(default_factory=dict)
 
     def marked(self, mark: Mark) -> Tally:
@@ -214,6 +218,9 @@ class Scan:
             self.marks.setdefault(mark, Tally()).add(tally, start)
         if other.counts is not None:
             self.counts = other.counts if self.counts is None else self.counts + other.counts
+        if other.text:
+            self.text = self.text or TextTally()
+            self.text.add(other.text)
         if other.unknown_words:
             commonest = (self.unknown_words + other.unknown_words).most_common(KEPT_UNKNOWN_WORDS)
             self.unknown_words = Counter(dict(commonest))

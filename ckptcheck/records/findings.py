@@ -32,6 +32,7 @@ RULES = (
     "data-vocab",
     "too-long",
     "ignored-labels",
+    "chat-template",
     "device-mismatch",
     "run-failed",
     "values-moved",

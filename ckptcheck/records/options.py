@@ -128,6 +128,20 @@ class VocabOptions:
     histogram: bool = option(
         "--histogram", kinds.SWITCH, "Show how the ids of each field spread over their range."
     )
+    max_length: int | None = option(
+        "--max-length", kinds.COUNT, "For raw text: where the trainer cuts a row.", "N"
+    )
+    template: str | None = option(
+        "--template", kinds.PATH, "For raw text: a chat template in place of the model's.", "FILE"
+    )
+    train_on: str | None = option(
+        "--train-on",
+        kinds.ChoiceValue("all", "answers"),
+        "For raw text: which tokens carry loss.  [default: answers, where rows have any]",
+    )
+    show: int | None = option(
+        "--show", kinds.COUNT, "Print N rows as the model will see them, the trained tokens marked.", "N"
+    )
     scheduler: str | None = option(
         "--scheduler", kinds.TEXT, "Have the workers of this Dask cluster read the data.", "ADDRESS"
     )

@@ -11,6 +11,7 @@ from ckptcheck.records.findings import Finding, Skipped, Table
 from ckptcheck.records.log import Log
 from ckptcheck.records.options import FailOn
 from ckptcheck.reports import render
+from ckptcheck.reports.shown_rows import shown_rows
 from ckptcheck.reports.visible import visible
 from ckptcheck.rules import finding_of
 
@@ -87,7 +88,7 @@ class Report:
         return self.verdict == "pass"
 
     def __str__(self) -> str:
-        return render(self, "text").rstrip("\n")
+        return shown_rows(self) + render(self, "text").rstrip("\n")
 
     def __repr__(self) -> str:
         alarms = [f"{finding.rule}: {finding.message}" for finding in self.errors + self.warnings]

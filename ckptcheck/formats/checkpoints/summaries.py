@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ from ckptcheck.records.checkpoint import ITEM_BYTES, Tensor, is_contiguous
 from ckptcheck.records.values import Summary
 
 MAX_WATCHED_ROWS = 1 << 24
+# Weight decay leaves a row that no text reached near 1e-21, which is zero to any layer after it.
+MAX_UNTRAINED_VALUE = 1e-16
 
 
 def is_inexact(dtype: str) -> bool:
@@ -72,6 +74,16 @@ def summarise(tensor: Tensor, watch_rows: bool, advance: Callable[[int], None]) 
     return Summary(nans, plus, minus, largest, tuple(np.flatnonzero(~used).tolist())), crc
 
 
+def untrained_rows(tensor: Tensor, rows: Sequence[int]) -> list[int] | None:
+    """Those of these rows that are as good as zero, and only they are read. None where they cannot be."""
+    if len(tensor.shape) != 2 or not is_inexact(tensor.dtype) or numbers.why_unreadable(tensor):
+        return None
+    height, width = tensor.shape
+    with numbers.Numbers(tensor, reads_ahead=False) as reader:
+        read = ((row, reader.read(numbers.Box((row, 0), (1, width)))) for row in rows if row < height)
+        return [row for row, values in read if not _is_nonzero(values).any()]
+
+
 def _as_stored(tensor: Tensor) -> Tensor:
     return tensor if tensor.strides is None else numbers.permuted(tensor, numbers.storage_order(tensor))
 
@@ -106,6 +118,13 @@ def _count_slowly(flat: NDArray[Any]) -> tuple[list[int], float]:
 
 def _any_nonzero(rows: NDArray[Any]) -> NDArray[np.bool_]:
     """The first value settles it for nearly every row."""
-    found: NDArray[np.bool_] = _floats(rows[:, 0]).astype(bool)
-    found[~found] = _floats(rows[~found]).astype(bool).any(1)
+    found = _is_nonzero(rows[:, 0])
+    found[~found] = _is_nonzero(rows[~found]).any(1)
     return found
+
+
+def _is_nonzero(values: NDArray[Any]) -> NDArray[np.bool_]:
+    """NaN is not zero."""
+    with np.errstate(all="ignore"):
+        is_zero: NDArray[np.bool_] = np.abs(_floats(values)).astype(np.float64) <= MAX_UNTRAINED_VALUE
+    return ~is_zero

@@ -22,10 +22,10 @@ class ArrowChunk(NamedTuple):
 
     def blocks(self, columns: Sequence[str], advance: Callable[[int], None]) -> Iterator[Block]:
         with reading(self.source, "Arrow"), self.source.open() as stream:
-            schema = _reader(self.source, stream).schema
+            schema = open_reader(self.source, stream).schema
             wanted = leaves(schema)
             tops = sorted({schema.names.index(wanted[name].path[0]) for name in columns})
-            for part, size in _slices(_reader(self.source, stream, tops)):
+            for part, size in slices(open_reader(self.source, stream, tops)):
                 yield from (block_of(name, wanted[name], part) for name in columns)
                 advance(size)
         # A stream that is cut between two batches seems to end there.
@@ -35,11 +35,11 @@ class ArrowChunk(NamedTuple):
 
 def read(source: Source, search: Search) -> list[Field]:
     with reading(source, "Arrow"), source.open() as stream:
-        schema = _reader(source, stream).schema
+        schema = open_reader(source, stream).schema
         return fields_of(source, schema, [ArrowChunk(source, source.size())], search)
 
 
-def _reader(source: Source, stream: BinaryIO, columns: list[int] | None = None) -> Any:
+def open_reader(source: Source, stream: BinaryIO, columns: list[int] | None = None) -> Any:
     """Not through a map, which would end the process if the file were cut meanwhile."""
     from pyarrow import OSFile, ipc
 
@@ -49,7 +49,7 @@ def _reader(source: Source, stream: BinaryIO, columns: list[int] | None = None) 
     return opener(OSFile(stream.name) if source.is_local else stream, options=options)
 
 
-def _slices(reader: Any) -> Iterator[tuple[Any, int]]:
+def slices(reader: Any) -> Iterator[tuple[Any, int]]:
     is_file = hasattr(reader, "num_record_batches")
     for batch in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:
         batch.validate()

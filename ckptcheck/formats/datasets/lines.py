@@ -32,15 +32,18 @@ class Span(NamedTuple):
     is_part: bool
 
     def batches(self, advance: Callable[[int], None] = lambda _: None) -> Iterator[list[str]]:
+        return (piece.removesuffix("\n").split("\n") for piece in self.pieces(advance, ends_lines=True))
+
+    def pieces(self, advance: Callable[[int], None], ends_lines: bool = False) -> Iterator[str]:
         """A byte that is not UTF-8 is kept as a surrogate."""
         with self.source.open() as file:
             stream = self._part(file) if self.is_part else self._buffered(file)
             text, done = text_stream(_unpacked(stream), self.head, "surrogateescape"), 0
             try:
                 while lines := text.read(BATCH_BYTES):
-                    if not lines.endswith("\n"):
+                    if ends_lines and not lines.endswith("\n"):
                         lines += self._checked(text.readline(MAX_LINE_BYTES))
-                    yield lines.removesuffix("\n").split("\n")
+                    yield lines
                     advance(stream.tell() - done)
                     done = stream.tell()
             except (EOFError, zlib.error, gzip.BadGzipFile, UnicodeError):

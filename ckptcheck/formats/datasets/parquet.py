@@ -26,7 +26,7 @@ class ParquetChunk(NamedTuple):
 
     def blocks(self, columns: Sequence[str], advance: Callable[[int], None]) -> Iterator[Block]:
         with reading(self.source, "Parquet"), self.source.open() as stream:
-            file = _opened(self.source, stream)
+            file = open_file(self.source, stream)
             wanted = leaves(file.schema_arrow)
             tops = list(dict.fromkeys(wanted[name].path[0] for name in columns))
             step = FIRST_BATCH_ROWS
@@ -43,19 +43,23 @@ class ParquetChunk(NamedTuple):
 
 def read(source: Source, search: Search) -> list[Field]:
     with reading(source, "Parquet"), source.open() as stream:
-        file = _opened(source, stream)
-        groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
-        least = max(CHUNK_BYTES // 8, sum(group.total_byte_size for group in groups) // MAX_CHUNKS)
-        chunks, start, first, rows, size = [], 0, 0, 0, 0
-        for end, group in enumerate(groups, 1):
-            rows, size = rows + group.num_rows, size + group.total_byte_size
-            if size >= least or end == len(groups):
-                chunks.append(ParquetChunk(source, range(start, end), first, size))
-                start, first, size = end, rows, 0
-        return fields_of(source, file.schema_arrow, chunks, search)
+        file = open_file(source, stream)
+        return fields_of(source, file.schema_arrow, chunks_of(source, file), search)
 
 
-def _opened(source: Source, stream: BinaryIO) -> Any:
+def chunks_of(source: Source, file: Any) -> list[ParquetChunk]:
+    groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
+    least = max(CHUNK_BYTES // 8, sum(group.total_byte_size for group in groups) // MAX_CHUNKS)
+    chunks, start, first, rows, size = [], 0, 0, 0, 0
+    for end, group in enumerate(groups, 1):
+        rows, size = rows + group.num_rows, size + group.total_byte_size
+        if size >= least or end == len(groups):
+            chunks.append(ParquetChunk(source, range(start, end), first, size))
+            start, first, size = end, rows, 0
+    return chunks
+
+
+def open_file(source: Source, stream: BinaryIO) -> Any:
     from pyarrow import OSFile, parquet
 
     data = OSFile(stream.name) if source.is_local else stream

@@ -106,7 +106,7 @@ class _Counter:
 
     def take(self, block: Block) -> None:
         path, _, _, ignored, positions, *_ = self.question
-        scan, rows = Scan(), _Rows(block, path)
+        scan, rows = Scan(text=block.text), _Rows(block, path)
         lengths = rows.sequences if rows.sequences is not None and len(rows.sequences) else None
         is_long = lengths is not None and positions is not None and lengths.max() > positions.usable
         uncounted = positions.uncounted if positions and is_long else None

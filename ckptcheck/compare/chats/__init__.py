@@ -1,0 +1,1 @@
+"""What sending raw text through a tokenizer and a chat template shows."""

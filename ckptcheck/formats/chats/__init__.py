@@ -1,0 +1,1 @@
+"""Raw text and chats: their files, and the tokenizer and chat template that turn them into ids."""

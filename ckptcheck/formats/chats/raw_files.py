@@ -1,0 +1,101 @@
+"""Recognise files of raw text by their first records."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+from ckptcheck.formats.chats.layouts import (
+    COLUMNS,
+    IncompleteRow,
+    Layout,
+    examples_of,
+    has_answer,
+    layout_of,
+    renamed,
+)
+from ckptcheck.formats.chats.records import RecordPart, parts_of
+from ckptcheck.formats.datasets import MAX_FOLDER_DEPTH
+from ckptcheck.formats.datasets.field_names import field_role, split_in, split_of_folder
+from ckptcheck.records.errors import Fault
+from ckptcheck.records.log import Log
+from ckptcheck.records.raw_text import Recipe
+from ckptcheck.records.source import Source
+
+FIRST_RECORDS = 200
+# What lies beside data, and is none.
+_DESCRIPTION = re.compile(r"(?i)(dataset_infos?|dataset_dict|state)\.json|readme.*|licen[cs]e.*|.*\.(md|py)")
+
+
+class RawFile(NamedTuple):
+    source: Source
+    split: str
+    layout: Layout
+    parts: Sequence[RecordPart]
+    # What its first rows hold.
+    has_chats: bool
+    has_answers: bool
+
+
+def raw_file(source: Source, recipe: Recipe, split: str = "") -> RawFile | None:
+    """None for any other file. One that also holds ids is encoded data, and its text is not what is used."""
+    try:
+        parts = parts_of(source, (*COLUMNS, *recipe.columns))
+        read = islice(parts[0].records(lambda _: None), FIRST_RECORDS) if parts else ()
+        first = [record.values for record in read if record.values]
+    except Fault:
+        return None  # The readers of encoded data say what the damage is.
+    layouts = Counter(layout_of(renamed(values, recipe)) for values in first)
+    layout = next((layout for layout, _ in layouts.most_common() if layout), None)
+    if layout is None or any(_holds_ids(values, layout) for values in first):
+        return None
+    has_chats = has_answers = False
+    for values in first:
+        try:
+            example = examples_of(values, layout, recipe)[0]
+        except IncompleteRow:
+            continue
+        has_chats |= not isinstance(example.content, str)
+        has_answers |= has_answer(example)
+    return RawFile(source, split_in(source.name) or split, layout, parts, has_chats, has_answers)
+
+
+def raw_folder(folder: Source, recipe: Recipe, log: Log) -> list[RawFile]:
+    """Its files, if they are all raw text. A damaged `save_to_disk` folder is then logged."""
+    found, aside = [], Log()
+    for source, split in _data_files(folder, "", MAX_FOLDER_DEPTH, aside):
+        file = raw_file(source, recipe, split) if source.is_file() else None
+        if file is None:
+            return []
+        found.append(file)
+    if found:
+        log.add(*aside.facts)
+    return found
+
+
+def _data_files(folder: Source, split: str, depth: int, log: Log) -> Iterator[tuple[Source, str]]:
+    children = [child for child in folder.children() if not child.name.startswith((".", "__"))]
+    names = {child.name for child in children}
+    split = split_of_folder(folder.name) or split
+    if "dataset_dict.json" in names or {"state.json", "dataset_info.json"} <= names:
+        from ckptcheck.formats.datasets.saved_folder import listed_files
+
+        yield from listed_files(folder, split, log)
+        return
+    for child in children:
+        if child.is_dir() and depth:
+            yield from _data_files(child, split, depth - 1, log)
+        elif not _DESCRIPTION.fullmatch(child.name):
+            yield child, split
+
+
+def _holds_ids(values: Mapping[str, Any], layout: Layout) -> bool:
+    """Beside plain text, a class label counts too: that is a classifier's data."""
+    for name, value in values.items():
+        is_list = isinstance(value, list) and bool(value) and type(value[0]) is int
+        if (is_list or (layout == "text" and type(value) is int)) and field_role(name, ()):
+            return True
+    return False
