@@ -264,3 +264,12 @@ def test_a_list_of_labels_is_compared_with_the_classes_in_a_checkpoint():
     assert (
         ask("diff", model, put("labels.txt", "nut\nbolt\nwasher\n")).only("vocab-order")["data"]["moved"] == 2
     )
+
+
+def test_launch_follows_a_data_yaml_to_its_labels(monkeypatch):
+    put("train.py", "")
+    command = ("--", "python", "train.py", "--data", yolo_set(f"0 {BOX}\n", f"3 {BOX}\n"))
+    assert "set/labels/train/1.txt" in str(ask("launch", *command).only("id-out-of-range"))
+    monkeypatch.setattr("ckptcheck.commands.launch.yolo_data.MAX_LABEL_FILES", 1)
+    answer = ask("launch", *command)
+    assert answer.skips("ckptcheck vocab set/data.yaml") and not answer["complete"]

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ckptcheck.commands.launch.yolo_data import check_yolo_data
 from ckptcheck.jobs.job import Job, RequiredPath
 from ckptcheck.records.log import Log
+from ckptcheck.shell.disk import shown
 
 
 def check_other_data(job: Job, need: RequiredPath, present: Sequence[RequiredPath], log: Log) -> bool:
     """Whether a check for its kind has dealt with the data at `need.found.path`."""
-    return False
+    return check_yolo_data(shown(need.found.path), log)
