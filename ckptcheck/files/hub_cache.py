@@ -25,21 +25,30 @@ OFFLINE_VARIABLES = ("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE")
 
 _WORD = r"\w[\w.-]*"
 HUB_NAME = re.compile(rf"({_WORD})/({_WORD})(?:@({_WORD}))?((?:/{_WORD})*)/?", re.ASCII)
+# The models from before the Hub had owners are told from `org/model` by their revision.
+_OWNERLESS_NAME = re.compile(rf"()({_WORD})@({_WORD})((?:/{_WORD})*)/?", re.ASCII)
+_IN_SNAPSHOT = re.compile(rf"(?:^|/)models--({_WORD})/snapshots/({_WORD})((?:/{_WORD})*)$", re.ASCII)
 
 
 def cached(name: str) -> Source | None:
     """For `org/model`, with `@revision` and a path inside it if wanted."""
-    found = HUB_NAME.fullmatch(name)
+    found = HUB_NAME.fullmatch(name) or _OWNERLESS_NAME.fullmatch(name)
     if found is None:
         return None
     owner, model, revision, inner = found.groups()
     for cache in cache_folders({**os.environ, "HOME": "~"}):
         expanded = os.path.expandvars(os.path.expanduser(cache))
-        folder = snapshot(f"{owner}/{model}", revision or "main", expanded)
+        folder = snapshot(f"{owner}/{model}".lstrip("/"), revision or "main", expanded)
         path = os.path.normpath(f"{folder}{inner}")
         if folder and os.path.exists(path):
             return Source(path)
     return None
+
+
+def hub_name(path: str) -> str | None:
+    """`org/model@revision/file`, for a path into anyone's cache."""
+    found = _IN_SNAPSHOT.search(os.path.normpath(path).replace(os.sep, "/"))
+    return f"{found[1].replace('--', '/')}@{found[2]}{found[3]}" if found else None
 
 
 def snapshot(name: str, revision: str, cache: str) -> str | None:

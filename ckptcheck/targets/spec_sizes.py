@@ -6,14 +6,18 @@ import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ckptcheck.files.locate import existing
+from ckptcheck.files import hub_cache
+from ckptcheck.files.locate import existing, locate
 from ckptcheck.formats.vocabularies import read_vocabularies
 from ckptcheck.formats.vocabularies.labels import listed_labels
 from ckptcheck.records.errors import CannotCheck
+from ckptcheck.records.source import Source
 from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.records.wording import listing
 from ckptcheck.targets.request import Request
 from ckptcheck.targets.spec_syntax import DIGEST, check_keys, order_digest, texts
+
+HUB_SCHEME = "hf://"
 
 _KEYS = {"vocab": (str,), "plus": (int,), "rows": (int,), "order": (str,), "labels": (list,)}
 
@@ -39,7 +43,7 @@ def read_size(request: Request, name: str, entry: Any, settings: Mapping[str, An
         return Size(labels.size, labels)
     if "plus" in entry and "rows" in entry:
         raise CannotCheck(f"{where} has both 'plus' and 'rows'; keep one")
-    found = read_vocabularies(existing(os.path.normpath(request.source.parent.child(entry["vocab"]).path)))
+    found = read_vocabularies(_vocabulary_source(request.source, entry["vocab"]))
     named = found if len(found) == 1 else [v for v in found if name == v.name or name in v.name.split(".")]
     if len(named) != 1:
         known = listing(vocabulary.name for vocabulary in found)
@@ -53,6 +57,16 @@ def read_size(request: Request, name: str, entry: Any, settings: Mapping[str, An
     # Where the spec counts the rows, the framework's tokens can only be those that it has rows for.
     vocabulary = running if running.size <= rows else stored
     return Size(rows, vocabulary, _keeps_order(where, stored, entry.get("order")))
+
+
+def _vocabulary_source(spec: Source, written: str) -> Source:
+    if written.startswith(HUB_SCHEME):
+        return locate(written)
+    path = os.path.normpath(spec.parent.child(written).path)
+    name = None if os.path.exists(path) else hub_cache.hub_name(path)
+    # A path into another machine's cache stands for the same revision in this one.
+    cached = hub_cache.cached(name) if name else None
+    return existing(cached.path if cached else path)
 
 
 def _keeps_order(where: str, vocabulary: Vocabulary, digest: str | None) -> bool | None:

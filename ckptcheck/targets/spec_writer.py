@@ -12,6 +12,8 @@ from ckptcheck.config.setting_names import known_kind, name_of
 from ckptcheck.config.setting_values import is_open, is_path
 from ckptcheck.conventions.general import TASK_SETTINGS
 from ckptcheck.conventions.resuming import RESUME_SETTINGS
+from ckptcheck.files import hub_cache
+from ckptcheck.files.locate import locate
 from ckptcheck.formats.model_config import is_own_config
 from ckptcheck.formats.vocabularies import read_file
 from ckptcheck.records.checkpoint import Tensor
@@ -20,6 +22,7 @@ from ckptcheck.records.settings import leaves
 from ckptcheck.records.source import Source
 from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.targets.spec_loader import loader_table
+from ckptcheck.targets.spec_sizes import HUB_SCHEME
 from ckptcheck.targets.spec_syntax import VERSION, fold, order_digest
 
 _Axes = dict[tuple[str, int], str]
@@ -61,7 +64,7 @@ def spec_of(target: Model, bindings: Sequence[Binding], home: str) -> dict[str, 
 
 def _as_stored(vocabulary: Vocabulary) -> tuple[Vocabulary, bool] | None:
     """As its file gives it, without what a run adds; and whether the file holds others too."""
-    source = Source(vocabulary.path)
+    source = locate(vocabulary.path) if vocabulary.path.startswith(HUB_SCHEME) else Source(vocabulary.path)
     found = read_file(source) if source.is_file() and vocabulary.role != "labels" else []
     same = found if len(found) == 1 else [other for other in found if other.name == vocabulary.name]
     return (same[0], len(found) > 1) if len(same) == 1 else None
@@ -76,12 +79,20 @@ def _size_name(
     return next(name for name in names if name and name not in taken)
 
 
-def _reference(target: Model, binding: Binding, stored: Vocabulary, home: str) -> dict[str, Any]:
+def _portable(path: str, home: str) -> str:
+    """A file of a Hub model goes by the model's name, since each machine has its own cache."""
+    if path.startswith(HUB_SCHEME):
+        return path
+    if (name := hub_cache.hub_name(path)) and hub_cache.cached(name):
+        return HUB_SCHEME + name
     try:
-        path = os.path.relpath(stored.path, home).replace(os.sep, "/")
+        return os.path.relpath(path, home).replace(os.sep, "/")
     except ValueError:  # On another drive.
-        path = os.path.abspath(stored.path)
-    entry: dict[str, Any] = {"vocab": path}
+        return os.path.abspath(path)
+
+
+def _reference(target: Model, binding: Binding, stored: Vocabulary, home: str) -> dict[str, Any]:
+    entry: dict[str, Any] = {"vocab": _portable(stored.path, home)}
     if target.tensors and binding.axes:
         name, axis = next(iter(binding.axes.items()))
         rows = target.tensors[name].shape[axis]
