@@ -15,7 +15,7 @@ inputs:
     description: The folder to run in.
     default: .
   sarif-file:
-    description: Where to write a SARIF report as well.
+    description: Where to write a SARIF report as well, from the folder to run in.
     default: ""
 
 runs:

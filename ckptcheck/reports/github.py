@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import os
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ckptcheck.reports import terminal
+from ckptcheck.reports.github_paths import from_root, repository_root
 from ckptcheck.reports.visible import visible
 
 if TYPE_CHECKING:
@@ -16,7 +17,8 @@ _LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
 
 
 def render(report: Report) -> str:
-    lines = [_annotation(finding) for finding in report.findings]
+    root = repository_root()
+    lines = [_annotation(finding, root) for finding in report.findings]
     level = "error" if report.verdict == "fail" and not report.errors else "warning"
     for gap in report.gaps:
         text = "\n".join(map(visible, filter(None, [f"not checked: {terminal.gap_text(gap)}", gap.command])))
@@ -27,24 +29,17 @@ def render(report: Report) -> str:
     return "\n".join([*lines, *terminal.closing(report)]).replace("##[", "##\\x5b") + "\n"
 
 
-def _annotation(finding: Finding) -> str:
+def _annotation(finding: Finding, root: Path) -> str:
     properties = {"title": f"ckptcheck {finding.rule}"}
-    if finding.path:
-        properties["file"] = visible(_in_workspace(finding.path))
-    if finding.path and finding.line:
-        properties["line"] = str(finding.line)
+    if path := from_root(finding.path, root):
+        properties["file"] = visible(path)
+        if finding.line:
+            properties["line"] = str(finding.line)
     listed = ",".join(
         f"{name}={_data(value).replace(':', '%3A').replace(',', '%2C')}" for name, value in properties.items()
     )
     text = "\n".join([visible(finding.message), *terminal.details(finding)])
     return f"::{_LEVELS[finding.severity]} {listed}::{_data(text)}"
-
-
-def _in_workspace(path: str) -> str:
-    """An annotation's path starts at the repository, whichever folder the step runs in."""
-    root = os.path.join(os.environ.get("GITHUB_WORKSPACE") or os.getcwd(), "")
-    whole = os.path.abspath(path)
-    return whole[len(root) :].replace(os.sep, "/") if whole.startswith(root) and "://" not in path else path
 
 
 def _data(text: str) -> str:

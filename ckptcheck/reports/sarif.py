@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from ckptcheck import __version__
+from ckptcheck.files.locate import without_secrets
 from ckptcheck.reports import explanations, terminal
+from ckptcheck.reports.github_paths import from_root, repository_root, stand_in
 from ckptcheck.reports.visible import visible
 
 if TYPE_CHECKING:
@@ -33,10 +34,11 @@ def render(report: Report) -> str:
             {"level": level, "message": _message(text)} for level, text in notices
         ],
     }
+    root = repository_root()
     run = {
         "tool": {"driver": {"name": "ckptcheck", "version": __version__, "rules": [*map(_rule, rules)]}},
         "invocations": [invocation],
-        "results": [_result(finding, rules.index(finding.rule)) for finding in report.findings],
+        "results": [_result(finding, rules.index(finding.rule), root) for finding in report.findings],
         "properties": {
             "verdict": report.verdict,
             "complete": report.complete,
@@ -54,32 +56,29 @@ def _rule(rule: str) -> dict[str, Any]:
     }
 
 
-def _result(finding: Finding, rule_index: int) -> dict[str, Any]:
-    result: dict[str, Any] = {
+def _result(finding: Finding, rule_index: int, root: Path) -> dict[str, Any]:
+    """GitHub refuses the entire upload if one result has no location, or has a URL for one."""
+    lines = [finding.message, *terminal.details(finding)]
+    path, line = from_root(finding.path, root), finding.line
+    if path is None:
+        path, line = stand_in(root), None
+        if finding.path and not any(finding.path in text for text in lines):
+            lines.append(f"in {without_secrets(finding.path)}")
+    place = {
+        "artifactLocation": {"uri": quote(path, errors="backslashreplace")},
+        "region": {"startLine": line or 1},
+    }
+    return {
         "ruleId": finding.rule,
         "ruleIndex": rule_index,
         "level": finding.severity,
-        "message": _message(finding.message, *terminal.details(finding)),
+        "message": _message(*lines),
+        "locations": [{"physicalLocation": place}],
         "properties": {"keys": list(finding.keys)},
     }
-    if finding.path:
-        place: dict[str, Any] = {"artifactLocation": {"uri": _uri(finding.path)}}
-        place |= {"region": {"startLine": finding.line}} if finding.line else {}
-        result["locations"] = [{"physicalLocation": place}]
-    return result
 
 
 def _message(*lines: str) -> dict[str, str]:
     """In a SARIF message, braces mark placeholders and `[text](target)` is a link."""
     text = "\n".join(map(visible, lines))
     return {"text": text.replace("{", "{{").replace("}", "}}").replace("](", "\\](")}
-
-
-def _uri(path: str) -> str:
-    if "://" in path:
-        return quote(path.partition("?")[0], safe=":/@%", errors="backslashreplace")
-    if os.path.isabs(path):
-        if not Path(path).is_relative_to(os.getcwd()):
-            return Path(path).as_uri()
-        path = os.path.relpath(path)
-    return quote(Path(path).as_posix(), errors="backslashreplace")

@@ -65,6 +65,7 @@ def test_the_hook_runs_the_gate():
     (hook,) = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
     write("ckptcheck.toml", '[[inspect]]\ncheckpoint = "gone.pt"')
     assert not hook["pass_filenames"]
+    assert hook["stages"] == ["pre-commit"]
     assert invoke(*shlex.split(hook["entry"])[1:]).exit_code == 1
 
 
