@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 SHOWN_ROWS = 3
 # Text may hold any number of things that look like markers.
 MAX_MARKERS = 200
 SHAREGPT_ROLES = {"human": "user", "gpt": "assistant"}
 
+# Where a record has the columns of several, the first is taken.
+Layout = Literal["chosen and rejected", "prompt and completion", "messages", "ShareGPT", "Alpaca", "text"]
 # What becomes of a row that is too long. `share` shortens the prompt and the answer of its last turn.
 Cut = Literal["keep start", "keep end", "share", "drop", "none"]
 RowFlaw = Literal[
@@ -51,12 +53,26 @@ class Recipe(NamedTuple):
     # In place of the model's own.
     template: ChatTemplate | None = None
     end_token: str | None = None
+    added_tokens: tuple[str, ...] = ()
+    layouts: tuple[Layout, ...] = get_args(Layout)
     # The usual name of each column and role that the data calls otherwise.
     columns: Mapping[str, str] = {}
     roles: Mapping[str, str] = SHAREGPT_ROLES
     # Who cuts in this way, and the setting that gives the length.
     trainer: str = "TRL"
     length_setting: str = "--max-length"
+
+
+class TextPlan(NamedTuple):
+    """What a training command does with one of its data sets."""
+
+    recipe: Recipe
+    # How the trainer's own encoding may differ from the recipe's, where it may.
+    approximation: str = ""
+    # Whether the trainer has a template of its own, for which another only stands in.
+    has_own_template: bool = False
+    # Whether it encodes the data set's other splits too.
+    evaluates: bool = True
 
 
 class RowPlace(NamedTuple):

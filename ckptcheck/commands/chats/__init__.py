@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 from ckptcheck.compare.data.limits import FieldLimits
 from ckptcheck.files.locate import locate
-from ckptcheck.formats.chats.raw_files import RawFile, raw_file, raw_folder
+from ckptcheck.formats.chats.layouts import LAYOUT_COLUMNS
+from ckptcheck.formats.chats.raw_files import RawFile, prose_columns, raw_file, raw_folder
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.log import Log
 from ckptcheck.records.options import VocabOptions
 from ckptcheck.records.raw_text import Recipe
 from ckptcheck.records.source import Source
+from ckptcheck.records.wording import listing
 
 
 class RawText(NamedTuple):
@@ -47,6 +49,8 @@ def find_raw_text(sources: Sequence[Source], options: VocabOptions, log: Log) ->
                 f"{taken[0]} holds raw text; pass the model that will encode it as --checkpoint"
             )
         return RawText(taken, list(files.values()))
+    if len(sources) == 1 and sources[0].is_file() and not options.fields:
+        _refuse_other_prose(sources[0])
     given = {
         "--max-length": options.max_length,
         "--template": options.template,
@@ -55,3 +59,11 @@ def find_raw_text(sources: Sequence[Source], options: VocabOptions, log: Log) ->
     for flag in (flag for flag, value in given.items() if value):
         log.skip("option", flag, "it applies to raw text, and no PATH holds any")
     return None
+
+
+def _refuse_other_prose(source: Source) -> None:
+    if columns := prose_columns(source):
+        known = "; ".join(" and ".join(names) for names in LAYOUT_COLUMNS.values())
+        raise CannotCheck(
+            f"{source} holds raw text as {listing(columns, 6)}; give its columns one of these names: {known}"
+        )

@@ -40,7 +40,7 @@ def check_text(
     paths = [file.source.path for file in files]
     name = listing(paths, 2)
     bound, file = _tokenizer(limits, name)
-    pipeline = pipeline_of(file, recipe.end_token)
+    pipeline = pipeline_of(file, recipe.end_token, recipe.added_tokens)
     templates = {"default": recipe.template} if recipe.template else templates_in(file.parent)
     setup = TextSetup(pipeline, templates, recipe, _stops(pipeline, limits))
     field = field_of(name, files, setup)

@@ -8,11 +8,10 @@ from itertools import chain
 from typing import NamedTuple
 
 from ckptcheck.formats.chats.encoding import EncodedRow, RowEncoder, TextSetup
-from ckptcheck.formats.chats.layouts import Layout
 from ckptcheck.formats.chats.raw_files import RawFile
 from ckptcheck.formats.chats.records import RawRecord, RecordPart
 from ckptcheck.records.dataset import Block, Field, Shard
-from ckptcheck.records.raw_text import RowPlace, TextTally
+from ckptcheck.records.raw_text import Layout, RowPlace, TextTally
 
 COLUMN = "input_ids"
 # The tokenizer holds some hundred bytes for each token of a batch.

@@ -13,7 +13,6 @@ from ckptcheck.formats.chats.cutting import Masked, cut, kept_ranges
 from ckptcheck.formats.chats.layouts import (
     Example,
     IncompleteRow,
-    Layout,
     examples_of,
     has_empty_answer,
     has_media,
@@ -21,7 +20,7 @@ from ckptcheck.formats.chats.layouts import (
 from ckptcheck.formats.chats.pipeline import TextPipeline
 from ckptcheck.formats.chats.records import RawRecord
 from ckptcheck.formats.chats.templates import Rendered, Renderer
-from ckptcheck.records.raw_text import SHAREGPT_ROLES, ChatTemplate, Recipe, RowFlaw
+from ckptcheck.records.raw_text import SHAREGPT_ROLES, ChatTemplate, Layout, Recipe, RowFlaw
 
 # How far from the last trained token the end of a turn may lie.
 END_TOKENS = 3

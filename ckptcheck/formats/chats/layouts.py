@@ -5,23 +5,20 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from os.path import commonprefix
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from ckptcheck.records.raw_text import Recipe
+from ckptcheck.records.raw_text import Layout, Recipe
 
 Messages: TypeAlias = list[dict[str, Any]]
-Layout = Literal["chosen and rejected", "prompt and completion", "messages", "ShareGPT", "Alpaca", "text"]
 
-# The columns that make each layout. The first that a record has is taken.
-_NEEDS: tuple[tuple[Layout, tuple[str, ...]], ...] = (
-    ("chosen and rejected", ("chosen", "rejected")),
-    ("prompt and completion", ("prompt", "completion")),
-    ("messages", ("messages",)),
-    ("ShareGPT", ("conversations",)),
-    ("Alpaca", ("instruction", "output")),
-    ("text", ("text",)),
-)
-COLUMNS = tuple(name for _, names in _NEEDS for name in names)
+LAYOUT_COLUMNS: dict[Layout, tuple[str, ...]] = {
+    "chosen and rejected": ("chosen", "rejected"),
+    "prompt and completion": ("prompt", "completion"),
+    "messages": ("messages",),
+    "ShareGPT": ("conversations",),
+    "Alpaca": ("instruction", "output"),
+    "text": ("text",),
+}
 
 
 class IncompleteRow(Exception):
@@ -38,23 +35,24 @@ class Example(NamedTuple):
     keywords: Mapping[str, Any] = {}
 
 
-def renamed(values: dict[str, Any], recipe: Recipe) -> dict[str, Any]:
+def _renamed(values: dict[str, Any], recipe: Recipe) -> dict[str, Any]:
     if not recipe.columns:
         return values
     return values | {usual: values[name] for name, usual in recipe.columns.items() if name in values}
 
 
-def layout_of(values: Mapping[str, Any]) -> Layout | None:
-    for layout, names in _NEEDS:
-        if all(_is_text(values.get(name)) for name in names):
+def layout_of(values: dict[str, Any], recipe: Recipe) -> Layout | None:
+    values = _renamed(values, recipe)
+    for layout in recipe.layouts:
+        if all(_is_text(values.get(name)) for name in LAYOUT_COLUMNS[layout]):
             return layout
     return None
 
 
 def examples_of(values: dict[str, Any], layout: Layout, recipe: Recipe) -> list[Example]:
     """Two for a pair, and else one."""
-    values = renamed(values, recipe)
-    for name in dict(_NEEDS)[layout]:
+    values = _renamed(values, recipe)
+    for name in LAYOUT_COLUMNS[layout]:
         if values.get(name) is None:
             raise IncompleteRow(f"it has no {name}")
     keywords = _keywords(values)
@@ -119,7 +117,7 @@ def _messages(values: Mapping[str, Any], name: str, recipe: Recipe) -> Messages:
         raise IncompleteRow(f"its {name} is no list of messages")
     messages = []
     for given in listed:
-        message = {key: value for key, value in renamed(given, recipe).items() if value is not None}
+        message = {key: value for key, value in _renamed(given, recipe).items() if value is not None}
         if "from" in message:
             message["role"] = message.pop("from")
         if "value" in message:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ckptcheck.files.text import read_text
@@ -25,8 +25,8 @@ _MATCHING = ("single_word", "lstrip", "rstrip", "normalized", "special")
 class TextPipeline:
     """Loaded when it is first used, and once for all threads. It pickles as its file and settings."""
 
-    def __init__(self, file: Source, settings: Mapping[str, Any]) -> None:
-        self.file, self._settings = file, settings
+    def __init__(self, file: Source, settings: Mapping[str, Any], added: Sequence[str]) -> None:
+        self.file, self._settings, self._added = file, settings, added
         self._lock = threading.Lock()
         self._loaded: Any = None
         self.class_name = str(settings.get("tokenizer_class") or "").removesuffix("Fast")
@@ -37,7 +37,7 @@ class TextPipeline:
         self.named_tokens = {name: token for name, token in (usual | stated).items() if token}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return TextPipeline, (self.file, self._settings)
+        return TextPipeline, (self.file, self._settings, self._added)
 
     @property
     def is_exact(self) -> bool:
@@ -87,7 +87,7 @@ class TextPipeline:
         )
         listed = list(further.values() if isinstance(further, dict) else further or ())
         known = {token.content for token in tokenizer.get_added_tokens_decoder().values()}
-        for entry in [*(entry for _, entry in entries), *self.named_tokens.values(), *listed]:
+        for entry in [*(entry for _, entry in entries), *self.named_tokens.values(), *listed, *self._added]:
             if (content := _content(entry)) and content not in known:
                 stated = entry if isinstance(entry, dict) else {"special": True, "normalized": False}
                 flags = {name: bool(stated[name]) for name in _MATCHING if name in stated}
@@ -100,15 +100,15 @@ def is_pipeline(vocabulary: Vocabulary) -> bool:
     return vocabulary.name == "tokenizer" and bool(re.search(r"(?<!vocab)\.json$", vocabulary.path))
 
 
-def pipeline_of(file: Source, end_token: str | None = None) -> TextPipeline:
-    """`file` is a tokenizer.json. `end_token` takes the place of its own."""
+def pipeline_of(file: Source, end_token: str | None = None, added: Sequence[str] = ()) -> TextPipeline:
+    """`file` is a tokenizer.json. A trainer may replace its end token, and add tokens."""
     settings = json_table(file.parent.child("tokenizer_config.json"))
     if "added_tokens_decoder" not in settings:
         settings |= json_table(file.parent.child("special_tokens_map.json"))
     settings.pop("chat_template", None)
     if end_token:
         settings["eos_token"] = end_token
-    return TextPipeline(file, settings)
+    return TextPipeline(file, settings, added)
 
 
 def _content(token: Any) -> str:

@@ -9,20 +9,18 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from ckptcheck.formats.chats.layouts import (
-    COLUMNS,
+    LAYOUT_COLUMNS,
     IncompleteRow,
-    Layout,
     examples_of,
     has_answer,
     layout_of,
-    renamed,
 )
 from ckptcheck.formats.chats.records import RecordPart, parts_of
 from ckptcheck.formats.datasets import MAX_FOLDER_DEPTH
 from ckptcheck.formats.datasets.field_names import field_role, split_in, split_of_folder
 from ckptcheck.records.errors import Fault
 from ckptcheck.records.log import Log
-from ckptcheck.records.raw_text import Recipe
+from ckptcheck.records.raw_text import Layout, Recipe
 from ckptcheck.records.source import Source
 
 FIRST_RECORDS = 200
@@ -42,13 +40,9 @@ class RawFile(NamedTuple):
 
 def raw_file(source: Source, recipe: Recipe, split: str = "") -> RawFile | None:
     """None for any other file. One that also holds ids is encoded data, and its text is not what is used."""
-    try:
-        parts = parts_of(source, (*COLUMNS, *recipe.columns))
-        read = islice(parts[0].records(lambda _: None), FIRST_RECORDS) if parts else ()
-        first = [record.values for record in read if record.values]
-    except Fault:
-        return None  # The readers of encoded data say what the damage is.
-    layouts = Counter(layout_of(renamed(values, recipe)) for values in first)
+    columns = [name for layout in recipe.layouts for name in LAYOUT_COLUMNS[layout]]
+    parts, first = _opened(source, [*columns, *recipe.columns])
+    layouts = Counter(layout_of(values, recipe) for values in first)
     layout = next((layout for layout, _ in layouts.most_common() if layout), None)
     if layout is None or any(_holds_ids(values, layout) for values in first):
         return None
@@ -74,6 +68,39 @@ def raw_folder(folder: Source, recipe: Recipe, log: Log) -> list[RawFile]:
     if found:
         log.add(*aside.facts)
     return found
+
+
+def prose_columns(source: Source) -> list[str]:
+    """The columns of a file of records that holds sentences or messages, and nothing to take for ids."""
+    _, first = _opened(source, None)
+    has_prose = bool(first[1:]) and all(any(map(_is_prose, values.values())) for values in first)
+    if not has_prose or any(_holds_numbers(name, value) for row in first for name, value in row.items()):
+        return []
+    return list(first[0])
+
+
+def _is_prose(value: Any) -> bool:
+    if isinstance(value, list):
+        return any(isinstance(each, dict) and any(map(_is_prose, each.values())) for each in value)
+    return isinstance(value, str) and sum(map(str.isalpha, value.split(maxsplit=50))) > 2
+
+
+def _holds_numbers(name: str, value: Any) -> bool:
+    if isinstance(value, dict):
+        return any(_holds_numbers(*entry) for entry in value.items())
+    if isinstance(value, list):
+        return any(isinstance(each, int | float | list) for each in value[:1])
+    return name.endswith("ids") or (type(value) is int and bool(field_role(name, ())))
+
+
+def _opened(source: Source, columns: Sequence[str] | None) -> tuple[list[RecordPart], list[dict[str, Any]]]:
+    """Its parts, and its first records."""
+    try:
+        parts = parts_of(source, columns)
+        read = islice(parts[0].records(lambda _: None), FIRST_RECORDS) if parts else ()
+        return parts, [record.values for record in read if record.values]
+    except Fault:
+        return [], []  # The readers of encoded data say what the damage is.
 
 
 def _data_files(folder: Source, split: str, depth: int, log: Log) -> Iterator[tuple[Source, str]]:

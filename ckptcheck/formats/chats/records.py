@@ -199,13 +199,14 @@ class TablePart(NamedTuple):
             yield from file.iter_batches(TABLE_BATCH_ROWS, list(self.groups), use_threads=False)
 
 
-def parts_of(source: Source, columns: Sequence[str]) -> list[RecordPart]:
-    """Empty unless it is a file of records, and its start names one of the columns."""
+def parts_of(source: Source, columns: Sequence[str] | None) -> list[RecordPart]:
+    """Empty unless it is a file of records, and its start names one of the columns. None is any."""
+    names = r"[\w ]+" if columns is None else "|".join(map(re.escape, columns))
+    is_wanted = re.compile(names).fullmatch
     head = head_of(source)
     if head.startswith((b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")) and not source.name.endswith(".bin"):
-        return _table_parts(source, head.startswith(b"PAR1"), columns)
+        return _table_parts(source, head.startswith(b"PAR1"), is_wanted)
     text = text_in(head) or ""
-    names = "|".join(map(re.escape, columns))
     all_of_it = Span(source, 0, source.size(), head[:4], is_part=False)
     if re.search(rf'"({names})"\s*:\s*["\[]', text):
         if _ARRAY.match(text):
@@ -215,22 +216,23 @@ def parts_of(source: Source, columns: Sequence[str]) -> list[RecordPart]:
     header = text.lstrip().partition("\n")[0]
     delimiter = max(_DELIMITERS, key=header.count)
     # A list of words may start with "text" too.
-    is_table = delimiter in header or source.name.lower().endswith((".csv", ".csv.gz"))
-    if is_table and any(cell.strip(' "') in columns for cell in header.split(delimiter)):
+    is_named = source.name.lower().endswith((".csv", ".csv.gz"))
+    is_table = is_named or (delimiter in header and columns is not None)
+    if is_table and any(is_wanted(cell.strip(' "')) for cell in header.split(delimiter)):
         return [CsvPart(all_of_it, delimiter)]
     return []
 
 
-def _table_parts(source: Source, is_parquet: bool, columns: Sequence[str]) -> list[RecordPart]:
+def _table_parts(source: Source, is_parquet: bool, is_wanted: Callable[[str], object]) -> list[RecordPart]:
     from ckptcheck.formats.datasets import arrow, parquet
     from ckptcheck.formats.datasets.columns import reading
 
     with reading(source, "Parquet" if is_parquet else "Arrow"), source.open() as stream:
         if not is_parquet:
             names = arrow.open_reader(source, stream).schema.names
-            return [] if set(columns).isdisjoint(names) else [TablePart(source, source.size())]
+            return [TablePart(source, source.size())] if any(map(is_wanted, names)) else []
         file = parquet.open_file(source, stream)
-        if set(columns).isdisjoint(file.schema_arrow.names):
+        if not any(map(is_wanted, file.schema_arrow.names)):
             return []
         return [TablePart(source, chunk.size, chunk.groups) for chunk in parquet.chunks_of(source, file)]
 

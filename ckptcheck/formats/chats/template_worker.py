@@ -165,12 +165,13 @@ def _end_of_answer(text: str, start: int, content: str, as_last: str) -> int:
     """`as_last` is the chat rendered as far as this answer."""
     if as_last and text.startswith(as_last):
         return max(len(as_last), start)
-    anchor = content if content in text else content[-_ANCHOR_CHARACTERS:]
-    found = text.find(anchor, start)
-    if not anchor or found < 0:
+    closing = as_last.rpartition(content[-_ANCHOR_CHARACTERS:])[2] if content else ""
+    if content and (found := text.find(content, start)) >= 0:
+        end = found + len(content)
+    elif closing.strip() and (found := text.find(closing.split()[0], start)) >= 0:
+        end, closing = found, closing.lstrip()
+    else:
         return max(_shared(as_last, text), start)
-    end = found + len(anchor)
-    closing = as_last.rpartition(anchor)[2]
     return end + _shared(closing, text[end : end + len(closing)])
 
 
