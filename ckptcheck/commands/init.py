@@ -146,7 +146,7 @@ def _may_launch(path: str) -> bool:
 
 def _training_plan(path: str) -> LaunchPlan | None:
     try:
-        plan = plan_launch(path, (), None, Log())
+        plan = plan_launch(path, (), None)
     except (CannotCheck, Fault, OSError):
         return None
     is_script = path.endswith(SCRIPT_SUFFIXES)

@@ -8,6 +8,11 @@ from __future__ import annotations
 
 from ckptcheck.jobs.trainer import Flag, Trainer, each
 
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 KEYWORDS = frozenset(
     {"resume", "scratch", "auto", "last", "latest", "best", "hpc", "must", "allow", "never", "random"}
     | {"true", "false", "yes", "no", "none", "null", "nil"}
@@ -69,9 +74,47 @@ COMMON_FLAGS = {
         Flag("data", "may", hub=True, joined_by=","),
     ),
 }
-# In the name of any other flag whose value looks like a checkpoint.
-LOADING_WORDS = r"(^|[_.])(pretrain(ed)?|init|load|resume|restore|teacher)([_.]|$)"
-SAVING_WORDS = r"save|out|dest|export|cache|name$"
+# Words in the name of any other flag, for a value whose content cannot tell.
+LOADING_WORDS = _words("pretrain pretrained init load resume restore teacher from input")
+OUTPUT_WORDS = _words(
+    """save saved saving out output outputs outdir outf outfile outpath savedir savepath dest dst export dump
+    cache log logs logdir logging logger tensorboard tb wandb tmp temp result results report prepared
+    work workdir exp experiment profile profiler callbacks o"""
+)
+DATA_WORDS = _words(
+    "data dataset datasets dataroot datadir datapath corpus ann annotation annotations manifest"
+)
+VOCABULARY_WORDS = _words("vocab vocabulary dict dictionary")
+INPUT_WORDS = (
+    LOADING_WORDS
+    | DATA_WORDS
+    | VOCABULARY_WORDS
+    | _words(
+        "train valid val validation dev tokenizer config cfg deepspeed weights weight model policy base ref"
+    )
+)
+PATH_WORDS = _words("path paths dir file files folder root dataroot datadir datapath")
+# A model that the run uses beside the one that its flags describe.
+OTHER_MODELS = _words(
+    """teacher ref reference reward critic vae encoder decoder backbone projector tower vocoder lora adapter
+    embedding embeddings emb clip lm"""
+)
+DATA_SET_NAMES = ("dataset", "dataset_name", "datasets")
+# Keys whose values are never read as files.
+NO_INPUTS = (
+    "hydra.",
+    "wandb",
+    "hub_",
+    "run_name",
+    "mlflow",
+    "swanlab",
+    "comet",
+    "dist_url",
+    "chat_template_jinja",
+)
+HYDRA_FLAGS = ("--config-dir", "-cd", "--config-path", "-cp", "--config-name", "-cn")
+BARE_ARGUMENT = "an argument"
+TRAINERS = r"train|tune"
 # Programs that only read a checkpoint, so `--checkpoint` cannot be where they save.
 READERS = r"eval|test|infer|predict|generate|sample|decode|translate|export|demo|serve"
 # With one of these, `--resume` only names the weights.
@@ -81,8 +124,6 @@ ADAPTER_FLAGS = {"lora_r": "r", "lora_rank": "r", "lora_alpha": "lora_alpha"}
 
 
 STEP_FOLDER = r"checkpoint-(\d+)"
-LOADS_WEIGHTS = "load_state_dict"
-LOADS_LENIENTLY = r"strict\s*=\s*False|resize_|interpolate_pos|\.shape\s*[=!]="
 
 
 RESTORE_NAMES = {

@@ -117,3 +117,58 @@ class SavedByEarlier(Fact):
     @property
     def rule(self) -> str:
         return "setting-changed" if self.model_flag else "resume-state"
+
+
+class DataSetUndefined(Fact):
+    """A data set that the trainer's list of them gives no file for."""
+
+    rule = "missing-file"
+    topic = "training_command"
+    name: str
+    meant: str | None
+
+
+class NotInDataFolder(Fact):
+    """A data-bin without something that the task loads."""
+
+    rule = "missing-file"
+    topic = "training_command"
+    lacking: Sequence[str]
+    advice: str
+
+
+class LoaderRefuses(Fact):
+    """An intact checkpoint that is not in the form that the trainer loads."""
+
+    rule = "broken-file"
+    topic = "training_command"
+    loader: str
+    # The framework's account, which continues a sentence that starts with the path.
+    lack: str
+    advice: str
+
+
+class PastedDash(Fact):
+    """A flag that starts with the dash that a word processor makes of two hyphens."""
+
+    rule = "broken-file"
+    topic = "training_command"
+    word: str
+    meant: str
+
+
+class CarriageReturn(Fact):
+    """A CR that ends the path of `flag` or, where there is none, follows a backslash."""
+
+    rule = "broken-file"
+    topic = "training_command"
+    flag: str | None
+    effect: str
+
+
+class HydraRefuses(Fact):
+    """A command whose config Hydra does not compose."""
+
+    rule = "broken-file"
+    topic = "training_command"
+    refusal: str

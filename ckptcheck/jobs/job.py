@@ -4,27 +4,29 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from ckptcheck.config.options import OFF, Option, Options, plain
+from ckptcheck.config.tree import Config, Keys, entries
 from ckptcheck.files import hub_cache
 from ckptcheck.files.locate import is_slip
 from ckptcheck.files.suffixes import CHECKPOINT_SUFFIXES
-from ckptcheck.files.text import DOCUMENT_SUFFIXES, head_text
+from ckptcheck.files.text import DOCUMENT_SUFFIXES
 from ckptcheck.jobs.common_flags import FOLDER_WORDS, HUB_NAMES_WITHOUT_OWNER, KEYWORDS, STEP_FOLDER
+from ckptcheck.jobs.file_calls import FileUse
+from ckptcheck.jobs.program import Program
 from ckptcheck.jobs.trainer import Flag, Role, Trainer
 from ckptcheck.records.facts import Fact, Severity
 from ckptcheck.records.findings import Fix
-from ckptcheck.records.source import Source
 from ckptcheck.shell.disk import Disk, Presence, resolve
-from ckptcheck.shell.words import Command, SourceSpan, Word, is_known, spelled
+from ckptcheck.shell.words import Command, SourceSpan, Word, is_known, spelled, unknown
 
-_MAX_PROGRAM_BYTES = 1 << 18
 _YES = ("true", "yes")
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
-_FILE_SUFFIXES = (
+FILE_SUFFIXES = (
     *CHECKPOINT_SUFFIXES,
     *DOCUMENT_SUFFIXES,
     ".txt",
@@ -34,11 +36,16 @@ _FILE_SUFFIXES = (
     ".jsonl",
     ".csv",
     ".tsv",
+    ".hdf5",
+    ".npy",
+    ".parquet",
+    ".arrow",
+    ".pickle",
 )
 _EFFECTS = {
     "stops": "{} would stop there",
     "scratch": "{} would log one line and train from random weights",
-    "either": "{} would stop or, if it tests for the file first, train from random weights without a word",
+    "either": "{} would stop or, if it tests for the file first, train from random weights silently",
     "may": "{} would stop, unless it makes or finds the file itself",
 }
 
@@ -57,6 +64,10 @@ class RequiredPath(NamedTuple):
     # The name of a model on the Hub, for one that is not on this machine.
     remote: str | None = None
     fixes: tuple[Fix, ...] = ()
+    # Whether only its name or content says that the program reads it, and in this role.
+    is_guess: bool = False
+    # For a data set that a config lists, its own table of settings.
+    entry: Mapping[str, Any] = {}
 
 
 @dataclass
@@ -81,6 +92,16 @@ class Job:
     settings: dict[str, Any] = field(default_factory=dict)
     # The names of the options that have been dealt with.
     taken: set[str] = field(default_factory=set)
+    config: Config = field(default_factory=Config)
+    # The program's own file, and what it does with this command's values.
+    code: Program = field(default_factory=Program)
+    defaults: dict[str, Option] = field(default_factory=dict)
+    uses: list[FileUse] = field(default_factory=list)
+    # The paths that it asks the existence of.
+    tested: set[str] = field(default_factory=set)
+    trains: bool = False
+    # Options that ask for weights or data by a name, or by a switch, that leads to no file.
+    unfound: list[tuple[Role, Option]] = field(default_factory=list)
 
     @property
     def program(self) -> str:
@@ -91,15 +112,32 @@ class Job:
         spot = self.command.words[0].spot
         return f"the command at {spot.label}" if spot.path else "this"
 
-    @cached_property
-    def source_text(self) -> str:
-        """The program's own file, where it is one. It is only searched for a few telling words."""
-        path = resolve(self.command.folder, self.command.words[0].text)
-        if not (
-            path.endswith(".py") and is_known(path) and os.path.isfile(path) and os.access(path, os.R_OK)
-        ):
-            return ""
-        return head_text(Source(path), _MAX_PROGRAM_BYTES) or ""
+    def listed_options(self) -> Iterator[Option]:
+        """The texts in the config's lists of tables, which no flag could override."""
+        for keys, value in entries(self.config.values):
+            for place, item in enumerate(value if isinstance(value, list) else ()):
+                for inner, text in entries(item) if isinstance(item, Mapping) else ():
+                    if isinstance(text, str):
+                        yield self.config_option((*keys, str(place), *inner), text)
+
+    def config_option(self, keys: Keys, text: str) -> Option:
+        spot = self.config.origin(keys) or self.command.words[0].spot
+        # An item of a list stands on some line below the list's key.
+        at = spot.content.find(text.encode("utf-8", "replace"), spot.start) if text else -1
+        if at >= 0:
+            spot = spot._replace(start=at, end=at + len(text.encode("utf-8", "replace")))
+        name = ".".join(key for key in keys if not key.isdigit())
+        return Option(name, Word(unknown(text) if "${" in text else text, spot), keys=keys)
+
+    def loads(self, path: str) -> bool:
+        """Whether its code surely loads weights from there."""
+        loads = (use for use in self.uses if use.use in ("weights", "model") and use.certainty == "sure")
+        return any(self.path(use.text) == path for use in loads)
+
+    def writes_at(self, path: str) -> bool:
+        """Whether its code writes there or below, and reads nothing there."""
+        uses = {use.use for use in self.uses if f"{self.path(use.text)}/".startswith(f"{path}/")}
+        return bool(uses) and uses <= {"writes", "folder"}
 
     @cached_property
     def unused_save_folder(self) -> str:
@@ -140,10 +178,10 @@ class Job:
             texts = re.split(f"[{flag.joined_by}](?!\\\\)", option.text)
         for text in texts:
             part = option._replace(word=option.word.part(text)) if texts[1:] else option
-            if not option.is_switch and text.lower() not in OFF and (need := self._named(part, flag)):
+            if not option.is_switch and text.lower() not in OFF and (need := self.named(part, flag)):
                 self.needs.append(need)
 
-    def _named(self, option: Option, flag: Flag) -> RequiredPath | None:
+    def named(self, option: Option, flag: Flag) -> RequiredPath | None:
         text, need = option.text, self.need(option, flag)
         if "://" in text:
             return need._replace(remote=text)
@@ -154,19 +192,22 @@ class Job:
             return None
         if not flag.always_path and re.search(r"[*?{]", text):
             return None
-        if need.found.state in ("present", "coming", "unknown") or os.path.isdir(need.path):
+        if need.found.state in ("present", "coming", "unknown") or os.path.lexists(need.path):
             return need
-        if self._is_slip(need, flag):
+        if flag.role == "data" and self.exists(f"{need.path}.idx"):
+            # Megatron and its kin name an indexed data set by the prefix of its two files.
+            return self.need(option, flag, f"{need.path}.idx")
+        if self.is_slip(need, flag):
             effect = f"if it is meant as a path, {need.effect}"
             return need._replace(severity="warning", effect=effect)
-        if flag.hub and _HUB_NAME.fullmatch(text) and not text.endswith(_FILE_SUFFIXES):
+        if flag.hub and _HUB_NAME.fullmatch(text) and not text.endswith(FILE_SUFFIXES):
             return self._on_hub(need, flag)
-        return need if flag.always_path or "/" in text or text.endswith(_FILE_SUFFIXES) else None
+        return need if flag.always_path or "/" in text or text.endswith(FILE_SUFFIXES) else None
 
-    def _is_slip(self, need: RequiredPath, flag: Flag) -> bool:
+    def is_slip(self, need: RequiredPath, flag: Flag) -> bool:
         """A bare word may name a model or a data set, but not one that is a letter away from a folder."""
         text = need.word.text
-        if "/" in text or text.endswith(_FILE_SUFFIXES) or (flag.always_path and not flag.hub):
+        if "/" in text or text.endswith(FILE_SUFFIXES) or (flag.always_path and not flag.hub):
             return False
         if flag.or_saves or re.fullmatch(HUB_NAMES_WITHOUT_OWNER, text):
             return False

@@ -11,7 +11,9 @@ from ckptcheck.conventions.general import Conventions
 from ckptcheck.files.suffixes import WEIGHT_SUFFIXES
 
 if TYPE_CHECKING:
-    from ckptcheck.jobs.job import Job
+    from ckptcheck.jobs.job import Job, RequiredPath
+    from ckptcheck.records.checkpoint import Checkpoint
+    from ckptcheck.records.facts import Fact
 
 # weights: the model starts from them. resume: optimizer state comes too. part: a model inside the model.
 Role = Literal["weights", "resume", "part", "adapter", "data", "vocab", "config", "file"]
@@ -70,6 +72,8 @@ class Trainer:
     progress_records: tuple[str, ...] = ()
     # For a job whose flags alone say how long a sequence may be, the model that it builds.
     new_model: Callable[[Job], Conventions | None] | None = None
+    # Why its loader cannot take an intact checkpoint, where it cannot.
+    refusal: Callable[[Job, RequiredPath, Checkpoint], Fact | None] | None = None
 
 
 def each(names: str, flag: Flag) -> dict[str, Flag]:

@@ -1,12 +1,15 @@
 """What launch says about the paths of a script. test_launch_fit.py has what is in the files."""
 
 import os
+import subprocess
 from pathlib import Path
 
+import numpy
 import pytest
 from hypothesis import given, settings, strategies
 
 from ckptcheck.config import files as configs
+from tests.models import copy_fixtures
 from tests.shell.files import launch, weights, write
 from tests.support import ask, invoke
 
@@ -88,7 +91,7 @@ def test_each_way_of_naming_a_restore_is_known(words):
     ],
 )
 def test_keywords_hub_names_and_first_runs_are_no_alarm(words):
-    write("data/train.txt")
+    write("data/train.txt", "a line")
     launch(f"{TRAIN} --train_file data/train.txt {words}").assert_clean()
 
 
@@ -277,8 +280,29 @@ def test_a_config_that_does_not_parse_is_named():
 def test_a_script_is_read_however_it_was_saved(encoding, ending):
     Path("train.sh").write_bytes(f"x=a.pt{ending}{TRAIN} \\{ending} --load $x{ending}".encode(encoding))
     answer = ask("launch", "train.sh")
-    assert [(f["line"], f["data"]["file"]) for f in answer.of("error")] == [(3, "a.pt")]
-    assert [f["rule"] for f in answer.of("warning")] == (["broken-file"] if ending == "\r\n" else [])
+    assert [(f["line"], f["data"]["file"]) for f in answer.alarms if f["rule"] == "missing-file"] == [
+        (3, "a.pt")
+    ]
+    assert ("broken-file" in answer.rules) == (ending == "\r\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["x=a.pt\nload $x #\n", "load a.pt\n", "load 'a.pt'\n", "load \\\n a.pt #\n", "load a.pt --seed 1 #\n"],
+)
+def test_windows_line_endings_are_an_error_where_bash_loses_the_file(text):
+    weights("a.pt")
+    Path("train.sh").write_bytes(text.replace("load", "trainer --load").replace("\n", "\r\n").encode())
+    shell = 'trainer() { test -f "$2" && echo found; }; . ./train.sh'
+    real = subprocess.run(["bash", "-c", shell], capture_output=True, check=False)
+    severity = ask("launch", "train.sh").only("broken-file")["severity"]
+    assert severity == ("warning" if b"found" in real.stdout else "error")
+
+
+@pytest.mark.parametrize("dash", ["\u2013", "\u2014", "-\u2013", "\u2212\u2212"])
+def test_a_pasted_dash_is_no_flag(dash):
+    finding = launch(f"{TRAIN} {dash}seed 1 --title 'a {dash}b'").only("broken-file")
+    assert (finding["severity"], finding["fixes"][0]["title"]) == ("error", "Write --seed")
 
 
 @pytest.mark.parametrize(
@@ -402,7 +426,8 @@ def test_a_command_that_only_running_could_tell_is_skipped():
 
 
 def test_fairseq_does_not_look_for_its_default_name_in_the_working_folder():
-    weights("checkpoint_last.pt")
+    copy_fixtures()
+    os.rename("old.pt", "checkpoint_last.pt")
     assert (
         "./"
         in launch("fairseq-train --restore-file checkpoint_last.pt").only("missing-file")["fixes"][0]["title"]
@@ -427,12 +452,14 @@ def test_a_config_past_a_limit_is_listed_as_skipped():
         assert launch(f"python train.py --config {name}").skips("past the limit")
 
 
-def test_encoded_data_that_is_not_scanned_is_skipped_with_the_command_that_scans_it():
+def test_encoded_data_past_the_limit_is_a_gap_with_the_command_that_scans_it(monkeypatch):
+    monkeypatch.setattr("ckptcheck.commands.launch.data.MAX_SCANNED_BYTES", 10)
     weights("a.safetensors")
-    write("encoded/dataset_dict.json", "{}"), write("photos/cat.jpg")
-    script = f"{TRAIN} --init_from a.safetensors --data"
-    assert launch(f"{script} encoded").skips("ckptcheck vocab encoded --checkpoint a.safetensors")
-    assert not launch(f"{script} photos").skips("any ids")
+    numpy.save("train.npy", numpy.zeros((9, 4), "int32"))
+    answer = launch(f"{TRAIN} --init_from a.safetensors --data train.npy")
+    assert "ckptcheck vocab train.npy --checkpoint a.safetensors" in [
+        gap["command"] for gap in answer["skipped"]
+    ]
 
 
 @pytest.mark.parametrize("flag", ["--model_name_or_path", "--tokenizer_name", "--data", "--resume"])

@@ -65,9 +65,9 @@ def test_diff_follows_an_experiment_and_stops_with_hydras_cause():
 
 
 def test_a_new_key_is_refused_unless_the_code_may_have_a_schema():
-    assert launch("depth=3").skips("Could not override 'depth'")
+    assert "Could not override 'depth'" in launch("depth=3").only("broken-file")["message"]
     write("src/train.py", "from hydra.core.config_store import ConfigStore\n" + SCRIPT)
-    assert not launch("depth=3").skips("Could not override")
+    assert not launch("depth=3").alarms
 
 
 def test_a_config_that_only_the_code_has_is_a_gap_and_a_plugins_is_none():

@@ -6,23 +6,23 @@ import os
 from collections.abc import Sequence
 
 from ckptcheck.commands.answer import answer
+from ckptcheck.commands.launch.fit_coverage import dry_run_command
+from ckptcheck.commands.launch.inputs import InputChecks
 from ckptcheck.commands.launch.paths import Presences, unlock
 from ckptcheck.commands.launch.plan import LaunchPlan
 from ckptcheck.commands.launch.reader import plan_command, plan_file
+from ckptcheck.commands.launch.reporter import LaunchReporter
 from ckptcheck.commands.launch.restores import RestoreChecks
+from ckptcheck.commands.launch.typing_slips import line_endings
 from ckptcheck.files.locate import existing
-from ckptcheck.files.text import DOCUMENT_SUFFIXES
 from ckptcheck.jobs.common_flags import ANY_PROGRAM, STARTS_AFRESH
-from ckptcheck.jobs.facts import WindowsLineEndings
+from ckptcheck.jobs.job import Job
 from ckptcheck.records.errors import CannotCheck
-from ckptcheck.records.findings import Finding as Finding
-from ckptcheck.records.findings import Fix as Fix
 from ckptcheck.records.log import Log
 from ckptcheck.records.options import DiffOptions, LaunchOptions, declared
-from ckptcheck.records.wording import command as command
-from ckptcheck.records.wording import path_word as path_word
 from ckptcheck.reports.report import Report
 from ckptcheck.shell.disk import shown
+from ckptcheck.shell.words import is_known, spelled
 
 
 def launch(script: str | None, words: Sequence[str] = (), options: LaunchOptions | None = None) -> Report:
@@ -30,55 +30,83 @@ def launch(script: str | None, words: Sequence[str] = (), options: LaunchOptions
     chosen = options or LaunchOptions()
     shared = {name: value for name, value in vars(chosen).items() if name in declared(DiffOptions)}
     fitting = DiffOptions(**shared, may_start_framework=False)
-    return answer(lambda log: _check(plan_launch(script, words, chosen.cwd, log), fitting, log))
+    return answer(lambda log: _check(plan_launch(script, words, chosen.cwd), script, fitting, log))
 
 
-def plan_launch(script: str | None, words: Sequence[str], cwd: str | None, log: Log) -> LaunchPlan:
+def plan_launch(script: str | None, words: Sequence[str], cwd: str | None) -> LaunchPlan:
     if cwd is not None and not existing(cwd).is_dir():
         raise CannotCheck(f"{cwd} is not a folder")
     folder = os.path.abspath(cwd or os.curdir)
     if script is None:
         return plan_command(words, folder, os.environ)
-    source = existing(script)
-    if source.is_dir():
+    if existing(script).is_dir():
         raise CannotCheck(f"{script} is a folder; name a script or a training config in it")
     plan, own = plan_file(script, words, folder, os.environ), os.path.dirname(os.path.abspath(script))
     if cwd is None and plan.lost and own != folder:
         other = plan_file(script, words, own, os.environ)
         plan = other if other.found > plan.found and other.lost <= plan.lost else plan
-    if b"\r\n" in source.read(0, 1 << 16) and not script.lower().endswith((*DOCUMENT_SUFFIXES, ".py")):
-        log.add(WindowsLineEndings(script, severity="warning"))
     return plan
 
 
-def _check(plan: LaunchPlan, options: DiffOptions, log: Log) -> None:
+def _check(plan: LaunchPlan, script: str | None, options: DiffOptions, log: Log) -> None:
     log.take(plan.skipped)
-    presences, restores = Presences(log), RestoreChecks(options, log)
-    log.add(*plan.faults.values())
+    reporter, presences = LaunchReporter(log), Presences(log)
+    restores, inputs = RestoreChecks(options, reporter), InputChecks(reporter, plan.content_of)
+    log.add(*plan.faults.values(), *line_endings(script and shown(os.path.abspath(script)), plan.jobs))
     for need in plan.own_needs:
         presences.is_there(need, plan.folder)
+    # What one command names and a later one reads is the first one's output.
+    handed_on = {
+        n.path for job in plan.jobs for n in job.needs if n.found.state == "maybe" and not n.is_guess
+    }
     for place, job in enumerate(plan.jobs):
         log.add(*job.faults)
         earlier, unsure = plan.jobs[max(0, place - 200) : place], job.command.depends_on
-        present = [need for need in job.needs if presences.is_there(need, job.folder, earlier, unsure)]
-        restores.check(job, present, earlier)
-        for option in job.keywords:
-            log.check(f"that {option.flag} {option.text} is a keyword, and not a path")
-            if option.text.lower() not in STARTS_AFRESH:
-                log.skip(
-                    "restore",
-                    f"what {option.flag} {option.text} restores",
-                    "the script picks it; use ckptcheck run",
-                )
-        if job.is_first_run:
-            log.check(f"that {job.label} is a first run, with nothing of its own to resume")
-        if job.trainer is not ANY_PROGRAM or job.needs:
-            named = [need.word.spot for need in job.needs]
-            for word in (word for word in job.options.unread if word.spot not in named):
-                log.skip("script", f"further arguments at {word.spot.label}", unlock(word.text))
+        needs = [
+            n for n in job.needs if not (n.is_guess and n.found.state == "absent" and n.path in handed_on)
+        ]
+        present = [need for need in needs if presences.is_there(need, job.folder, earlier, unsure)]
+        inputs.check(job, present, restores.check(job, present, earlier))
+        _log_what_is_left_open(job, log)
     presences.report()
     where = "the current folder" if plan.folder == os.getcwd() else shown(plan.folder)
     if log.checked or log.facts:
         log.checked.insert(0, f"paths as seen from {where}")
+        log.routine.add(log.checked[0])
     elif not log.skipped:
-        raise CannotCheck("no command in it names a checkpoint, a vocabulary or data by a flag that is known")
+        raise CannotCheck("it names no checkpoint, vocabulary or data, so there is nothing to check")
+    has_gap = any(gap.matters for gap in (*log.skipped, *log.coverage.forgotten))
+    if log.routine.issuperset(log.checked) and not has_gap and not log.has_errors:
+        run = next(filter(None, map(dry_run_command, plan.jobs)), None)
+        log.skip(
+            "data",
+            "what the run trains on",
+            "the command names no data, and nothing was compared",
+            command=run,
+        )
+
+
+def _log_what_is_left_open(job: Job, log: Log) -> None:
+    """What the command asks for, beyond the paths that it needs."""
+    restores = bool(job.of("weights", "resume", "part", "adapter"))
+    run = dry_run_command(job)
+    for option in job.keywords:
+        log.check_routine(f"that {option.flag} {option.text} is a keyword, and not a path")
+        if option.text.lower() not in STARTS_AFRESH and not restores:
+            log.skip(
+                "restore", f"what {option.flag} {option.text} restores", "the script picks it", command=run
+            )
+    named = [need.word.spot for need in job.needs]
+    for role, option in (each for each in job.unfound if each[1].word.spot not in named):
+        asked = option.flag if option.is_switch else f"{option.flag} {spelled(option.text)}"
+        if not is_known(option.text):
+            asked = f"{option.flag} at {option.word.spot.label}"
+        if role == "data" and not job.of("data") and not option.is_switch:
+            log.skip("data", f"the data of {asked}", "it is a name, and no path", command=run)
+        elif role in ("weights", "resume") and not (restores or job.is_first_run or job.of("file")):
+            log.skip("restore", f"what {asked} restores", "the script picks it", command=run)
+    if job.is_first_run or (job.trains and not (restores or job.keywords or job.unfound)):
+        log.check_routine(f"that {job.label} is a first run, with nothing of its own to resume")
+    if job.trainer is not ANY_PROGRAM or job.needs:
+        for word in (word for word in job.options.unread if word.spot not in named):
+            log.skip("script", f"further arguments at {word.spot.label}", unlock(word.text))

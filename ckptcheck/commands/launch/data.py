@@ -1,83 +1,130 @@
-"""The encoded data of a command, against its own vocabularies and the lengths that its flags allow."""
+"""The encoded data of a command, against its own vocabularies, embeddings and lengths."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import TYPE_CHECKING
 
-from ckptcheck.compare.data.facts import LongSequences
+from ckptcheck.compare.comparison import Comparison
+from ckptcheck.compare.data.facts import FieldFact, LongSequences
 from ckptcheck.conventions.general import Conventions
-from ckptcheck.jobs.job import Job, names_in
+from ckptcheck.jobs.contents import MAX_LISTED, files_below, promised
+from ckptcheck.jobs.facts import ScriptMayCope
+from ckptcheck.jobs.job import Job
 from ckptcheck.records.log import Log
+from ckptcheck.records.options import VocabOptions
+from ckptcheck.records.settings import setting
 from ckptcheck.records.source import Source
-from ckptcheck.records.vocabulary import Embedding, Pairing
+from ckptcheck.records.vocabulary import Embedding, Pairing, Vocabulary
 from ckptcheck.records.wording import byte_size, command, path_word
 from ckptcheck.shell.disk import shown
 
 if TYPE_CHECKING:
     from ckptcheck.compare.data.limits import FieldLimits
-    from ckptcheck.records.vocabulary import Vocabulary
+    from ckptcheck.records.dataset import Field
 
 MAX_SCANNED_BYTES = 256 << 20
-# The ends of the names of encoded data, and of files in a folder of it.
-_HOLD_IDS = (".npy", ".npz", ".h5", ".hdf5", ".bin", ".arrow", ".parquet", "dataset_dict.json")
+_MAY_HOLD_IDS = (".json", ".bin", ".pt", ".pth", ".pkl", ".pickle", ".safetensors")
 
 
-def check_data(job: Job, path: str, model: Conventions | None, log: Log) -> None:
-    """`model` is the one that the run builds, where its flags say how long a sequence may be."""
-    if not _is_encoded(path):
-        return
-    if (size := _size(path)) > MAX_SCANNED_BYTES:
-        scan = command("ckptcheck", "vocab", path_word(path))
-        log.skip("data", f"the ids in {path}", f"it holds {byte_size(size)}; run {scan}")
-        return
+def files_of(path: str) -> list[str]:
+    """Of a large folder, the first ones."""
+    return list(islice(files_below(path), MAX_LISTED)) if os.path.isdir(path) else [path]
+
+
+def encoded_fields(path: str, log: Log) -> list[Field]:
+    """Empty for rows of text, even with a column of numbers beside it. Damage is logged."""
+    from ckptcheck.formats.datasets import find_fields
+
+    if os.path.isdir(path) and not any(promised(f) or f.endswith(_MAY_HOLD_IDS) for f in files_of(path)):
+        return []
+    fields = find_fields(Source(path), log)
+    return fields if any(field.layout != "scalars" for field in fields) else []
+
+
+def check_ids(
+    job: Job,
+    path: str,
+    fields: Sequence[Field],
+    new_model: Conventions | None,
+    fit: Comparison | None,
+    log: Log,
+) -> None:
+    """`new_model` is the one that the flags describe, and `fit` the comparison of a restored one."""
     from ckptcheck.commands.fields import check_fields
-    from ckptcheck.commands.vocab_inputs import read_inputs
-    from ckptcheck.records.options import VocabOptions
 
     named = [shown(need.found.path) for need in job.of("vocab") if need.found.state == "present"]
-    vocabularies, fields, _ = read_inputs([Source(name) for name in (*named, path)], VocabOptions(), log)
+    fit = None if job.trainer.encoded_data else fit
+    scan = scan_command([*named, path], fit)
+    if (size := _size(path)) > MAX_SCANNED_BYTES:
+        log.skip("data", f"the ids in {path}", f"it holds {byte_size(size)}", path, command=scan)
+        return
+    vocabularies = _vocabularies(named, path, fields, fit is None)
     for vocabulary in vocabularies:
         log.take(vocabulary.remarks)
-    if model:
+    if new_model:
         # Training never reads the test split.
         fields = [
             replace(f, shards=tuple(s for s in f.shards if not s.split.startswith("test"))) for f in fields
         ]
     own = Log()
-    check_fields([f for f in fields if f.shards], _limits(vocabularies, model), VocabOptions(), own)
+    check_fields(
+        [f for f in fields if f.shards], _limits(job, vocabularies, new_model, fit), VocabOptions(), own
+    )
+    own.skipped = [replace(gap, command=gap.command or scan) if gap.matters else gap for gap in own.skipped]
     log.take_coverage(own)
+    log.coverage.settle(path)
+    may_resize = job.resizes is not False and not job.code.loads_strictly
     for fact in own.facts:
-        # To drop a few long pairs from training is usual.
-        is_usual = isinstance(fact, LongSequences) and not fact.is_error
-        log.add(replace(fact, severity="note") if is_usual else fact)
+        if isinstance(fact, LongSequences) and not fact.is_error:
+            # To drop a few long pairs from training is usual.
+            log.add(replace(fact, severity="note"))
+        elif isinstance(fact, LongSequences) and fit:
+            log.add(fact.given(ScriptMayCope("own loop", job.trainer.name), "warning"))
+        elif isinstance(fact, FieldFact) and fact.is_error and fit and may_resize and not vocabularies:
+            log.add(fact.given(ScriptMayCope("may resize", job.trainer.name), "warning"))
+        else:
+            log.add(fact)
 
 
-def skip_data(path: str, checkpoint: str | None, log: Log) -> None:
-    """For a script that may do anything with its data, so that no id in it is known to reach the model."""
-    if checkpoint and any(name.endswith(_HOLD_IDS) for name in (path, *names_in(path))):
-        scan = command("ckptcheck", "vocab", path_word(path), "--checkpoint", path_word(checkpoint))
-        log.skip("data", f"any ids in {path}", f"launch cannot tell how the script uses them; run {scan}")
+def scan_command(paths: Sequence[str], fit: Comparison | None) -> str:
+    checkpoint = ("--checkpoint", path_word(fit.match.checkpoint.path)) if fit else ()
+    return command("ckptcheck", "vocab", *map(path_word, paths), *checkpoint)
 
 
-def _limits(vocabularies: Sequence[Vocabulary], model: Conventions | None) -> FieldLimits:
-    """The model that the run builds has an embedding for each dictionary."""
+def _vocabularies(
+    named: Sequence[str], path: str, fields: Sequence[Field], looks_beside: bool
+) -> list[Vocabulary]:
+    """Those that the command names, and those that come with the data."""
+    from ckptcheck.formats.vocabularies import find_in_folder, read_file
+
+    found = [vocabulary for field in fields for vocabulary in field.held]
+    tied = sorted({field.vocabulary_path for field in fields if field.vocabulary_path})
+    for source in map(Source, (*named, *tied)):
+        found += find_in_folder(source) if source.is_dir() else read_file(source)
+    if not found and looks_beside:
+        found = find_in_folder(Source(path) if os.path.isdir(path) else Source(path).parent)
+    return list({(vocabulary.path, vocabulary.name): vocabulary for vocabulary in found}.values())
+
+
+def _limits(
+    job: Job, vocabularies: Sequence[Vocabulary], new_model: Conventions | None, fit: Comparison | None
+) -> FieldLimits:
     from ckptcheck.compare.data.limits import FieldLimits
 
-    running = model.at_run_time(vocabularies) if model else []
-    return FieldLimits(vocabularies, [Pairing(Embedding(v.role, v.size, {}), v) for v in running], model, ())
-
-
-def _is_encoded(path: str) -> bool:
-    if not os.path.isdir(path):
-        return path.endswith((".h5", ".hdf5", ".npy"))
-    return any(name.endswith(".idx") or name.startswith("dict.") for name in names_in(path))
+    if fit:
+        conventions = fit.match.conventions
+        return FieldLimits(vocabularies, fit.pairings, conventions, conventions.embeddings())
+    # The model that the run builds has an embedding for each dictionary.
+    running = new_model.at_run_time(vocabularies) if new_model else []
+    pairings = [Pairing(Embedding(v.role, v.size, {}), v) for v in running]
+    size = setting(job.settings, "vocab_size")
+    stated = [Embedding("tokens", size, {"vocab_size": 0})] if type(size) is int and size > 1 else []
+    return FieldLimits(vocabularies, pairings, new_model, stated)
 
 
 def _size(path: str) -> int:
-    if not os.path.isdir(path):
-        return os.path.getsize(path)
-    with os.scandir(path) as entries:
-        return sum(entry.stat().st_size for entry in entries if entry.is_file())
+    return sum(os.path.getsize(file) for file in files_of(path) if os.path.isfile(file))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 
 from ckptcheck.compare.differences import OrderNotAsFrozen, VocabularyOrder, changed_setting, is_about_rows
@@ -39,13 +38,18 @@ def adjust_severity(job: Job, need: RequiredPath, fact: Fact) -> Fact:
             return fact.given(ScriptMayCope("may resize", trainer.name), "warning")
     if isinstance(fact, ResumeFact) and trainer.is_own_loop:
         return fact.given(ScriptMayCope("own loop", trainer.name), "warning" if fact.is_error else "note")
-    if trainer is not table.ANY_PROGRAM or need.role != "weights":
-        return fact
-    is_lenient = re.search(table.LOADS_LENIENTLY, job.source_text) is not None
-    is_strict = table.LOADS_WEIGHTS in job.source_text and not is_lenient
-    change = None if is_strict else changed_setting(fact)
-    if change and change.kind == "labels":
+    change, is_strict = changed_setting(fact), job.code.loads_strictly
+    is_about_default = change is not None and change.setting in job.defaults
+    is_guess = need.is_guess or (is_about_rows(fact) and any(other.is_guess for other in job.of("vocab")))
+    if change and change.kind == "labels" and not is_strict and _is_own_start(job, need):
         return fact.given(ScriptMayCope("new head", trainer.name), "note")
-    if change or (is_size and is_lenient):
+    if is_about_default or (is_guess and not is_strict) or (change and job.code.reads_saved_settings):
+        return fact.given(ScriptMayCope("may adapt", trainer.name), "warning")
+    if _is_own_start(job, need) and ((change and not is_strict) or (is_size and job.code.loads_leniently)):
         return fact.given(ScriptMayCope("may adapt", trainer.name), "warning")
     return fact
+
+
+def _is_own_start(job: Job, need: RequiredPath) -> bool:
+    """Weights that code of the user's own starts from."""
+    return job.trainer is table.ANY_PROGRAM and need.role == "weights"

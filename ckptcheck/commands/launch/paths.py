@@ -9,8 +9,9 @@ from pathlib import Path
 from ckptcheck.commands.launch.suggestions import meant
 from ckptcheck.jobs.facts import AtWord, PathAbsent
 from ckptcheck.jobs.job import Job, RequiredPath
+from ckptcheck.records.findings import Skipped
 from ckptcheck.records.log import Log
-from ckptcheck.records.wording import listing
+from ckptcheck.records.wording import command, listing
 from ckptcheck.shell.disk import shown
 from ckptcheck.shell.words import SourceSpan, causes, is_known, spelled
 
@@ -30,6 +31,16 @@ def unlock(text: str) -> str:
     )
 
 
+def _skip_remote(need: RequiredPath, name: str, log: Log) -> None:
+    if "://" in name:
+        log.skip("file", name, "it is an address, and launch downloads nothing")
+    elif need.role == "data":
+        log.skip("data", name, "it is taken for a data set on the Hub, and launch downloads nothing")
+    else:
+        why = "it is taken for a name on the Hub, and is not in its cache"
+        log.skip("file", name, why, command=command("hf", "download", name))
+
+
 class Presences:
     def __init__(self, log: Log) -> None:
         self._log = log
@@ -42,15 +53,13 @@ class Presences:
     ) -> bool:
         """Whether the file can be read now. If not, the report will say why."""
         log, found, name = self._log, need.found, spelled(shown(need.path))
-        if need.remote:
-            where = (
-                "an address" if "://" in need.remote else "taken for a name on the Hub, and not in its cache"
-            )
-            log.skip("file", spelled(need.remote), f"it is {where}; launch downloads nothing")
-        elif found.state == "present":
+        if found.state == "present" and not need.remote:
+            log.coverage.expect(shown(found.path), Skipped(name, "launch has nothing to compare it with"))
             return True
+        if need.remote:
+            _skip_remote(need, spelled(need.remote), log)
         elif found.state == "coming" and found.by:
-            log.check(f"{described(need)} names what {found.by.label} writes first")
+            log.check_routine(f"{described(need)} names what {found.by.label} writes first")
             if need.role != "file":
                 log.skip(
                     "file",
@@ -60,7 +69,9 @@ class Presences:
         elif not is_known(found.path):
             log.skip("file", described(need), unlock(found.path))
         elif need.severity == "note":
-            log.skip("file", described(need), f"{name} does not exist, but the flag may say where to save")
+            log.skip(
+                "file", described(need), f"{name} does not exist, but the program may make it or do without"
+            )
         elif unsure:
             log.skip(
                 "file",

@@ -4,25 +4,35 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
 from ckptcheck.commands.launch.configs import read_configs, settings_of
+from ckptcheck.commands.launch.typing_slips import pasted_dashes
+from ckptcheck.config.hydra_main import hydra_main
 from ckptcheck.config.hydra_process import HydraProcess
-from ckptcheck.config.options import Option, Options, plain
+from ckptcheck.config.options import OFF, Option, Options, plain
 from ckptcheck.files.locate import is_slip
 from ckptcheck.files.paths import is_within
 from ckptcheck.files.suffixes import CHECKPOINT_SUFFIXES
 from ckptcheck.frameworks import frameworks
 from ckptcheck.jobs import common_flags as table
-from ckptcheck.jobs.facts import AtWord, StrayFlags
+from ckptcheck.jobs.code_inputs import trace_code
+from ckptcheck.jobs.contents import Content, content_of, is_model_folder, promised
+from ckptcheck.jobs.facts import AtWord, HydraRefuses, StrayFlags
 from ckptcheck.jobs.job import Job, RequiredPath, names_in, program_name
+from ckptcheck.jobs.other_inputs import find_other_inputs
+from ckptcheck.jobs.program import Program, read_program
 from ckptcheck.jobs.trainer import Flag, Trainer
+from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.findings import Fix, Skipped
-from ckptcheck.shell.disk import Change, Disk, Presence, resolve
+from ckptcheck.shell.disk import Change, Disk, Presence, resolve, shown
 from ckptcheck.shell.programs import BYSTANDERS, INLINE_CODE
 from ckptcheck.shell.words import Command, SourceSpan, Word, is_known
+
+MAX_TRACED = 200
 
 
 @dataclass
@@ -38,6 +48,10 @@ class LaunchPlan:
     found: int = 0
     lost: int = 0
     hydra: HydraProcess = field(default_factory=HydraProcess)
+    # Each file is looked at once, however many commands name it.
+    content_of: Callable[[str], Content] = field(default_factory=lambda: cache(content_of))
+    program_at: Callable[[str], Program] = field(default_factory=lambda: cache(read_program))
+    traced: int = 0
 
     @cached_property
     def training_programs(self) -> str:
@@ -53,9 +67,11 @@ class LaunchPlan:
         if name != INLINE_CODE:
             self._read(job)
         _record_writes(job)
-        if job.needs or job.faults or job.keywords or job.save or job.trainer is not table.ANY_PROGRAM:
+        has_inputs = job.needs or job.faults or job.keywords or job.unfound
+        if has_inputs or job.save or job.trains or job.trainer is not table.ANY_PROGRAM:
             self.jobs.append(job)
-        paths = [need.found.state for need in job.needs if not need.remote and not need.implicit]
+        sure = [need for need in job.needs if not (need.is_guess and need.severity == "note")]
+        paths = [need.found.state for need in sure if not need.remote and not need.implicit]
         if command.words[0].text.endswith(".py"):
             program = disk.find(resolve(command.folder, command.words[0].text))
             paths.append(program.state)
@@ -91,22 +107,52 @@ class LaunchPlan:
         self.skipped[Skipped(what, why, "config")] = None
 
     def _read(self, job: Job) -> None:
-        read_configs(job, _trainer(job) is not table.ANY_PROGRAM, self.skip_config, self.hydra)
+        job.config = read_configs(job, _trainer(job) is not table.ANY_PROGRAM, self.skip_config, self.hydra)
+        job.faults += [*pasted_dashes(job), *self._refusals(job)]
+        self._read_code(job)
         job.trainer = trainer = _trainer(job)
         saves = next((o for name in trainer.saves if (o := job.options.get(name)) and not o.is_switch), None)
         if folder := saves.text if saves else trainer.default_save:
             job.save = job.path(folder)
         if trainer.implicit_restores:
             trainer.implicit_restores(job)
+        unfound = []
         for flags in (trainer.flags, table.COMMON_FLAGS):
             for name, flag in flags.items():
                 for option in job.options.every(name):
                     if plain(option.flag) not in job.taken:
                         job.taken.add(plain(option.flag))
-                        _read_flag(job, option, flag)
-        _other_weights(job)
-        _newest_for_keyword(job)
+                        unfound += [] if _read_flag(job, option, flag) else [(flag.role, option)]
+        job.unfound += unfound
+        job.taken -= {plain(option.flag) for _, option in unfound}
+        if _uses_a_model(job):
+            find_other_inputs(job, self.content_of)
+        if not job.of("weights", "resume"):
+            _newest_for_keyword(job)
         job.settings = settings_of(job)
+
+    def _read_code(self, job: Job) -> None:
+        path = resolve(job.command.folder, job.command.words[0].text)
+        try:
+            job.code = self.program_at(path)
+            self.traced += bool(job.code.path)
+            if job.code.path and self.traced > MAX_TRACED:
+                raise CannotCheck(f"the limit is {MAX_TRACED} commands")
+            trace_code(job, self.program_at)
+        except CannotCheck as obstacle:
+            self.skip(f"the files that the code of {shown(path)} opens", str(obstacle))
+
+    def _refusals(self, job: Job) -> list[Fact]:
+        """A config by itself may be one file of a tree, and unknown words may complete a command."""
+        refusal, program = job.config.refusal, job.command.words[0]
+        is_sure = not job.command.depends_on and all(is_known(word.text) for word in job.command.words)
+        if not (refusal and program.text and is_sure):
+            return []
+        main = hydra_main(resolve(job.command.folder, program.text), job.options, job.command.folder)
+        if main is None or main.has_schema:
+            return []
+        self.skipped = {gap: None for gap in self.skipped if gap not in job.config.skipped}
+        return [HydraRefuses(None, refusal).given(AtWord(program))]
 
 
 def _mistyped_program(word: Word, found: Presence) -> list[RequiredPath]:
@@ -119,12 +165,14 @@ def _mistyped_program(word: Word, found: Presence) -> list[RequiredPath]:
     return [RequiredPath("file", "", word, found.path, found, "the command would stop at once", fixes=(fix,))]
 
 
-def _other_weights(job: Job) -> None:
-    """Flags that no table lists, such as `--pretrain_projector x.bin`. They may load any part of a model."""
-    for name, option in list(job.options.given.items()):
-        is_weights = option.text.endswith(CHECKPOINT_SUFFIXES) and name not in job.taken
-        if is_weights and re.search(table.LOADING_WORDS, name) and not re.search(table.SAVING_WORDS, name):
-            job.read(option, Flag("file", "may", hub=True))
+def _uses_a_model(job: Job) -> bool:
+    """The arguments of a tool that fetches or prepares files are as often its outputs."""
+    if job.trainer is not table.ANY_PROGRAM or job.trains or re.search(table.TRAINERS, job.program):
+        return True
+    if re.search(f"{table.PRODUCERS}|{table.DATA_PRODUCERS}", job.program):
+        return False
+    is_python = "." in os.path.basename(job.command.words[0].text)
+    return is_python or bool(job.needs) or any(promised(option.text) for option in job.options.arguments)
 
 
 def _newest_for_keyword(job: Job) -> None:
@@ -147,20 +195,36 @@ def _trainer(job: Job) -> Trainer:
     return next(by_name, None) or next(by_flags, table.ANY_PROGRAM)
 
 
-def _read_flag(job: Job, option: Option, flag: Flag) -> None:
+def _read_flag(job: Job, option: Option, flag: Flag) -> bool:
+    """False where it asks for something, and its value is neither a path nor a keyword."""
     start = len(job.needs)
     job.read(option, flag)
+    if len(job.needs) == start:
+        return option in job.keywords or option.text.lower() in OFF
     for need in job.needs[start:]:
-        if need.found.state == "present" and not (flag.or_saves and os.path.isdir(need.found.path)):
-            continue
-        if flag.or_saves and not re.search(table.READERS, job.program) and not _saves_elsewhere(job, need):
+        is_present = need.found.state == "present"
+        is_read = job.loads(need.path) or re.search(table.READERS, job.program)
+        if flag.or_saves and job.writes_at(need.path):
             job.needs.remove(need)
-            if need.found.state != "present" and not need.remote:
+            job.save = job.save or need.path
+        elif is_present and (not flag.or_saves or _is_one_model(job, need)):
+            continue
+        elif flag.or_saves and not is_read and not _saves_elsewhere(job, need):
+            job.needs.remove(need)
+            if not is_present:
                 job.needs.append(need._replace(severity="note"))
             job.save = job.save or need.path
         elif flag.absent == "either" and need.found.state in ("absent", "empty") and _is_own(job, need):
             job.needs.remove(need)
             job.is_first_run = True
+        elif flag.role == "data" and not is_present and "download" in job.code.names:
+            job.needs[job.needs.index(need)] = need._replace(severity="note", is_guess=True)
+    return True
+
+
+def _is_one_model(job: Job, need: RequiredPath) -> bool:
+    path = need.found.path
+    return not os.path.isdir(path) or (is_model_folder(path) and job.save not in (None, need.path))
 
 
 def _saves_elsewhere(job: Job, need: RequiredPath) -> bool:
@@ -195,6 +259,7 @@ def _record_writes(job: Job) -> None:
     if trainer is not table.ANY_PROGRAM and (job.save or not trainer.saves):
         return
     read = {need.path for need in job.needs if need.severity != "note" and need.role != "vocab"}
+    read -= {need.path for need in job.needs if need.is_guess}
     for word in [*job.options.positional, *(o.word for o in job.options.given.values() if not o.is_switch)]:
         path = job.path(word.text)
         if is_known(path) and path not in read and path != job.save and not is_within(command.folder, path):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ckptcheck.frameworks.huggingface.launch import HF_TRAINER, HUB_MODEL, trainer_restores
+from ckptcheck.jobs.data_sets import add_data_set, listed_sets
 from ckptcheck.jobs.job import Job
 from ckptcheck.jobs.trainer import Flag
 
@@ -12,6 +13,9 @@ from ckptcheck.jobs.trainer import Flag
 def _restores(job: Job) -> None:
     trainer_restores(job)
     job.resizes = True
+    for name in ("datasets", "test_datasets", "pretraining_dataset"):
+        for keys, entry in listed_sets(job, name):
+            add_data_set(job, keys, entry, "path")
 
 
 TRAINER = replace(

@@ -8,11 +8,13 @@ import re
 from ckptcheck.config.options import Option
 from ckptcheck.conventions.general import Conventions
 from ckptcheck.frameworks.fairseq.conventions import FairseqConventions
+from ckptcheck.frameworks.fairseq.data_bin import check_data_bins
 from ckptcheck.jobs.common_flags import DATA_FOLDER_NAMES
-from ckptcheck.jobs.facts import AtWord, ClashingFlags, RelativeToRunFolder
-from ckptcheck.jobs.job import Job, names_in
+from ckptcheck.jobs.facts import AtWord, ClashingFlags, LoaderRefuses, RelativeToRunFolder
+from ckptcheck.jobs.job import Job, RequiredPath, names_in
 from ckptcheck.jobs.trainer import FILE_ONLY, Flag, Role, Trainer, each
 from ckptcheck.records.checkpoint import Checkpoint
+from ckptcheck.records.facts import Fact
 from ckptcheck.records.findings import Fix
 from ckptcheck.records.settings import setting
 from ckptcheck.records.source import Source
@@ -66,6 +68,19 @@ def _training(job: Job) -> None:
     else:
         job.is_first_run = is_known(last) and not job.options.unread
     _frozen_part(job)
+    if re.fullmatch(job.trainer.programs, job.program):
+        check_data_bins(job)
+
+
+def _refusal(job: Job, need: RequiredPath, checkpoint: Checkpoint) -> Fact | None:
+    """Its loader upgrades every file first, which takes one of these entries. A fork's may not."""
+    is_own = "optimizer_history" in checkpoint.saved or "best_loss" in checkpoint.saved
+    if is_own or not re.fullmatch(job.trainer.programs, job.program):
+        return None
+    advice = "Name a checkpoint that fairseq saved, or put these weights in place of the 'model' of one"
+    return LoaderRefuses(
+        checkpoint.path, "fairseq", "was not saved by fairseq: it has no optimizer_history", advice
+    )
 
 
 def _data(job: Job) -> None:
@@ -168,6 +183,7 @@ TRAINER = Trainer(
     end_flags=("max_epoch", "max_update"),
     progress_records=("optimizer_history",),
     new_model=_new_model,
+    refusal=_refusal,
 )
 READER = Trainer(
     "fairseq",
@@ -175,5 +191,6 @@ READER = Trainer(
     tuple(("--path", flag) for flag in ("--gen-subset", "--model-overrides", "--user-dir", "--remove-bpe")),
     {"path": Flag("part", joined_by=":", always_path=True)},
     implicit_restores=_data,
+    refusal=_refusal,
     encoded_data=True,
 )

@@ -6,8 +6,11 @@ import os
 import re
 
 from ckptcheck.jobs.common_flags import KEYWORDS
-from ckptcheck.jobs.job import Job, latest_step
+from ckptcheck.jobs.facts import LoaderRefuses
+from ckptcheck.jobs.job import Job, RequiredPath, latest_step, names_in
 from ckptcheck.jobs.trainer import WEIGHTS, Flag, Trainer, each
+from ckptcheck.records.checkpoint import Checkpoint
+from ckptcheck.records.facts import Fact
 from ckptcheck.records.findings import Fix
 from ckptcheck.shell.disk import shown
 from ckptcheck.shell.words import is_known
@@ -20,22 +23,24 @@ HUB_FLAGS = {
     **each("train_file validation_file test_file", Flag("data", joined_by=",")),
 }
 _STEP_NAMES = r"(checkpoint-\d+|[\w.-]*(final|best|last|merged)[\w.-]*)(/.*)?|[^/]+\.\w+"
-# What a training program's source holds if it does this.
+_CONFIGS = frozenset({"config.json", "adapter_config.json", "model_index.json"})
+_LOADED_NAMES = r"(adapter_)?model.*\.safetensors|(adapter|(diffusion_)?pytorch)_model|model_index|.*\.gguf"
+# What a training program's code names if it does this.
 _FINDS_LAST_CHECKPOINT = "get_last_checkpoint"
 _RESIZES_EMBEDDING = "resize_token_embeddings"
 _LOADS_MODEL = "from_pretrained"
 
 
 def trainer_restores(job: Job, resumes_unasked: bool = False) -> None:
-    if _LOADS_MODEL in job.source_text:
-        job.resizes = _RESIZES_EMBEDDING in job.source_text
+    if _LOADS_MODEL in job.code.names:
+        job.resizes = _RESIZES_EMBEDDING in job.code.names
     asked = job.take("resume_from_checkpoint")
-    resumes_unasked = resumes_unasked or _FINDS_LAST_CHECKPOINT in job.source_text
+    resumes_unasked = resumes_unasked or _FINDS_LAST_CHECKPOINT in job.code.names
     resumes_unasked = resumes_unasked and not job.options.get("overwrite_output_dir")
     if asked and not asked.is_switch and asked.text.lower() not in KEYWORDS:
         inside = os.path.join(job.save or "", asked.text)
         # The diffusers examples take the name of a folder in the output folder.
-        by_name = "/" not in asked.text and "basename" in job.source_text and job.exists(inside)
+        by_name = "/" not in asked.text and "basename" in job.code.names and job.exists(inside)
         need = job.need(asked, Flag("resume", holds=WEIGHTS), inside if by_name else None)
         job.needs.append(need._replace(remote=asked.text) if "://" in asked.text else need)
     elif asked and not asked.is_switch and _passes_on(job, asked.text):
@@ -58,11 +63,31 @@ def trainer_restores(job: Job, resumes_unasked: bool = False) -> None:
 
 def _passes_on(job: Job, keyword: str) -> bool:
     """Whether the program hands the flag to the Trainer without looking for this keyword itself."""
-    text = job.source_text
-    handed_on = (
-        re.search(r"\.train\(\s*(resume_from_checkpoint\s*=\s*)?[\w.]+", text) and "TrainingArguments" in text
-    )
-    return bool(handed_on) and not re.search(rf"(?i)[\"']{keyword}[\"']|str2bool|strtobool", text)
+    code = job.code
+    is_handed_on = any(call.args or call.keywords for call in code.calls("train"))
+    converts = keyword.lower() in code.texts or {"str2bool", "strtobool"} & code.names
+    return is_handed_on and any(name.endswith("TrainingArguments") for name in code.names) and not converts
+
+
+def _refusal(job: Job, need: RequiredPath, checkpoint: Checkpoint) -> Fact | None:
+    """Other code may take the same flags, so its program must be known to use transformers."""
+    folder = checkpoint.source
+    is_known_loader = job.trainer.programs or _LOADS_MODEL in job.code.names
+    if not is_known_loader or (need.role == "weights" and "from_single_file" in job.code.names):
+        return None
+    if need.role == "resume" and folder.is_file() and "Trainer" in job.code.names:
+        advice = f"Name its folder, {folder.parent}"
+        return LoaderRefuses(folder.path, "the Trainer", "is a file, and a resume takes a folder", advice)
+    if need.role != "weights" or not folder.is_dir() or "config" in job.code.names:
+        return None
+    names = names_in(folder.path)
+    if _CONFIGS.isdisjoint(names) and not job.options.get("config_name", "base_model_config"):
+        return LoaderRefuses(folder.path, _LOADS_MODEL, "has no config.json", "Copy the whole folder again")
+    is_found = any(re.match(_LOADED_NAMES, name) for name in names)
+    if checkpoint.files and not is_found and "transformers_weights" not in checkpoint.settings:
+        lack = f"has its weights in {checkpoint.files[0].name}, a name that is not looked for"
+        return LoaderRefuses(folder.path, _LOADS_MODEL, lack, "Save the model again with save_pretrained")
+    return None
 
 
 HF_TRAINER = Trainer(
@@ -77,5 +102,6 @@ HF_TRAINER = Trainer(
     implicit_restores=trainer_restores,
     model_from="folder",
     needs_state=True,
+    refusal=_refusal,
     weights_alone=": name the checkpoint as the model, with a new output_dir",
 )

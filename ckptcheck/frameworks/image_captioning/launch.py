@@ -28,7 +28,7 @@ def _restores(job: Job) -> None:
     asked = start or saves or job.options.get("id") or Option("--start_from", job.command.words[0])
     weights, *others = [
         job.need(asked, Flag("file"), os.path.join(folder, name.format(id=run_id)))._replace(
-            effect=f"it is passed over without a word: {effect}"
+            effect=f"it is silently passed over: {effect}"
         )
         for name, effect in _FILES.items()
     ]

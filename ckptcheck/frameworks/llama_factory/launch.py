@@ -5,19 +5,15 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ckptcheck.frameworks.huggingface.launch import HF_TRAINER, HUB_FLAGS, trainer_restores
+from ckptcheck.frameworks.llama_factory.data_sets import add_data_sets
 from ckptcheck.jobs.job import Job
 from ckptcheck.jobs.trainer import Flag, each
-
-# Values of its `dataset_dir` that name no folder.
-_REMOTE = ("ONLINE", "REMOTE:")
 
 
 def _restores(job: Job) -> None:
     trainer_restores(job, resumes_unasked=bool(job.options.get("do_train")))
     job.resizes = bool(job.options.get("resize_vocab", "add_tokens", "add_special_tokens"))
-    data = job.take("dataset_dir")
-    if data and not data.text.startswith(_REMOTE):
-        job.read(data, Flag("file", "may"))
+    add_data_sets(job)
 
 
 TRAINER = replace(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from ckptcheck.config.options import Option
+from ckptcheck.jobs.data_sets import add_data_set, listed_sets
 from ckptcheck.jobs.job import Job, latest_step
 from ckptcheck.jobs.trainer import Flag, Role, Trainer
 
@@ -14,9 +15,20 @@ _FOLDERS = (r"epoch_(\d+)", r"step_(\d+)")
 _MAX_SHARDS = 2000
 
 
+def _data_sets(job: Job) -> None:
+    for name in ("dataset", "dataset_val"):
+        for keys, entry in listed_sets(job, name):
+            add_data_set(job, keys, entry, "source")
+            if "source" not in entry and isinstance(builder := entry.get("_component_"), str):
+                job.unfound.append(("data", job.config_option((*keys, "_component_"), builder)))
+
+
 def _restores(job: Job) -> None:
+    _data_sets(job)
     folder, resumes = job.take("checkpointer.checkpoint_dir"), job.take("resume_from_checkpoint")
     recipe = job.take("checkpointer.recipe_checkpoint")
+    files = job.take("checkpointer.checkpoint_files") or job.take("checkpoint_files.filename_format")
+    adapter = job.take("checkpointer.adapter_checkpoint")
     if not folder:
         return
     home = job.need(folder, Flag("file"))
@@ -33,7 +45,9 @@ def _restores(job: Job) -> None:
         places = [os.path.normpath(os.path.join(place, name)) for place in folders]
         job.needs.append(job.need(option, Flag(role), next(filter(job.exists, places), places[0])))
 
-    if files := job.options.get("checkpointer.checkpoint_files", "checkpoint_files.filename_format"):
+    if adapter and resumes:
+        need(adapter, adapter.text, "file", [*homes[1:], home.path])
+    if files:
         names = _shard_names(job, files)
         for name in names:
             need(files, name, "file" if names[1:] else "weights", homes)

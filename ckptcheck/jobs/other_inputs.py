@@ -1,0 +1,218 @@
+"""The paths that no table of flags accounts for: any value may be one, and the code may open more."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from glob import iglob
+from itertools import islice
+
+from ckptcheck.config.options import OFF, Option, plain
+from ckptcheck.files.paths import is_within
+from ckptcheck.jobs import common_flags as table
+from ckptcheck.jobs.contents import CODE_SUFFIXES, Content, promised
+from ckptcheck.jobs.file_calls import FileUse
+from ckptcheck.jobs.job import FILE_SUFFIXES, Job, RequiredPath
+from ckptcheck.jobs.trainer import WEIGHTS, Flag, Role
+from ckptcheck.records.roles import words
+from ckptcheck.shell.words import Word, is_known, spelled
+
+MAX_MATCHES = 64
+MAX_PATH_CHARS = 1024
+
+_ROLES: dict[Content | None, Role] = {"checkpoint": "weights", "vocabulary": "vocab", "data": "data"}
+_FLAGS_OF_USES = {
+    "weights": Flag("weights", always_path=True),
+    "model": Flag("weights", hub=True, always_path=True, holds=WEIGHTS),
+    "tokenizer": Flag("vocab", hub=True, always_path=True),
+    "data": Flag("data", always_path=True),
+    "reads": Flag("file", always_path=True),
+}
+_STARTS_AS_PATH = re.compile(r"(\.{1,2}|~)?/.")
+_HUB_NAME = re.compile(r"[A-Za-z][\w.-]*/[\w.-]*[A-Za-z][\w.-]*")
+
+
+def find_other_inputs(job: Job, content_of: Callable[[str], Content]) -> None:
+    finder, first = _InputFinder(job, content_of), len(job.needs)
+    values = list(_values(job))
+    for use in job.uses:
+        finder.add_opened(use, [*values, *job.defaults.values()])
+    for option in values:
+        finder.add_value(option)
+    for option in job.defaults.values():
+        finder.add_default(option)
+    # The flags describe one model. Any further one is built from something else.
+    restores = job.of("weights", "resume", "adapter")
+    for place, need in enumerate(job.needs[first:], first):
+        is_other = len(restores) > 1 or table.OTHER_MODELS & _words_of(need.flag)
+        # A known trainer's own flags name all that its model is made from.
+        is_extra = need.is_guess and need.role == "vocab" and job.trainer is not table.ANY_PROGRAM
+        if (need.role == "weights" and is_other) or is_extra or job.trainer.encoded_data:
+            job.needs[place] = need._replace(role="file")
+
+
+def is_output(job: Job, option: Option) -> bool:
+    """Whether the command plainly writes there."""
+    path, named = job.path(option.text), _words_of(option.flag)
+    uses = {use.use for use in job.uses if is_known(use.text) and job.path(use.text) == path}
+    if uses - {"writes", "folder"}:
+        return False
+    # `--save_init` writes, and `--load_from_cache` reads.
+    telling = [
+        word for word in words(option.flag) if word in named & (table.OUTPUT_WORDS | table.LOADING_WORDS)
+    ]
+    is_named = bool(telling) and telling[0] in table.OUTPUT_WORDS
+    return is_named or path == job.save or job.writes_at(path)
+
+
+class _InputFinder:
+    def __init__(self, job: Job, content_of: Callable[[str], Content]) -> None:
+        self._job, self._content_of = job, content_of
+        self._seen = {job.folder, *(need.path for need in job.needs)}
+        self._seen |= {job.path(need.word.text) for need in job.needs if not need.implicit}
+
+    def add_opened(self, use: FileUse, options: list[Option]) -> None:
+        job, path = self._job, self._job.path(use.text)
+        if use.use not in _FLAGS_OF_USES or not use.text or path in self._seen:
+            return
+        own = Option(use.call, Word(use.text, use.spot.narrowed(os.path.basename(use.text))))
+        if not is_known(use.text):
+            if use.use in ("weights", "model") and use.certainty == "sure":
+                job.unfound.append(("weights", own))
+            return
+        option = next((o for o in options if not o.is_switch and job.path(o.text) == path), own)
+        need = job.named(option, _FLAGS_OF_USES[use.use])
+        if need is None or (use.certainty == "unreached" and need.found.state != "present"):
+            return
+        if need.found.state == "present" and use.use in ("weights", "reads"):
+            need = self._by_content(need)
+        if need.role == "weights" and "resume" in _words_of(option.flag):
+            need = need._replace(role="resume")
+        if use.certainty != "sure":
+            is_given = option is not own and option not in job.defaults.values()
+            need = need._replace(severity="warning" if is_given else "note", is_guess=True)
+        self._add(need)
+
+    def add_value(self, option: Option) -> None:
+        job, text = self._job, option.text
+        path, named = job.path(text), _words_of(option.flag)
+        if path in self._seen or is_output(job, option):
+            return
+        need = job.need(option, Flag(_ROLES.get(promised(text), "file"), "may"))._replace(is_guess=True)
+        is_input = bool(table.INPUT_WORDS & named)
+        is_file = spelled(text).lower().endswith((*FILE_SUFFIXES, *CODE_SUFFIXES)) or bool(promised(text))
+        is_path = is_file or _STARTS_AS_PATH.match(text) or bool(table.PATH_WORDS & named and "/" in text)
+        if "://" in text:
+            self._add(need._replace(remote=text) if is_file else None)
+        elif need.found.state == "present":
+            # `--task translation` does not mean a folder of that name.
+            found = self._by_content(need)
+            is_meant = is_path or is_input or "/" in text or table.PATH_WORDS & named
+            self._add(found if is_meant or (found.role != "data" and "name" not in named) else None)
+        elif re.search(r"[*?]", text) and is_known(text) and (is_path or "/" in text):
+            self._add_matches(need)
+        elif not is_known(text):
+            self._add(need if is_file or table.PATH_WORDS & named else None)
+        elif (
+            is_input and not (is_file or _STARTS_AS_PATH.match(text)) and (hub := self._on_hub(option, named))
+        ):
+            self._add(hub)
+        elif (
+            is_path
+            or os.path.islink(path)
+            or ("/" in text and (is_input or os.path.isdir(os.path.dirname(path))))
+        ):
+            self._add(need if self._is_surely_read(option, is_input) else need._replace(severity="note"))
+        elif (table.PATH_WORDS & named and is_input) or job.is_slip(need, Flag("file")):
+            self._add(need._replace(severity="note"))
+        elif plain(option.flag).rpartition(".")[2] in table.DATA_SET_NAMES:
+            job.unfound.append(("data", option))
+
+    def add_default(self, option: Option) -> None:
+        """A default is often a place to download or save to, so only its code can show that it is needed."""
+        job, named = self._job, _words_of(option.flag)
+        if option.is_switch or not isinstance(option.value, str) or is_output(job, option):
+            return
+        need = job.need(option, Flag("file", "may"))._replace(is_guess=True, severity="note")
+        is_path = "/" in option.text or promised(option.text) or table.PATH_WORDS & named
+        if need.path in self._seen or not is_path or "://" in option.text:
+            return
+        if need.found.state == "present":
+            self._add(self._by_content(need))
+        elif table.INPUT_WORDS & named and "download" not in job.code.names and need.path not in job.tested:
+            self._add(self._on_hub(option, named) or need)
+
+    def _add(self, need: RequiredPath | None) -> None:
+        if need:
+            self._seen.add(need.path)
+            self._job.needs.append(need)
+
+    def _add_matches(self, need: RequiredPath) -> None:
+        matches = sorted(islice(iglob(need.path), MAX_MATCHES + 1))
+        if not matches:
+            self._add(need._replace(severity="note"))
+        for path in matches if len(matches) <= MAX_MATCHES else [os.path.commonpath(matches)]:
+            self._add(self._by_content(need._replace(path=path, found=self._job.disk.find(path))))
+
+    def _by_content(self, need: RequiredPath) -> RequiredPath:
+        content = self._content_of(need.found.path)
+        lists_tokens = table.VOCABULARY_WORDS & _words_of(need.flag) and os.path.isfile(need.found.path)
+        if content == "data" and lists_tokens and promised(need.path) is None:
+            content = "vocabulary"
+        return need._replace(role=_ROLES.get(content, "file"))
+
+    def _on_hub(self, option: Option, named: set[str]) -> RequiredPath | None:
+        """`org/name`, for a model or a data set."""
+        job = self._job
+        if not _HUB_NAME.fullmatch(option.text) or job.disk.is_folder(job.path(option.text.split("/")[0])):
+            return None
+        if table.DATA_WORDS & named:
+            return job.need(option, Flag("data"))._replace(remote=option.text)
+        need = job.named(option, Flag("vocab" if "tokenizer" in named else "weights", "may", hub=True))
+        return need and need._replace(is_guess=True)
+
+    def _is_surely_read(self, option: Option, is_input: bool) -> bool:
+        """Whether its absence is worth an alarm. Otherwise it is a gap."""
+        job, path = self._job, self._job.path(option.text)
+        if os.path.islink(path):
+            return True
+        if (job.save and is_within(path, job.save)) or job.disk.find(path).state == "empty":
+            return False
+        if option.flag == table.BARE_ARGUMENT:
+            return bool(promised(path) and re.search(f"{table.TRAINERS}|{table.READERS}", job.program))
+        is_model = promised(path) in ("checkpoint", "vocabulary")
+        return is_model or (is_input and "download" not in job.code.names)
+
+
+def _words_of(flag: str) -> set[str]:
+    """Of a flag, or of a config key and the table that holds it."""
+    parts = [part for part in flag.split(".") if not part.isdigit()]
+    return set(words(" ".join(parts[-2:])))
+
+
+def _values(job: Job) -> Iterator[Option]:
+    """Each single value of the command and its configs."""
+    options = job.options
+    flagged = [option for name, option in options.given.items() if name not in job.taken]
+    flagged += [option for option in job.listed_options() if plain(option.keys[0]) not in job.taken]
+    followers = {text: option.flag for option in flagged for text in option.following}
+    bare = [Option(followers.get(word.text, table.BARE_ARGUMENT), word) for word in options.positional]
+    for option in [*flagged, *bare]:
+        if (
+            option.is_switch
+            or plain(option.flag).startswith(table.NO_INPUTS)
+            or option.flag in table.HYDRA_FLAGS
+        ):
+            continue
+        for text in option.items or _parts(job, option):
+            is_name = text.lower() not in OFF and len(text) <= MAX_PATH_CHARS and re.search(r"[^\d.e-]", text)
+            is_prose = re.search(r"\s|[{%=]", text) and not job.exists(job.path(text))
+            if is_name and not is_prose:
+                yield option._replace(word=option.word.part(text)) if text != option.text else option
+
+
+def _parts(job: Job, option: Option) -> list[str]:
+    if "://" in option.text or job.exists(job.path(option.text)):
+        return [option.text]
+    return [part.strip(" '\"") for part in option.text.strip("[]").split(",")]
