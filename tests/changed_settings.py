@@ -129,7 +129,12 @@ def _run(model):
     if model.main_input_name == "pixel_values":
         return model(torch.linspace(-1, 1, 192).reshape(1, 3, 8, 8))[0].detach()
     inputs = {"decoder_input_ids": ids} if hasattr(model, "decoder") else {}
-    return model(input_ids=ids, **inputs)[0].detach()
+    return _main_output(model(input_ids=ids, **inputs))
+
+
+def _main_output(outputs):
+    """A loss may come first."""
+    return outputs["logits" if "logits" in outputs else "last_hidden_state"].detach()
 
 
 def _model(name, old, new):

@@ -19,6 +19,10 @@ from ckptcheck.records.wording import count, listing
 def check_fit(checkpoint: Checkpoint, model: Model, options: DiffOptions, log: Log) -> Comparison:
     """Its differences are for the caller to log, which may know more about them."""
     log.take([*model.remarks, *filter(None, [model.unknown_tensors])])
+    if model.settings:
+        from ckptcheck.commands.setting_coverage import with_saved_configs
+
+        model = with_saved_configs(model, checkpoint, log)
     match = match_tensors(conventions_of(checkpoint), model, options.allow)
     if match.loads_nothing:
         return compare(match)

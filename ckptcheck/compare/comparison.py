@@ -31,6 +31,8 @@ class Comparison:
     # None where the model has no settings. `unjudged` are changes of which nothing can be said.
     settings: SettingsComparison | None = None
     unjudged: Sequence[SettingChange] = ()
+    # How many of the model's sizes were compared with those that the shapes show.
+    compared_with_shapes: int = 0
 
     @property
     def errors(self) -> list[Fact]:
@@ -84,8 +86,19 @@ def _with_settings(comparison: Comparison) -> Comparison:
     match, model = comparison.match, comparison.match.model
     saved = match.checkpoint.settings if model.saved_settings is None else model.saved_settings
     is_built = model.knows_every_tensor and model.checkpoint is None
-    settings = compare_settings(saved, model.settings, is_built)
+    settings = compare_settings(saved, model.settings, is_built, model.saved_configs)
     differences, left = explained_by(comparison.differences, settings.changes, model.path)
     explaining = [change for change in settings.changes if change not in left]
     changed, unjudged = setting_differences(left, match, explaining)
-    return replace(comparison, differences=[*differences, *changed], settings=settings, unjudged=unjudged)
+    comparison = replace(
+        comparison, differences=[*differences, *changed], settings=settings, unjudged=unjudged
+    )
+    has_doubts = settings.unmatched or settings.saved_in
+    # After an error the shapes would only repeat its cause.
+    if model.tensors is None and has_doubts and not model.loader.loads_adapter and not comparison.errors:
+        from ckptcheck.compare.implied_settings import compare_with_shapes
+
+        compared, disagreeing = compare_with_shapes(match, settings.settled)
+        differences = [*comparison.differences, *disagreeing]
+        return replace(comparison, differences=differences, compared_with_shapes=compared)
+    return comparison

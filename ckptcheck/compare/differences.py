@@ -21,7 +21,8 @@ SettingOutcome = Literal[
     "stops",
     "stops if other network",
     "allowed",
-    "positions",
+    "new head",
+    "resized",
     "stops if size",
 ]
 
@@ -128,6 +129,15 @@ class SettingChanged(TensorDifference):
         return "vocab-size" if self.changes[0].kind == "vocabulary" else "setting-changed"
 
 
+class ShapesDisagree(TensorDifference):
+    """A size in a config that is not the one which the checkpoint's shapes show."""
+
+    rule = "shape-mismatch"
+    topic = "setting_changed"
+    change: SettingChange
+    quantity: str
+
+
 class DueToSettings(Circumstance):
     """The changed settings that explain a difference, and the other differences that they explain."""
 
@@ -178,6 +188,8 @@ def changed_setting(fact: Fact) -> SettingChange | None:
     """The setting that is at fault, where one is."""
     if isinstance(fact, SettingChanged):
         return fact.changes[0]
+    if isinstance(fact, ShapesDisagree):
+        return fact.change
     return next((each.changes[0] for each in fact.circumstances if isinstance(each, DueToSettings)), None)
 
 

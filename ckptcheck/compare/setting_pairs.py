@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ckptcheck.config.references import resolved
 from ckptcheck.config.setting_names import Name, canonical, kind_of, known_kind, name_of
 from ckptcheck.config.setting_values import is_open, is_path, same_value
 from ckptcheck.formats.model_config import is_own_config
-from ckptcheck.records.settings import SettingChange, SettingsComparison, leaves
+from ckptcheck.records.settings import SavedConfig, SettingChange, SettingsComparison, leaves
 
 # Tables in which an entry that is left out is unset, and not at some default.
 _FULL_TABLES = ("alpha_pattern", "rank_pattern", "rope_scaling", "rope_parameters")
@@ -20,27 +20,39 @@ class Setting(NamedTuple):
     path: tuple[str, ...]
     name: Name
     value: Any
+    # The file that it was saved in, where that is not the checkpoint.
+    file: str | None = None
 
 
 def compare_settings(
-    old: Mapping[str, Any], new: Mapping[str, Any], is_built: bool = False
+    old: Mapping[str, Any],
+    new: Mapping[str, Any],
+    is_built: bool = False,
+    further: Sequence[SavedConfig] = (),
 ) -> SettingsComparison:
-    """`is_built` says that `new` is what a model was built with."""
-    saved, news = _entries(old), _entries(new)
+    """`is_built` says that `new` is what a model was built with. `further` fills in what `old` lacks."""
+    saved, news = settings_in(old), settings_in(new)
+    for config in further:
+        names = {_full(entry.name) for entry in saved if entry.name.about != "foreign"}
+        saved += [e for e in settings_in(config.values, config.path) if _full(e.name) not in names]
     olds = [entry for entry in saved if entry.name.about != "foreign"]
     news = [entry for entry in news if entry.name.about != "foreign"]
     pairs = [pair for pair in _pairs(olds, news) if not any(is_open(each.value) for each in pair)]
+    tables = [old, *(config.values for config in further)]
     lone_olds, lone_news = _without(olds, [was for was, _ in pairs]), _without(news, [n for _, n in pairs])
-    pairs += [(_unset(now), now) for now in lone_news if _is_unset_in(old, now)]
+    pairs += [(_unset(now), now) for now in lone_news if any(_is_unset_in(t, now) for t in tables)]
     pairs += [(was, _unset(was)) for was in lone_olds if _is_unset_in(new, was)]
     is_own = is_built or any(map(is_own_config, (old, new)))
     # fairseq copies every flag into its model's table.
     of_the_run = {entry.name.word for entry in saved if entry.name.about in ("run", "foreign")}
+    changed = [was for was, now in pairs if was.value != now.value]
+    kept = _numbers_in(_without(olds, changed))
     changes: dict[tuple[str, str, str], SettingChange] = {}
     for was, now in pairs:
         in_model = is_own or "model" in (was.name.about, now.name.about)
         is_copied = was.name.word in of_the_run and now.name.about != "model" and not is_own_config(old)
         if was.value != now.value and (change := _change(was, now, in_model and not is_copied)):
+            change = change._replace(is_only_source=type(was.value) is int and was.value not in kept)
             changes.setdefault((canonical(_full(now.name)), repr(was.value), repr(now.value)), change)
     met = {now.path: now for _, now in pairs}
     unmatched = [entry for entry in news if entry.path not in met and _may_describe_model(entry)]
@@ -50,11 +62,22 @@ def compare_settings(
         list(changes.values()),
         [".".join(entry.path) for entry in unmatched],
         sum(map(_may_describe_model, met.values())),
+        frozenset(now.path for was, now in pairs if was.file is None or not same_value(was.value, now.value)),
+        tuple(dict.fromkeys(was.file for was, _ in pairs if was.file)),
     )
 
 
-def _entries(settings: Mapping[str, Any]) -> list[Setting]:
-    return [Setting(path, name_of(path), resolved(settings, path, value)) for path, value in leaves(settings)]
+def settings_in(settings: Mapping[str, Any], file: str | None = None) -> list[Setting]:
+    return [
+        Setting(path, name_of(path), resolved(settings, path, value), file)
+        for path, value in leaves(settings)
+    ]
+
+
+def _numbers_in(entries: list[Setting]) -> set[int]:
+    """Those that could be sizes of the model. A pickled module's own attributes only repeat its shapes."""
+    values = (e.value for e in entries if "_modules" not in e.path and kind_of(e.name) != "training")
+    return {n for value in values for n in (value if isinstance(value, list) else [value]) if type(n) is int}
 
 
 def _without(entries: list[Setting], taken: list[Setting]) -> list[Setting]:
@@ -146,7 +169,9 @@ def _change(was: Setting, now: Setting, in_model: bool) -> SettingChange | None:
         kind, is_known, in_model = "unknown", False, False
     if kind == "family" and not all(isinstance(value, str) for value in values):
         kind, is_known = "unknown", False
-    return SettingChange(_label(now), canonical(name.word), kind, was.value, now.value, is_known, in_model)
+    return SettingChange(
+        label_of(now), canonical(name.word), kind, was.value, now.value, is_known, in_model, was.file
+    )
 
 
 def _in_order(was: Any, now: Any, word: str) -> tuple[Any, Any]:
@@ -154,7 +179,7 @@ def _in_order(was: Any, now: Any, word: str) -> tuple[Any, Any]:
     return (sorted(was, key=str), sorted(now, key=str)) if is_set else (was, now)
 
 
-def _label(entry: Setting) -> str:
+def label_of(entry: Setting) -> str:
     """The name alone, with as much of its path as tells it from a namesake."""
     named = [part for part in entry.path[:-1] if name_of((part, "x")).scope]
     is_selector = name_of(entry.path[-1:]).word != entry.name.word

@@ -41,7 +41,7 @@ def setting_differences(
             unjudged.append(change)
         elif verdict:
             # A built model repeats a setting in those that follow from it.
-            same = (verdict, repr(change.was), repr(change.now)) if knows_tensors else change.setting
+            same = (verdict, repr(change.was), repr(change.now), knows_tensors or change.word)
             groups.setdefault(same, (*verdict, []))[2].append(change)
     differences: list[Fact] = []
     for severity, outcome, group in groups.values():
@@ -87,6 +87,9 @@ def _beside_tensors(change: SettingChange, match: Match) -> Verdict:
         sizes = (zip(match.old[n].shape, match.new[n].shape, strict=False) for n in match.reshaped)
         is_excused = any((change.was, change.now) in pairs for pairs in sizes)
         return None if is_excused or _is_cut_short(change) else _by_its_place(change)
+    if change.word == "tie_weights" and not match.model.loader.stops_on_missing:
+        # Some versions of such a loader keep both tensors where they differ.
+        return "warning", "may compute"
     if change.kind == "computes":
         return "error", "silent"
     if change.kind == "family" and not is_preset(change):
@@ -118,6 +121,8 @@ def _alone(change: SettingChange, match: Match) -> Verdict:
     ):
         return "note", "allowed"
     if not change.is_known:
+        if _is_only_cause(change, shaped, match):
+            return "error", "resized"
         is_size = change.kind in ("width", "vocabulary", "labels", "positions")
         if shaped and (is_size or (change.kind == "size" and change.in_model)):
             return "warning", "stops if size"
@@ -127,13 +132,23 @@ def _alone(change: SettingChange, match: Match) -> Verdict:
     if change.kind == "family":
         is_sure = not is_preset(change) and not change.setting.endswith(("name", "_target_", "class_path"))
         return ("error", "stops") if is_sure else ("warning", "stops if other network")
+    if change.kind == "labels" and not match.model.loader.stops_on_missing:
+        return "warning", "new head"
     if change.kind != "positions":
         return "error", "stops"
     if not shaped:
         return None
     if "position" in change.word or change.word in ("block_size", "n_ctx"):
-        return "error", "positions"
+        return "error", "resized"
     return "warning", "stops if size"
+
+
+def _is_only_cause(change: SettingChange, shaped: Sequence[str], match: Match) -> bool:
+    """A size of the model that its matrices have, and that no other saved setting could have given them."""
+    if not (change.in_model and change.is_only_source and change.kind in ("width", "size")):
+        return False
+    shapes = (match.checkpoint.tensors[name].shape for name in shaped)
+    return any(len(shape) > 1 and change.was in shape[:2] for shape in shapes)
 
 
 def _shaped_by(change: SettingChange, conventions: Conventions) -> list[str]:

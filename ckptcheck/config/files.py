@@ -11,17 +11,24 @@ from typing import Any
 from ckptcheck.config.options import Option, Options
 from ckptcheck.config.references import resolve_references
 from ckptcheck.config.setting_names import INHERITS
-from ckptcheck.config.tree import MISSING, Config, ConfigFile, Keys, entries
+from ckptcheck.config.tree import MAX_CONFIG_FILES, MISSING, Config, ConfigFile, Keys, entries
 from ckptcheck.records.errors import over_limit
 from ckptcheck.records.findings import Skipped
 from ckptcheck.records.source import Source
 from ckptcheck.shell.disk import shown
 
-MAX_CONFIG_FILES = 256
 MAX_KEYS = 20_000
 
 _HEADER = re.compile(r"#\s*@package[\s:]+(\S+)")
 _ENTRY = re.compile(r"(optional )?(/?[\w./-]*)(?:@([\w.]*))?")
+
+
+def open_config(source: Source) -> ConfigFile:
+    if source.name.endswith(".py"):
+        from ckptcheck.config.python_config import PythonConfig
+
+        return PythonConfig(source)
+    return ConfigFile(source)
 
 
 def has_defaults(file: ConfigFile) -> bool:
@@ -61,14 +68,13 @@ class FileReader:
         self._files += 1
         if self._files > MAX_CONFIG_FILES:
             raise over_limit(file.source, "inherited files; do they inherit in a circle?", MAX_CONFIG_FILES)
+        self.config.skipped += file.skipped
         for name in (name for key in INHERITS for name in _listed(file.document.get(key))):
             base = Source(os.path.normpath(file.source.parent.child(name).path))
-            if base.is_file() and not name.endswith(".py"):
-                self._read(ConfigFile(base), group, package)
+            if base.is_file():
+                self._read(open_config(base), group, package)
             else:
-                self._skip(
-                    file, base, "Python configs are not run" if base.is_file() else "it does not exist"
-                )
+                self._skip(file, base, "it does not exist")
         defaults = file.document["defaults"] if has_defaults(file) else []
         for entry in defaults if "_self_" in defaults else [*defaults, "_self_"]:
             if entry == "_self_":
@@ -127,7 +133,7 @@ class FileReader:
 def add_config(path: str, options: Options) -> None:
     """Raises CannotCheck for a file that does not parse, or is past a limit."""
     source = Source(shown(path))
-    config = FileReader(ConfigFile(source), [source.parent], []).config
+    config = FileReader(open_config(source), [source.parent], []).config
     resolve_references(config, source, {}, os.getcwd())
     options.add_config(limit_keys(config, source))
 

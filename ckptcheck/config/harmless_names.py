@@ -27,19 +27,20 @@ grad_accum_steps grad_accumulation_steps gradient_accumulation early_stop early_
 early_stopping_patience ema ema_rate model_ema model_ema_decay swa
 """
 _RUN = """
-seed random_seed manual_seed seed_everything deterministic benchmark cudnn_benchmark device devices cuda gpu
-gpus ngpu n_gpu num_gpus gpu_id gpu_ids mps num_nodes nodes node_rank rank world_size local_rank dist_url
-dist_backend distributed multiprocessing_distributed ddp backend master_addr master_port port sync_bn
-sync_batchnorm workers num_workers n_workers num_threads pin_memory pin_mem share_memory persistent_workers
-prefetch_factor shuffle drop_last amp amp_dtype apex autocast half fp32 precision mixed_precision dtype
-torch_dtype compile channels_last flash_attn flash_attention xformers attn_implementation
-experts_implementation grad_checkpointing activation_offloading debug verbose dry_run progress_bar name exp
-exp_name experiment experiment_name expname run_id exp_id job_name task_name tag tags note notes comment
-description timestamp train test eval evaluate eval_only test_only validate log logger logging log_dir
-logdir logs_dir log_path log_every log_freq log_steps log_every_n_steps logging_dir print_freq print_every
-print_interval report_every tensorboard wandb wandb_log wandb_entity wandb_name wandb_run_name wandb_id
-wandb_group wandb_mode project_name eval_every eval_freq val_every val_freq val_interval valid_interval save
-save_every save_freq save_period save_path save_folder save_model save_to save_top_k save_every_n_epochs
+samples_per_gpu workers_per_gpu ann_file img_prefix default_scope launcher seed random_seed manual_seed
+seed_everything deterministic benchmark cudnn_benchmark device devices cuda gpu gpus ngpu n_gpu num_gpus
+gpu_id gpu_ids mps num_nodes nodes node_rank rank world_size local_rank dist_url dist_backend distributed
+multiprocessing_distributed ddp backend master_addr master_port port sync_bn sync_batchnorm workers
+num_workers n_workers num_threads pin_memory pin_mem share_memory persistent_workers prefetch_factor shuffle
+drop_last amp amp_dtype apex autocast half fp32 precision mixed_precision dtype torch_dtype compile
+channels_last flash_attn flash_attention xformers attn_implementation experts_implementation
+grad_checkpointing activation_offloading debug verbose dry_run progress_bar name exp exp_name experiment
+experiment_name expname run_id exp_id job_name task_name tag tags note notes comment description timestamp
+train test eval evaluate eval_only test_only validate log logger logging log_dir logdir logs_dir log_path
+log_every log_freq log_steps log_every_n_steps logging_dir print_freq print_every print_interval
+report_every tensorboard wandb wandb_log wandb_entity wandb_name wandb_run_name wandb_id wandb_group
+wandb_mode project_name eval_every eval_freq val_every val_freq val_interval valid_interval save save_every
+save_freq save_period save_path save_folder save_model save_to save_top_k save_every_n_epochs
 save_every_n_steps save_checkpoint_every always_save_checkpoint checkpoint_every checkpoint_interval
 checkpointing_steps out output out_dir outdir outf output_path output_name work_dir workdir run_dir exp_dir
 result_dir results_dir root root_dir cache_dir model_dir checkpoint checkpoint_dir checkpoint_path ckpt
@@ -185,7 +186,7 @@ common_eval evaluation valid validation val test inference distributed distribut
 fsdp_config accelerator_config augment augmentation augmentations transforms dataloader loader sampler
 train_dataloader val_dataloader test_dataloader val_evaluator test_evaluator train_pipeline test_pipeline
 default_hooks custom_hooks env_cfg log_processor visualizer vis_backends bmuf interactive scoring bpe
-tokenizer ema teacher paths extras profiler metric_logger early_stopping job_logging_cfg
+tokenizer ema teacher paths extras profiler metric_logger early_stopping job_logging_cfg runner
 """
 TABLES_BESIDE_THE_MODEL = frozenset(_BESIDE_THE_MODEL.split())
 TABLES_OF_THE_RUN = frozenset(_OF_THE_RUN.split())

@@ -33,7 +33,7 @@ INHERITS = ("_BASE_", "_base_")
 _SELECTORS = _words("target type name class_path class cls value")
 
 # What may stand before an exact name: the part that it applies to, or the form of a switch.
-_PART = re.compile(r"(encoder|decoder|enc|dec|src|tgt|source|target|text|vision|audio|pooler)_")
+_PART = re.compile(r"(encoder|decoder|enc|dec|src|tgt|source|target|text|vision|audio)_")
 _SWITCH = re.compile(r"(no|use|enable|disable)_")
 # Harmless in a run. In a model `rank` is a matrix's, `steps` a sampler's, and `clip` a bound.
 _OTHERWISE_IN_A_MODEL = _words(
@@ -72,12 +72,13 @@ _KNOWN_NAMES: dict[SettingKind, str] = {
     "width": "hidden_size hidden_sizes embed_dim out_embed_dim input_dim output_dim ffn_dim head_dim d_kv "
     "mlp_ratio moe_intermediate_size projection_dim latent_dim rnn_size input_encoding_size att_hid_size "
     "att_feat_size fc_feat_size word_vec_size width patch_size in_chans in_channels num_channels "
-    "num_mel_bins num_experts num_local_experts n_routed_experts r lora_r lora_rank kv_lora_rank q_lora_rank",
+    "num_mel_bins num_experts num_local_experts n_routed_experts r lora_r lora_rank kv_lora_rank q_lora_rank "
+    "network_dim",
     "computes": "num_heads num_kv_heads activation rope_theta norm_first norm_eps tie_weights bidirectional "
     "brnn share_all_embeddings share_decoder_input_output_embed share_input_output_embed scale_embedding "
     "layernorm_embedding learned_pos token_positional_embeddings adaptive_input adaptive_softmax_cutoff "
     "do_stable_layer_norm use_parallel_residual num_experts_per_tok lora_alpha use_rslora use_dora "
-    "target_modules",
+    "target_modules network_alpha",
     "family": "model arch architecture backbone net network encoder decoder cell rnn caption_model "
     "model_name model_type rnn_type cell_type encoder_type decoder_type peft_type",
 }

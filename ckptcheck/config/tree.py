@@ -17,6 +17,7 @@ from ckptcheck.shell.words import SourceSpan
 
 Keys = tuple[str, ...]
 
+MAX_CONFIG_FILES = 256
 # OmegaConf's mark for a value that is still to be given.
 MISSING = "???"
 
@@ -33,6 +34,8 @@ class ConfigFile:
         if not isinstance(document, Mapping):
             raise CannotCheck(f"{source} is not a table of settings")
         self.document = document
+        # What it inherits and could not be read, where its document holds the rest of that.
+        self.skipped: list[Skipped] = []
 
     def span(self, keys: Keys) -> SourceSpan:
         """The line of that key, or of the nearest table above it."""

@@ -25,8 +25,6 @@ _BUILD_OPTIONS = {"model_class": "--class", "arguments": "--arg", "flags": "the 
 def load_target(text: str, checkpoint: Checkpoint | None, options: DiffOptions) -> Model:
     """`checkpoint` is what will be loaded into it, for loaders whose repairs depend on that."""
     is_code = _CODE.fullmatch(text) is not None and not os.path.exists(text)
-    if text.endswith(".py") and os.path.isfile(text):
-        raise CannotCheck(f"name the class or function that builds the model, as {text}:NAME")
     conventions = conventions_of(checkpoint) if checkpoint else None
     model = _first_to_load(
         Request(Source(text) if is_code else locate(text), checkpoint, options, is_code, conventions)
@@ -45,6 +43,12 @@ def load_target(text: str, checkpoint: Checkpoint | None, options: DiffOptions) 
 
 
 def _first_to_load(request: Request) -> Model:
+    if not request.is_code and request.source.name.endswith(".py") and request.source.is_file():
+        from ckptcheck.targets.training_config import load_python
+
+        if config := load_python(request):
+            return config
+        raise CannotCheck(f"name the class or function that builds the model, as {request.source}:NAME")
     for framework in frameworks():
         if model := framework.model(request):
             return model

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.findings import Skipped
+from ckptcheck.records.settings import SavedConfig
 from ckptcheck.records.vocabulary import Vocabulary
 
 
@@ -65,6 +66,11 @@ class Model:
     settings: Mapping[str, Any] = field(default_factory=dict)
     # The checkpoint's settings as the same framework reads them, defaults filled in; None to use the saved.
     saved_settings: Mapping[str, Any] | None = None
+    # What else the checkpoint's run saved, and the files that `settings` were read from.
+    saved_configs: tuple[SavedConfig, ...] = ()
+    config_files: tuple[str, ...] = ()
+    # The sizes, as `inspect` names them, to which the code fits the weights on purpose.
+    adapts: frozenset[str] = frozenset()
     # The flags of a run to be resumed, where the target describes only its model.
     run: Mapping[str, Any] = field(default_factory=dict)
     # Set where the target is itself a checkpoint.

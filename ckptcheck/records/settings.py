@@ -56,6 +56,17 @@ class SettingChange(NamedTuple):
     is_known: bool = True
     # Whether it stands in the model's own config.
     in_model: bool = False
+    # The file that holds the old value, where that is not the checkpoint.
+    saved_in: str | None = None
+    # Whether the old value is a number that no unchanged setting has too.
+    is_only_source: bool = False
+
+
+class SavedConfig(NamedTuple):
+    """Settings that a run saved apart from the checkpoint's own table. With no `path`, in the same file."""
+
+    values: Mapping[str, Any]
+    path: str | None = None
 
 
 class SettingsComparison(NamedTuple):
@@ -64,3 +75,7 @@ class SettingsComparison(NamedTuple):
     # The target's settings that may describe the model: those that met no saved one, and how many did.
     unmatched: list[str]
     of_the_model: int
+    # The paths of those that differ, or met a value in the checkpoint itself. A file may be a later run's.
+    settled: frozenset[tuple[str, ...]]
+    # The files beside the checkpoint that gave saved values.
+    saved_in: tuple[str, ...]

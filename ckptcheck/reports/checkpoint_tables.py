@@ -9,6 +9,7 @@ from itertools import groupby, islice
 from typing import Any
 
 from ckptcheck.conventions.general import Conventions, is_size_setting
+from ckptcheck.conventions.implied import implied_settings
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
 from ckptcheck.records.findings import Table
 from ckptcheck.records.settings import leaves
@@ -50,6 +51,7 @@ def checkpoint_fields(checkpoint: Checkpoint) -> dict[str, Any]:
             {"name": n, "shape": list(t.shape), "dtype": t.dtype} for n, t in checkpoint.tensors.items()
         ],
         "settings": checkpoint.settings,
+        "implied": {name: each.value for name, each in implied_settings(checkpoint.tensors).items()},
     }
 
 
@@ -64,6 +66,9 @@ def checkpoint_tables(conventions: Conventions) -> Iterator[Table]:
     if embeddings := conventions.embeddings():
         rows = [(e.role, str(e.rows), listing(e.axes)) for e in embeddings[:MAX_SETTING_ROWS]]
         yield Table("embeddings", ("indexed by", "rows", "tensors"), tuple(rows))
+    if implied := implied_settings(checkpoint.tensors):
+        rows = [(name.replace("_", " "), str(each.value), each.tensor) for name, each in implied.items()]
+        yield Table("what the shapes show", ("setting", "value", "seen in"), tuple(rows))
     if checkpoint.settings:
         yield Table("settings", (), tuple(_setting_rows(checkpoint.settings)))
 

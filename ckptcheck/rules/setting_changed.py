@@ -11,6 +11,7 @@ from ckptcheck.compare.differences import (
     LeftOver,
     RowsDiffer,
     SettingChanged,
+    ShapesDisagree,
     VocabularySize,
 )
 from ckptcheck.jobs.facts import PartSwitched
@@ -18,7 +19,7 @@ from ckptcheck.records.facts import Fact
 from ckptcheck.records.facts.loading import TrainedApart
 from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.settings import SettingChange
-from ckptcheck.records.wording import count, listing, value_text
+from ckptcheck.records.wording import command, count, listing, shape_text, value_text
 from ckptcheck.rules import finding_of
 from ckptcheck.rules.base import finding, in_view_of, to_finding
 
@@ -32,8 +33,22 @@ _EFFECTS = {
     "stops": _STOPS,
     "stops if other network": f"if that is another network, {_STOPS}",
     "allowed": "--allow expects {} to differ",
-    "positions": "{} would get another size, so loading would stop",
+    "new head": "the loader would pass over the old head, and start a new one from random weights",
+    "resized": "{} would get another size, so loading would stop",
     "stops if size": "if it is the size of {}, loading would stop",
+}
+_SHOWN = {
+    "layers": "the checkpoint has {value} layers",
+    "width": "{tensor} shows a width of {value}",
+    "feed_forward": "{tensor} shows a feed-forward width of {value}",
+    "experts": "the checkpoint has {value} experts in a layer",
+    "vocabulary": "{tensor} has {value} rows",
+    "positions": "{tensor} has rows for {value} positions",
+    "classes": "{tensor} has {value} rows",
+    "image_size": "{tensor} is for images of {value} pixels",
+    "patch_size": "{tensor} is for patches of {value} pixels",
+    "input_channels": "{tensor} takes {value} input channels",
+    "lora_rank": "{tensor} has rank {value}",
 }
 
 
@@ -51,6 +66,23 @@ def _changed(fact: SettingChanged) -> Finding:
         effect=_EFFECTS[fact.outcome].format(
             listing(fact.names, 2 if fact.outcome == "stops if size" else 3)
         ),
+    )
+
+
+@to_finding.register
+def _shapes_disagree(fact: ShapesDisagree) -> Finding:
+    change, tensor = fact.change, fact.names[0]
+    shown = _SHOWN[fact.quantity].format(tensor=tensor, value=change.was)
+    fixes = [Fix(f"Set {change.setting} to {change.was}, as the checkpoint's shapes show")]
+    if fact.quantity != "layers":
+        fixes.append(Fix(f"Or, if the code adapts it after loading, pass {command('--allow', tensor)}"))
+    return finding(
+        fact,
+        f"{change.setting} is {change.now} in {fact.match.model.path}, and {shown}",
+        *fixes,
+        data={"setting": change.setting, "checkpoint": change.was, "target": change.now},
+        evidence=((tensor, shape_text(fact.match.checkpoint.tensors[tensor].shape)),),
+        effect="loading would stop, or leave some tensors out",
     )
 
 
@@ -93,7 +125,7 @@ def _headline(changes: Sequence[SettingChange], where: str) -> str:
     alike = [change.setting for change in changes if (change.was, change.now) == (first.was, first.now)]
     verb = "is" if len(alike) == 1 else "are"
     return (
-        f"{listing(alike)} {verb} {value_text(first.was)} in the checkpoint "
+        f"{listing(alike)} {verb} {value_text(first.was)} in {first.saved_in or 'the checkpoint'} "
         f"and {value_text(first.now)} in {where}"
     )
 

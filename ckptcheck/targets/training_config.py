@@ -19,7 +19,7 @@ from ckptcheck.formats.vocabularies import find_in_folder, read_file
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.findings import Skipped
-from ckptcheck.records.model import Model
+from ckptcheck.records.model import Loader, Model
 from ckptcheck.records.roles import WORD_ROLES
 from ckptcheck.records.settings import leaves
 from ckptcheck.records.source import Source
@@ -42,8 +42,36 @@ def load(request: Request, has_words: bool = False) -> Model | None:
     """`has_words` says that the vocabularies beside it take the place of those that it names."""
     if not is_config(request):
         return None
-    assert request.document is not None
-    config = config_of(request)
+    return _target(request, config_of(request), has_words)
+
+
+def load_python(request: Request) -> Model | None:
+    """None for a script, or a module that defines the model."""
+    from ckptcheck.config.python_config import PythonConfig, is_python_config
+
+    if not is_python_config(request.source):
+        return None
+    return _target(request, config_of(request, PythonConfig(request.source)), has_words=False)
+
+
+def loader_for(settings: Mapping[str, Any], is_resume: bool) -> Loader:
+    """MMEngine and detectron2 pass over a tensor of another shape, which is how they start a new head."""
+    model = settings.get("model")
+    is_mmengine = isinstance(model, Mapping) and "type" in model and "backbone" in model
+    is_detectron = any(
+        name.lower() == "model"
+        and isinstance(table, Mapping)
+        and "roi_heads" in map(str.lower, map(str, table))
+        for name, table in settings.items()
+    )
+    if is_resume or not (is_mmengine or is_detectron):
+        return Loader()
+    return Loader(
+        "MMEngine" if is_mmengine else "detectron2", stops_on_missing=False, stops_on_unexpected=False
+    )
+
+
+def _target(request: Request, config: Config, has_words: bool) -> Model:
     settings = config.values
     tables = request.conventions.embeddings() if request.conventions else ()
     needs_words = any(table.role in WORD_ROLES for table in tables)
@@ -54,18 +82,20 @@ def load(request: Request, has_words: bool = False) -> Model | None:
         request.source.path,
         built_with=("arguments", "flags"),
         settings=settings,
+        loader=loader_for(settings, request.options.resume),
+        config_files=(request.source.path,),
         vocabularies=vocabularies,
         remarks=(*config.skipped, *remarks),
     )
 
 
-def config_of(request: Request) -> Config:
+def config_of(request: Request, file: ConfigFile | None = None) -> Config:
     """With the flags after `--`, and then each `--arg`, laid over it."""
     options = Options.of(request.options.flags)
     for name, value in request.options.arguments.items():
         options.arguments.append(Option(name, lone_word(str(value)), literal=(value,)))
     run = Invocation(options, hydra=HydraProcess(request.options.python), only_settings=True)
-    config = load_config(ConfigFile(request.source, request.document), run)
+    config = load_config(file or ConfigFile(request.source, request.document), run)
     # With no overrides it may be one file of a tree, or wait for a choice, and its own values still count.
     if config.refusal and options.arguments:
         raise CannotCheck(f"{request.source} does not compose with these overrides; {config.refusal}")

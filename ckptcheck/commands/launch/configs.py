@@ -6,13 +6,13 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from ckptcheck.config.files import limit_keys
+from ckptcheck.config.files import limit_keys, open_config
 from ckptcheck.config.hydra_main import HydraMain, hydra_main
 from ckptcheck.config.hydra_process import HydraProcess
 from ckptcheck.config.loading import Invocation, assign, load_config
 from ckptcheck.config.options import Option, plain
 from ckptcheck.config.references import resolve_references
-from ckptcheck.config.tree import Config, ConfigFile
+from ckptcheck.config.tree import Config
 from ckptcheck.files.text import DOCUMENT_SUFFIXES
 from ckptcheck.jobs.common_flags import CONFIG_FLAGS, READERS
 from ckptcheck.jobs.job import Job
@@ -31,7 +31,19 @@ def _configs(job: Job, is_known_trainer: bool) -> list[Option]:
     # A JSON file among other arguments is data more often than settings.
     is_alone = len(job.command.words) == 2 and not re.search(READERS, job.program)
     bare = [option for option in bare if is_alone or not option.text.endswith(".json")]
-    return [option for option in [*flagged, *bare] if option.text.lower().endswith(DOCUMENT_SUFFIXES)]
+    return [option for option in [*flagged, *bare] if _names_config(job, option, option in flagged)]
+
+
+def _names_config(job: Job, option: Option, is_flagged: bool) -> bool:
+    if not option.text.endswith(".py"):
+        return option.text.lower().endswith(DOCUMENT_SUFFIXES)
+    from ckptcheck.config.python_config import is_python_config
+
+    # A Python file among the arguments may be another script.
+    try:
+        return is_flagged or is_python_config(Source(shown(job.path(option.text))))
+    except (CannotCheck, OSError):
+        return "config" in option.text
 
 
 def _primary(job: Job, main: HydraMain) -> Option:
@@ -57,7 +69,7 @@ def read_configs(
         if need.found.state == "present":
             source = Source(shown(need.found.path))
             try:
-                configs.append(limit_keys(load_config(ConfigFile(source), run), source))
+                configs.append(limit_keys(load_config(open_config(source), run), source))
             except (CannotCheck, OSError) as obstacle:
                 skip(what, str(obstacle))
                 continue

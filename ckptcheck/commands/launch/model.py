@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ckptcheck.commands.launch.adapting import adapted_sizes, settings_shared_with_part
 from ckptcheck.config.setting_names import kind_of, name_of
 from ckptcheck.frameworks import conventions_of
 from ckptcheck.jobs.common_flags import ADAPTER_FLAGS
@@ -22,6 +23,7 @@ from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.shell.disk import shown
 from ckptcheck.targets import vocabulary
 from ckptcheck.targets.request import Request
+from ckptcheck.targets.training_config import loader_for
 
 Opener = Callable[[RequiredPath], Checkpoint | None]
 
@@ -42,7 +44,9 @@ def target_of(
         named = [other for other in present if other.role == "data" and os.path.isdir(other.found.path)][:1]
     vocabularies = _vocabularies(named, checkpoint)
     # A model inside the model is built from its own settings.
-    settings = job.settings if job.trainer.model_from == "flags" and need.role != "part" else {}
+    if need.role == "part":
+        return Model(_name(job), vocabularies=vocabularies, settings=settings_shared_with_part(job))
+    settings = job.settings if job.trainer.model_from == "flags" else {}
     skip = Skipped(
         f"the settings that {_name(job)} leaves at their defaults",
         "launch builds no model",
@@ -50,7 +54,15 @@ def target_of(
         matters=False,
     )
     remarks = (skip,) if settings and checkpoint.settings else ()
-    return Model(_name(job), vocabularies=vocabularies, settings=settings, remarks=remarks)
+    return Model(
+        _name(job),
+        vocabularies=vocabularies,
+        settings=settings,
+        remarks=remarks,
+        loader=loader_for(settings, need.role == "resume"),
+        config_files=tuple(config.found.path for config in job.of("config")),
+        adapts=adapted_sizes(job, need),
+    )
 
 
 def _from_folder(

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import re
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from ckptcheck.conventions.implied import implied_settings
 from ckptcheck.frameworks.huggingface.conventions import TransformersConventions
-from ckptcheck.records.checkpoint import Checkpoint, Tensor
+from ckptcheck.records.checkpoint import Checkpoint
 
-_LAYER = re.compile(r"^(.*?\b(?:layers?|h|blocks?))\.(\d+)\.")
-_NORM = re.compile(r"(norm|ln)\w*\.weight$", re.I)
-_FEED_FORWARD = re.compile(r"\.\d+\.(mlp\.up_proj|intermediate\.dense|(mlp\.)?fc1)\.weight$")
+_NAMES = {
+    "layers": ("num_hidden_layers", "n_layer", "n_layers"),
+    "width": ("hidden_size", "d_model", "n_embd", "dim"),
+    "feed_forward": ("intermediate_size",),
+}
 
 
 def saved_sizes(checkpoint: Checkpoint, config: Mapping[str, Any]) -> dict[str, Any]:
@@ -28,8 +29,6 @@ def saved_sizes(checkpoint: Checkpoint, config: Mapping[str, Any]) -> dict[str, 
 
 
 def _shown(checkpoint: Checkpoint, config: Mapping[str, Any]) -> Iterator[tuple[str, int]]:
-    tensors = checkpoint.tensors
-    dimensions = {size for tensor in tensors.values() for size in tensor.shape}
     embeddings = TransformersConventions(checkpoint).embeddings()
     yield from (("type_vocab_size", table.rows) for table in embeddings if table.role == "types")
     tables = [table.rows for table in embeddings if table.role == "tokens"]
@@ -37,23 +36,10 @@ def _shown(checkpoint: Checkpoint, config: Mapping[str, Any]) -> Iterator[tuple[
     stated = config.get("vocab_size")
     if tables and type(stated) is int and (tables[0] <= stated or config["model_type"] in _PLAIN_FAMILIES):
         yield "vocab_size", tables[0]
-    widths = [t.shape[0] for name, t in tensors.items() if len(t.shape) == 1 and _NORM.search(name)]
-    for name in ("hidden_size", "d_model", "n_embd", "dim") if widths else ():
-        if type(stated := config.get(name)) is int:
-            yield name, stated if stated in dimensions else Counter(widths).most_common(1)[0][0]
-    inner = {t.shape[0] for name, t in tensors.items() if len(t.shape) == 2 and _FEED_FORWARD.search(name)}
-    if len(inner) == 1 and config["model_type"] in _PLAIN_FAMILIES and not config.get("quantization_config"):
-        yield "intermediate_size", inner.pop()
-    depths = _depths(tensors)
-    if len(depths) == 1 and config["model_type"] in _PLAIN_FAMILIES:
-        yield from ((name, depths[0]) for name in ("num_hidden_layers", "n_layer", "n_layers"))
-
-
-def _depths(tensors: Mapping[str, Tensor]) -> list[int]:
-    stacks: dict[str, int] = {}
-    for found in filter(None, map(_LAYER.match, tensors)):
-        stacks[found[1]] = max(stacks.get(found[1], 0), int(found[2][:9]) + 1)
-    return list(stacks.values())
+    # For any other family the shapes give at most a warning, as they do against any config.
+    if config["model_type"] in _PLAIN_FAMILIES and not config.get("quantization_config"):
+        for quantity, shown in implied_settings(checkpoint.tensors, embeddings).items():
+            yield from ((name, shown.value) for name in _NAMES.get(quantity, ()))
 
 
 # Families in which each of these settings is a dimension or a depth just as it stands.
