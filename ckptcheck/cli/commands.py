@@ -261,7 +261,10 @@ def check(config: str | None) -> Report:
 @click.command(cls=ReportingCommand, short_help="Look through this project and write a first ckptcheck.toml.")
 @click.option("--force", is_flag=True, help="Replace a ckptcheck.toml that exists.")
 def init(force: bool) -> Report:
-    """List the training scripts, encoded data and checkpoints below this folder in ckptcheck.toml."""
+    """List the training scripts, configs, programs, data and checkpoints below this folder in ckptcheck.toml.
+
+    Each entry is tried once, without running your code, and the gaps that it has today are accepted.
+    """
     from ckptcheck.commands.init import init
 
     return init(force)
