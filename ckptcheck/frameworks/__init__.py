@@ -15,6 +15,7 @@ FRAMEWORKS = (
     "fairseq",
     "llama_factory",
     "axolotl",
+    "trl",
     "torchtune",
     "timm",
     "huggingface",

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from ckptcheck.conventions.general import Conventions
     from ckptcheck.conventions.resuming import Resume, SavedRun
+    from ckptcheck.jobs.job import Job, RequiredPath
     from ckptcheck.jobs.trainer import Trainer
     from ckptcheck.records.checkpoint import Checkpoint
     from ckptcheck.records.model import Model
+    from ckptcheck.records.raw_text import TextPlan
     from ckptcheck.targets.request import Request
 
 
@@ -35,3 +37,7 @@ class Framework:
     def trainers(self) -> Sequence[Trainer]:
         """Its programs, and the flags with which they name what they restore, read and save."""
         return ()
+
+    def text_plan(self, job: Job, data: RequiredPath) -> TextPlan | None:
+        """For a job of its own: how it would encode and cut that data, if it is raw text."""
+        return None

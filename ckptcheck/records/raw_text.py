@@ -50,8 +50,12 @@ class Recipe(NamedTuple):
     masks_prompts: bool = True
     # Whether a completion is masked as a chat too.
     masks_twice: bool = False
+    # Whether a chat is masked only by its template's generation blocks.
+    needs_blocks: bool = False
     # In place of the model's own.
     template: ChatTemplate | None = None
+    # For a model that has none.
+    spare_template: ChatTemplate | None = None
     end_token: str | None = None
     added_tokens: tuple[str, ...] = ()
     layouts: tuple[Layout, ...] = get_args(Layout)

@@ -2,7 +2,14 @@
 
 from __future__ import annotations
 
-from ckptcheck.compare.chats.facts import DroppedParts, ForeignRoles, NoTemplate, RefusedRows, TemplateSyntax
+from ckptcheck.compare.chats.facts import (
+    DroppedParts,
+    ForeignRoles,
+    NoGenerationBlocks,
+    NoTemplate,
+    RefusedRows,
+    TemplateSyntax,
+)
 from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.wording import count
 from ckptcheck.rules.base import finding, to_finding
@@ -28,6 +35,17 @@ def _syntax(fact: TemplateSyntax) -> Finding:
         Fix("Correct it, or copy it again from the model that it was made for"),
         data={"count": fact.count},
         effect="the trainer would stop at the first chat",
+    )
+
+
+@to_finding.register
+def _no_blocks(fact: NoGenerationBlocks) -> Finding:
+    return finding(
+        fact,
+        f"assistant_only_loss needs generation blocks, and the chat template in {fact.path} has none",
+        Fix("Put {% generation %} and {% endgeneration %} around each answer and its end token"),
+        data={"count": fact.count},
+        effect="TRL would raise an error, unless this is one of the templates that it keeps a marked copy of",
     )
 
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from ckptcheck.compare.chats import facts
+from ckptcheck.records.facts import Fact
 from ckptcheck.records.findings import Finding, Fix, Table
 from ckptcheck.records.raw_text import Recipe, RowPlace, TextTally
 from ckptcheck.records.wording import count, listing
-from ckptcheck.rules.base import finding, to_finding
+from ckptcheck.rules.base import finding, in_view_of, to_finding
 from ckptcheck.rules.histogram import BAR, BAR_WIDTH, BUCKETS
 
 KEPT_PERCENT = 99
@@ -168,6 +170,22 @@ def _in_pieces(fact: facts.MarkersInPieces) -> Finding:
         evidence=tuple((marker, count(pieces, "piece")) for marker, pieces in list(fact.pieces.items())[:5]),
         effect="each is cut up as plain text, and generation cannot stop at one",
     )
+
+
+@to_finding.register
+def _other_layout(fact: facts.OtherLayout) -> Finding:
+    wanted = ", or ".join(" and ".join(columns) for columns in fact.wanted)
+    return finding(
+        fact,
+        f"{fact.path} holds {fact.layout} rows, and {fact.trainer} looks for the columns {wanted}",
+        Fix("Convert the rows, or tell the trainer their columns"),
+        effect="it would stop with a KeyError, or find no text",
+    )
+
+
+@in_view_of.register
+def _approximated(guess: facts.Approximated, _fact: Fact, told: Finding) -> Finding:
+    return replace(told, effect=f"{told.effect}; this only approximates {guess.trainer}: {guess.how}")
 
 
 def _about_length(fact: facts.TextRows, verb: str, effect: str) -> Finding:

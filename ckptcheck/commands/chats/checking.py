@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from contextlib import closing
 
 from ckptcheck.commands.chats.showing import show_text
 from ckptcheck.commands.vocabularies import stop_ids
-from ckptcheck.compare.chats.facts import NoTemplate, TemplateSyntax
+from ckptcheck.compare.chats.facts import NoGenerationBlocks, NoTemplate, TemplateSyntax
 from ckptcheck.compare.chats.rows import flawed_rows, special_tokens, split_markers
 from ckptcheck.compare.data.ids import ids_out_of_range, long_sequences, unless_explained
 from ckptcheck.compare.data.limits import FieldLimits
@@ -42,6 +43,8 @@ def check_text(
     bound, file = _tokenizer(limits, name)
     pipeline = pipeline_of(file, recipe.end_token, recipe.added_tokens)
     templates = {"default": recipe.template} if recipe.template else templates_in(file.parent)
+    if recipe.spare_template:
+        templates.setdefault("default", recipe.spare_template)
     setup = TextSetup(pipeline, templates, recipe, _stops(pipeline, limits))
     field = field_of(name, files, setup)
     # The text's length has the limit of an input, whatever its file is called.
@@ -103,8 +106,10 @@ def _stops(pipeline: TextPipeline, limits: FieldLimits) -> frozenset[int]:
 def _check_template(setup: TextSetup, tally: TextTally, data: str, log: Log) -> None:
     if rows := tally.flaws.get("no template"):
         log.add(NoTemplate(setup.pipeline.file.parent.path, data, rows.count))
-    if (rows := tally.flaws.get("refused")) and "default" in setup.templates:
-        template = setup.templates["default"]
+    template = setup.templates.get("default")
+    if template and setup.recipe.needs_blocks and not re.search(r"\{%-?\s*generation\s*-?%\}", template.text):
+        log.add(NoGenerationBlocks(template.path, tally.encoded_rows, severity="warning"))
+    if template and (rows := tally.flaws.get("refused")):
         with closing(Renderer(template, {})) as renderer:
             if renderer.syntax_error:
                 log.add(TemplateSyntax(template.path, renderer.syntax_error, rows.count))

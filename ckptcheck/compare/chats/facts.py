@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from ckptcheck.records.facts import Fact
-from ckptcheck.records.raw_text import FlawedRows, Recipe, TextTally
+from ckptcheck.records.facts import Circumstance, Fact
+from ckptcheck.records.raw_text import FlawedRows, Layout, Recipe, TextTally
 
 
 class NoTemplate(Fact):
@@ -21,6 +21,13 @@ class TemplateSyntax(Fact):
 
     rule = "chat-template"
     error: str
+    count: int
+
+
+class NoGenerationBlocks(Fact):
+    """A template that does not mark the answers, for a trainer that is to train only those."""
+
+    rule = "chat-template"
     count: int
 
 
@@ -121,3 +128,21 @@ class MarkersInPieces(Fact):
     topic = "raw_text"
     pieces: Mapping[str, int]
     count: int
+
+
+class OtherLayout(Fact):
+    """Rows in a layout that the trainer does not take. `wanted` has the columns of each that it does."""
+
+    rule = "broken-file"
+    topic = "raw_text"
+    layout: Layout
+    trainer: str
+    wanted: Sequence[Sequence[str]]
+
+
+class Approximated(Circumstance):
+    """The trainer's own encoding may differ from the one that showed the fact."""
+
+    topic = "raw_text"
+    trainer: str
+    how: str

@@ -7,6 +7,7 @@ It is started by its path, and imports nothing from ckptcheck.
 
 from __future__ import annotations
 
+import faulthandler
 import json
 import re
 import signal
@@ -26,7 +27,8 @@ PAIR_SECONDS = 0.0001
 # The text of a batch: for each chat, and for each character that was sent.
 CHAT_CHARACTERS = 50_000
 GROWTH = 10
-# The exit status that says which limit was passed. Time ends the process by a signal.
+# The exit status that says which limit was passed.
+TOO_MUCH_TIME = 1 if sys.platform == "win32" else -signal.SIGPROF
 TOO_MUCH_MEMORY, TOO_MUCH_TEXT = 3, 4
 
 # What stands for a message's content in an outline. No filter changes digits.
@@ -256,23 +258,31 @@ def _reply(value: Any) -> None:
     print(json.dumps(value), flush=True)
 
 
-def _serve() -> None:
+def _allow(seconds: float) -> None:
+    """From now on. Either timer ends the process even in the middle of one long operation."""
+    if sys.platform == "win32":
+        faulthandler.dump_traceback_later(seconds, exit=True)
+        return
     import resource
 
-    # macOS refuses this limit; time and text are bounded there too.
+    signal.signal(signal.SIGPROF, signal.SIG_DFL)
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+    # macOS refuses this limit.
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_AS, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
+
+
+def _serve() -> None:
     sys.path[:], source, tokens = json.loads(sys.stdin.readline())
     import jinja2.sandbox  # noqa: F401
 
-    signal.signal(signal.SIGPROF, signal.SIG_DFL)
-    signal.setitimer(signal.ITIMER_PROF, BATCH_SECONDS)
+    _allow(BATCH_SECONDS)
     runner = _outcome(TemplateRunner, source, tokens)
     _reply(runner if isinstance(runner, str) else None)
     for line in sys.stdin:
         jobs = json.loads(line)
         seconds = sum(CHAT_SECONDS + PAIR_SECONDS * len(chat) ** 2 for chat, *_ in jobs)
-        signal.setitimer(signal.ITIMER_PROF, BATCH_SECONDS + seconds)
+        _allow(BATCH_SECONDS + seconds)
         runner.room = CHAT_CHARACTERS * len(jobs) + GROWTH * len(line)
         _reply([_outcome(runner.answer, *job) for job in jobs])
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import signal
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -87,7 +86,7 @@ class Renderer:
         status = self._process.wait()
         self.close()
         causes = {
-            -signal.SIGPROF: f"runs past its limit of {worker.BATCH_SECONDS} seconds",
+            worker.TOO_MUCH_TIME: f"runs past its limit of {worker.BATCH_SECONDS} seconds",
             worker.TOO_MUCH_MEMORY: f"needs more than its limit of {worker.MAX_MEMORY_BYTES >> 30} GiB",
             worker.TOO_MUCH_TEXT: f"writes more than its limit of {worker.CHAT_CHARACTERS} characters a chat",
         }

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 from ckptcheck.frameworks.base import Framework
 
 if TYPE_CHECKING:
+    from ckptcheck.jobs.job import Job, RequiredPath
     from ckptcheck.jobs.trainer import Trainer
+    from ckptcheck.records.raw_text import TextPlan
 
 
 class Axolotl(Framework):
@@ -18,6 +20,13 @@ class Axolotl(Framework):
         from ckptcheck.frameworks.axolotl.launch import TRAINER
 
         return [TRAINER]
+
+    def text_plan(self, job: Job, data: RequiredPath) -> TextPlan | None:
+        if job.trainer.name != "axolotl" or not data.entry:
+            return None
+        from ckptcheck.frameworks.axolotl.text import text_plan
+
+        return text_plan(job, data.entry)
 
 
 FRAMEWORK = Axolotl()
