@@ -12,9 +12,6 @@ from ckptcheck.jobs.tracing import MAX_STATEMENTS, CodeTrace
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.shell.words import Word, is_known
 
-# Code that uses one of these may give its arguments other defaults than `add_argument` shows.
-_SETS_DEFAULTS = frozenset({"set_defaults", "namespace", "setattr", "__dict__", "fromfile_prefix_chars"})
-
 
 def trace_code(job: Job, program_at: Callable[[str], Program]) -> None:
     """Fills `job.uses` and `job.defaults`. Raises CannotCheck past a limit."""
@@ -25,7 +22,7 @@ def trace_code(job: Job, program_at: Callable[[str], Program]) -> None:
         parameters = dict(code.constants)
         for word in job.options.positional:
             parameters |= program_at(job.path(word.text)).constants
-    are_defaults_sure = not (job.options.unread or job.config.values or _SETS_DEFAULTS & code.names)
+    are_defaults_sure = not (job.options.unread or job.of("config") or code.replaces_defaults)
     given = dict(_given(job, parameters))
     defaults = {name: one for name, one in parameters.items() if name not in given and are_defaults_sure}
     values = dict.fromkeys(parameters, UNDECIDED) | {name: one.default for name, one in defaults.items()}

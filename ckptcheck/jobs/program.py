@@ -19,6 +19,8 @@ from ckptcheck.shell.words import SourceSpan
 MAX_PROGRAM_BYTES = 1 << 20
 # Stands for a value that only running could tell.
 UNDECIDED: Any = object()
+# What the parsed arguments are usually called.
+ARGUMENT_NAMES = ("args", "opt", "opts", "FLAGS")
 
 _SWITCHES = {"store_true": False, "store_false": True}
 _SAVED_SETTINGS = frozenset({"args", "model_args", "config", "cfg", "opt", "hparams", "hyper_parameters"})
@@ -91,6 +93,19 @@ class Program:
         return any(isinstance(key, str) and key in _SAVED_SETTINGS for key in keys)
 
     @cached_property
+    def replaces_defaults(self) -> bool:
+        """Whether any argument may get another value than its flag or `add_argument` gives it."""
+        changed = [call.args[0] for call in self.calls("setattr") if call.args]
+        changed += [
+            node.value for node in self._nodes if isinstance(node, ast.Attribute) and node.attr == "__dict__"
+        ]
+        return (
+            any(last_name(owner) in ARGUMENT_NAMES for owner in changed)
+            or any(keyword.arg is None for call in self.calls("set_defaults") for keyword in call.keywords)
+            or not self.names.isdisjoint(("namespace", "fromfile_prefix_chars"))
+        )
+
+    @cached_property
     def parameters(self) -> dict[str, Parameter]:
         found: dict[str, Parameter] = {}
         for call in sorted(self.calls("add_argument"), key=lambda call: call.lineno):
@@ -99,6 +114,9 @@ class Program:
                 if earlier := found.get(parameter.dest):
                     parameter = parameter._replace(flags=earlier.flags + parameter.flags, default=UNDECIDED)
                 found[parameter.dest] = parameter
+        for keyword in (keyword for call in self.calls("set_defaults") for keyword in call.keywords):
+            if keyword.arg in found:
+                found[keyword.arg] = found[keyword.arg]._replace(default=UNDECIDED)
         return found
 
     @cached_property

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from typing import Any, Literal
 
 from ckptcheck.jobs.file_calls import FETCHES, TRAINS, FileUse, Use, file_use
-from ckptcheck.jobs.program import UNDECIDED, Program, last_name
+from ckptcheck.jobs.program import ARGUMENT_NAMES, UNDECIDED, Program, last_name
 from ckptcheck.shell.words import is_known, unknown
 
 MAX_CALLS_OF_A_FUNCTION = 4
@@ -22,7 +22,6 @@ MAX_STATEMENTS = 50_000
 MAX_TEXT = 4096
 
 _ARGUMENTS: Any = object()
-_USUAL_NAMES = ("args", "opt", "opts", "FLAGS")
 _KEEPS_PATH = (
     "str",
     "Path",
@@ -174,7 +173,7 @@ class CodeTrace:
             return node.value
         if isinstance(node, ast.Name):
             value = variables.get(node.id, UNDECIDED)
-            return _ARGUMENTS if value is UNDECIDED and node.id in _USUAL_NAMES else value
+            return _ARGUMENTS if value is UNDECIDED and node.id in ARGUMENT_NAMES else value
         if isinstance(node, ast.Attribute):
             return self._attribute(self._value(node.value, variables), node.attr)
         if isinstance(node, ast.Call):

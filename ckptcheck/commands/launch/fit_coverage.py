@@ -10,6 +10,7 @@ from ckptcheck.frameworks import conventions_of, frameworks
 from ckptcheck.jobs.common_flags import ANY_PROGRAM
 from ckptcheck.jobs.job import Job, RequiredPath
 from ckptcheck.records.checkpoint import Checkpoint
+from ckptcheck.records.findings import GapCode
 from ckptcheck.records.log import Log
 from ckptcheck.records.options import DiffOptions
 from ckptcheck.records.roles import WORD_ROLES
@@ -38,13 +39,16 @@ def check_own_config(checkpoint: Checkpoint, log: Log) -> bool:
 
 def log_what_was_met(job: Job, need: RequiredPath, comparison: Comparison, log: Log) -> None:
     checkpoint, model = comparison.match.checkpoint, comparison.match.model
+    if job.trainer.model_from == "folder" and not job.of("vocab"):
+        # The model's own tokenizer is the only one that the command knows.
+        _accept("token-order", log)
     if model.knows_every_tensor or comparison.errors:
         return
     settings = comparison.settings
     has_met_settings = bool(checkpoint.settings and settings and settings.of_the_model)
     if not (settings and settings.shared):
         # Whether that matters is for the one gap below to say.
-        log.skipped = [replace(gap, matters=False) if gap.code == "setting" else gap for gap in log.skipped]
+        _accept("setting", log)
     # Such a program builds its model from what the checkpoint saved.
     is_self_built = job.code.reads_saved_settings or (need.role == "part" and job.trainer is not ANY_PROGRAM)
     if check_own_config(checkpoint, log):
@@ -55,6 +59,10 @@ def log_what_was_met(job: Job, need: RequiredPath, comparison: Comparison, log: 
         why = "no setting of the command meets a saved one" if checkpoint.settings else "it saved no settings"
         what = f"whether {checkpoint.path} fits the script's model"
         log.skip("restore", what, why, command=dry_run_command(job))
+
+
+def _accept(code: GapCode, log: Log) -> None:
+    log.skipped = [replace(gap, matters=False) if gap.code == code else gap for gap in log.skipped]
 
 
 def _log_absent_tokenizer(job: Job, comparison: Comparison, log: Log) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import combinations
@@ -14,16 +16,18 @@ from ckptcheck.commands.launch.reporter import LaunchReporter
 from ckptcheck.commands.opening import open_checkpoint
 from ckptcheck.compare.comparison import Comparison
 from ckptcheck.files.suffixes import WEIGHT_SUFFIXES
+from ckptcheck.formats.datasets.field_names import split_in
 from ckptcheck.formats.vocabularies import read_vocabularies
+from ckptcheck.jobs.common_flags import EVALUATES, READERS
 from ckptcheck.jobs.contents import Content
-from ckptcheck.jobs.job import Job, RequiredPath
+from ckptcheck.jobs.job import Job, RequiredPath, names_in
 from ckptcheck.records.errors import CannotCheck, Fault
 from ckptcheck.records.facts.files import Broken, TensorsNotInShards, UnsafePickle
 from ckptcheck.records.log import Log
 from ckptcheck.records.roles import roles_in
 from ckptcheck.records.source import Source
 from ckptcheck.records.vocabulary import Vocabulary
-from ckptcheck.records.wording import count
+from ckptcheck.records.wording import count, listing
 from ckptcheck.shell.disk import shown
 
 _TEXT_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt")
@@ -98,6 +102,7 @@ class InputChecks:
     ) -> None:
         path, search = shown(need.found.path), Log()
         fields = encoded_fields(path, search)
+        _log_absent_train_split(job, need, log)
         if fields:
             log.take([*search.facts, *search.skipped])
             new_model = job.trainer.new_model(job) if job.trainer.new_model else None
@@ -131,6 +136,19 @@ class InputChecks:
             log.skip("data", f"the ids in {path}", why, path, command=scan_command([path], None))
         elif content == "data":
             read_raw_data(path, log)
+
+
+def _log_absent_train_split(job: Job, need: RequiredPath, log: Log) -> None:
+    """For a run's only data, in a folder that is divided into splits."""
+    path = shown(need.found.path)
+    is_reader = re.search(READERS, job.program) or job.options.get(*EVALUATES)
+    if is_reader or job.trainer.encoded_data or len(job.of("data")) > 1 or not os.path.isdir(path):
+        return
+    splits = {split_in(name) for name in names_in(path)} - {""}
+    if splits and not any(split.startswith("train") for split in splits):
+        log.skip(
+            "data", f"the training data in {path}", f"its files are named only for {listing(sorted(splits))}"
+        )
 
 
 def _model_key(job: Job, models: Sequence[str]) -> str:
