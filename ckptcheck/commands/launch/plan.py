@@ -158,7 +158,9 @@ class LaunchPlan:
 def _mistyped_program(word: Word, found: Presence) -> list[RequiredPath]:
     """Any other absent program may be on the PATH, or in a checkout that is not at hand."""
     folder, name = os.path.split(found.path)
-    meant = next((other for other in names_in(folder) if is_slip(name, other)), None)
+    meant = next(
+        (other for other in names_in(folder) if other.endswith(".py") and is_slip(name, other)), None
+    )
     if meant is None:
         return []
     fix = Fix(f"Use {os.path.join(os.path.dirname(word.text), meant)}, which exists")
