@@ -17,12 +17,14 @@ def trace_code(job: Job, program_at: Callable[[str], Program]) -> None:
     """Fills `job.uses` and `job.defaults`. Raises CannotCheck past a limit."""
     code = job.code
     parameters = code.parameters
-    if not parameters and {"exec", "globals"} <= code.names:
+    if not parameters and "exec" in code.names:
         # Its constants are its settings, which flags and Python files override.
         parameters = dict(code.constants)
         for word in job.options.positional:
             parameters |= program_at(job.path(word.text)).constants
-    are_defaults_sure = not (job.options.unread or job.of("config") or code.replaces_defaults)
+    # A config may give any argument a value, under a key that only the program knows.
+    has_config = any(code.parameters or not need.path.endswith(".py") for need in job.of("config"))
+    are_defaults_sure = not (job.options.unread or has_config or code.replaces_defaults)
     given = dict(_given(job, parameters))
     defaults = {name: one for name, one in parameters.items() if name not in given and are_defaults_sure}
     values = dict.fromkeys(parameters, UNDECIDED) | {name: one.default for name, one in defaults.items()}

@@ -87,7 +87,7 @@ class _InputFinder:
             return
         if need.found.state == "present" and use.use in ("weights", "reads"):
             need = self._by_content(need)
-        if need.role == "weights" and "resume" in _words_of(option.flag):
+        if need.role == "weights" and "resume" in {*_words_of(option.flag), *(o.text for o in job.keywords)}:
             need = need._replace(role="resume")
         if use.certainty != "sure":
             is_given = option is not own and option not in job.defaults.values()

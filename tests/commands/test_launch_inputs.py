@@ -82,7 +82,8 @@ def llama_factory():
 
 def axolotl():
     write("a.jsonl", ROWS), write("b.jsonl", ROWS)
-    sets = "datasets:\n- {path: a.jsonl, type: completion}\n- {path: json, data_files: [b.jsonl], type: completion}"
+    sets = "datasets:\n- {path: a.jsonl, type: completion}\n"
+    sets += "- {path: json, data_files: [b.jsonl], type: completion}"
     write("run.yaml", f"base_model: ./base\n{sets}\ndataset_prepared_path: last/run\noutput_dir: ./out")
     return "axolotl train run.yaml", [*model_folder(), "a.jsonl", "b.jsonl"]
 
@@ -111,7 +112,10 @@ def constants_and_overrides():
         "train.py",
         """
         dataset = "web"
-        exec(open("overrides.py").read(), globals())
+        init_from = "scratch"
+        exec(open("overrides.py").read())
+        if init_from == "resume":
+            torch.load("gone.pt")
         for split in ["train", "val"]:
             ids = np.memmap(os.path.join("data", dataset, f"{split}.bin"), mode="r")
         loss.backward()
@@ -325,3 +329,14 @@ def test_fairseq_takes_only_its_own_checkpoints():
     line, _ = fairseq()
     save("old.pt", LanguageModel())
     assert "not saved by fairseq" in launch(line).only("broken-file")["message"]
+
+
+@pytest.mark.parametrize(("saved_at", "is_complete"), [(20, True), (5, False)])
+def test_a_resume_is_incomplete_if_its_vocabulary_has_been_written_since(saved_at, is_complete):
+    model = LanguageModel()
+    rows = len(next(model.parameters()))
+    save("out/a.pt", {"model": model.state_dict(), "args": Namespace(num_heads=2)})
+    write_vocabulary("data/vocab.json", words(rows))
+    os.utime("data/vocab.json", (10, 10)), os.utime("out/a.pt", (saved_at, saved_at))
+    answer = launch(f"{TRAIN} --resume out/a.pt --vocab data/vocab.json --num_heads 2")
+    assert (answer.alarms, answer["complete"]) == ([], is_complete)

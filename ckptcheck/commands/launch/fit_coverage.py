@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
 
 from ckptcheck.compare.comparison import Comparison, compare
@@ -42,6 +43,9 @@ def log_what_was_met(job: Job, need: RequiredPath, comparison: Comparison, log: 
     if job.trainer.model_from == "folder" and not job.of("vocab"):
         # The model's own tokenizer is the only one that the command knows.
         _accept("token-order", log)
+    if need.role == "resume" and all(_is_older(p.new.path, checkpoint.path) for p in comparison.pairings):
+        # A run that goes on finds the vocabulary as it was before the save.
+        _accept("token-order", log)
     if model.knows_every_tensor or comparison.errors:
         return
     settings = comparison.settings
@@ -59,6 +63,10 @@ def log_what_was_met(job: Job, need: RequiredPath, comparison: Comparison, log: 
         why = "no setting of the command meets a saved one" if checkpoint.settings else "it saved no settings"
         what = f"whether {checkpoint.path} fits the script's model"
         log.skip("restore", what, why, command=dry_run_command(job))
+
+
+def _is_older(path: str, other: str) -> bool:
+    return os.path.exists(path) and os.path.getmtime(path) < os.path.getmtime(other)
 
 
 def _accept(code: GapCode, log: Log) -> None:
