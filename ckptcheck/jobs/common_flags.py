@@ -77,23 +77,24 @@ COMMON_FLAGS = {
 # Words in the name of any other flag, for a value whose content cannot tell.
 LOADING_WORDS = _words("pretrain pretrained init load resume restore teacher from input")
 OUTPUT_WORDS = _words(
-    """save saved saving out output outputs outdir outf outfile outpath savedir savepath dest dst export dump
-    cache log logs logdir logging logger tensorboard tb wandb tmp temp result results report prepared
-    work workdir exp experiment profile profiler callbacks o"""
+    "save saving out output outputs outdir outf outfile outpath savedir savepath dest dst export dump cache o"
+)
+# These name an output too, unless the value is a model or a vocabulary.
+RUN_WORDS = _words(
+    """saved log logs logdir logging logger tensorboard tb wandb tmp temp result results report prepared work
+    workdir exp experiment profile profiler callbacks"""
 )
 DATA_WORDS = _words(
     "data dataset datasets dataroot datadir datapath corpus ann annotation annotations manifest"
 )
 VOCABULARY_WORDS = _words("vocab vocabulary dict dictionary")
-INPUT_WORDS = (
-    LOADING_WORDS
-    | DATA_WORDS
-    | VOCABULARY_WORDS
-    | _words(
-        "train valid val validation dev tokenizer config cfg deepspeed weights weight model policy base ref"
-    )
+READ_WORDS = (
+    LOADING_WORDS | DATA_WORDS | VOCABULARY_WORDS | _words("tokenizer config cfg deepspeed policy ref")
 )
+INPUT_WORDS = READ_WORDS | _words("train valid val validation dev weights weight model base")
 PATH_WORDS = _words("path paths dir file files folder root dataroot datadir datapath")
+# In a flag, or in the name of a variable that is not set.
+FILE_HINTS = PATH_WORDS | VOCABULARY_WORDS | _words("ckpt checkpoint weights pretrain pretrained data model")
 # A model that the run uses beside the one that its flags describe.
 OTHER_MODELS = _words(
     """teacher ref reference reward critic vae encoder decoder backbone projector tower vocoder lora adapter

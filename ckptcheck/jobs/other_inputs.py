@@ -11,7 +11,7 @@ from itertools import islice
 from ckptcheck.config.options import OFF, Option, plain
 from ckptcheck.files.paths import is_within
 from ckptcheck.jobs import common_flags as table
-from ckptcheck.jobs.contents import CODE_SUFFIXES, Content, promised
+from ckptcheck.jobs.contents import CODE_SUFFIXES, Content, is_model_folder, promised
 from ckptcheck.jobs.file_calls import FileUse
 from ckptcheck.jobs.job import FILE_SUFFIXES, Job, RequiredPath
 from ckptcheck.jobs.trainer import WEIGHTS, Flag, Role
@@ -54,16 +54,20 @@ def find_other_inputs(job: Job, content_of: Callable[[str], Content]) -> None:
 
 def is_output(job: Job, option: Option) -> bool:
     """Whether the command plainly writes there."""
-    path, named = job.path(option.text), _words_of(option.flag)
+    path = job.path(option.text)
     uses = {use.use for use in job.uses if is_known(use.text) and job.path(use.text) == path}
     if uses - {"writes", "folder"}:
         return False
-    # `--save_init` writes, and `--load_from_cache` reads.
-    telling = [
-        word for word in words(option.flag) if word in named & (table.OUTPUT_WORDS | table.LOADING_WORDS)
-    ]
-    is_named = bool(telling) and telling[0] in table.OUTPUT_WORDS
-    return is_named or path == job.save or job.writes_at(path)
+    if path == job.save or job.writes_at(path):
+        return True
+    # A decoder's `--output_vocab` is read.
+    if table.VOCABULARY_WORDS & _words_of(option.flag) and os.path.isfile(path):
+        return False
+    is_model = promised(path) in ("checkpoint", "vocabulary") or is_model_folder(path)
+    outputs = table.OUTPUT_WORDS if is_model else table.OUTPUT_WORDS | table.RUN_WORDS
+    # The first telling word decides: `--save_init` writes, and `--load_from_cache` reads.
+    named = [word for part in reversed(option.flag.split(".")[-2:]) for word in words(part)]
+    return next((word in outputs for word in named if word in outputs | table.LOADING_WORDS), False)
 
 
 class _InputFinder:
@@ -113,7 +117,8 @@ class _InputFinder:
         elif re.search(r"[*?]", text) and is_known(text) and (is_path or "/" in text):
             self._add_matches(need)
         elif not is_known(text):
-            self._add(need if is_file or table.PATH_WORDS & named else None)
+            hints = named | set(words(spelled(text)))
+            self._add(need if is_file or "/" in text or table.FILE_HINTS & hints else None)
         elif (
             is_input and not (is_file or _STARTS_AS_PATH.match(text)) and (hub := self._on_hub(option, named))
         ):
@@ -182,7 +187,9 @@ class _InputFinder:
         if option.flag == table.BARE_ARGUMENT:
             return bool(promised(path) and re.search(f"{table.TRAINERS}|{table.READERS}", job.program))
         is_model = promised(path) in ("checkpoint", "vocabulary")
-        return is_model or (is_input and "download" not in job.code.names)
+        # `--model_dir` and `--train_dir` often say where to save.
+        is_read = is_input if path.endswith(FILE_SUFFIXES) else table.READ_WORDS & _words_of(option.flag)
+        return is_model or bool(is_read and "download" not in job.code.names)
 
 
 def _words_of(flag: str) -> set[str]:
@@ -208,7 +215,7 @@ def _values(job: Job) -> Iterator[Option]:
         for text in option.items or _parts(job, option):
             is_name = text.lower() not in OFF and len(text) <= MAX_PATH_CHARS and re.search(r"[^\d.e-]", text)
             is_prose = re.search(r"\s|[{%=]", text) and not job.exists(job.path(text))
-            if is_name and not is_prose:
+            if is_name and not is_prose and not text.startswith("/dev/std") and text != os.devnull:
                 yield option._replace(word=option.word.part(text)) if text != option.text else option
 
 

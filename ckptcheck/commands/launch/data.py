@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from ckptcheck.compare.comparison import Comparison
 from ckptcheck.compare.data.facts import FieldFact, LongSequences
 from ckptcheck.conventions.general import Conventions
-from ckptcheck.jobs.contents import MAX_LISTED, files_below, promised
+from ckptcheck.jobs.contents import MAX_LISTED, ROW_SUFFIXES, files_below, promised
 from ckptcheck.jobs.facts import ScriptMayCope
 from ckptcheck.jobs.job import Job
 from ckptcheck.records.log import Log
@@ -39,7 +39,15 @@ def encoded_fields(path: str, log: Log) -> list[Field]:
     """Empty for rows of text, even with a column of numbers beside it. Damage is logged."""
     from ckptcheck.formats.datasets import find_fields
 
-    if os.path.isdir(path) and not any(promised(f) or f.endswith(_MAY_HOLD_IDS) for f in files_of(path)):
+    files = files_of(path)
+    suspects = [file for file in files if promised(file) or file.endswith(_MAY_HOLD_IDS)]
+    if os.path.isdir(path) and not suspects:
+        return []
+    if len(files) == MAX_LISTED:
+        # To search a tree of pictures takes minutes.
+        if any(not file.endswith((".json", ".txt", *ROW_SUFFIXES)) for file in suspects):
+            why = f"it holds {MAX_LISTED} files or more"
+            log.skip("data", f"any ids in {path}", why, command=scan_command([path], None))
         return []
     fields = find_fields(Source(path), log)
     return fields if any(field.layout != "scalars" for field in fields) else []

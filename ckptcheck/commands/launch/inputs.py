@@ -101,6 +101,8 @@ class InputChecks:
         self, job: Job, need: RequiredPath, present: Sequence[RequiredPath], fit: Comparison | None, log: Log
     ) -> None:
         path, search = shown(need.found.path), Log()
+        if not (os.path.isfile(path) or os.path.isdir(path)):
+            raise CannotCheck("it is a pipe or a device")
         fields = encoded_fields(path, search)
         _log_absent_train_split(job, need, log)
         if fields:
