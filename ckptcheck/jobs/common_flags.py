@@ -79,6 +79,8 @@ LOADING_WORDS = _words("pretrain pretrained init load resume restore teacher fro
 OUTPUT_WORDS = _words(
     "save saving out output outputs outdir outf outfile outpath savedir savepath dest dst export dump cache o"
 )
+# Where a run saves, if it names no other place and restores nothing.
+CHECKPOINT_FOLDER = r"(checkpoint|ckpt)s?_(dir|folder)"
 # These name an output too, unless the value is a model or a vocabulary.
 RUN_WORDS = _words(
     """saved log logs logdir logging logger tensorboard tb wandb tmp temp result results report prepared work

@@ -11,9 +11,9 @@ from itertools import islice
 from ckptcheck.config.options import OFF, Option, plain
 from ckptcheck.files.paths import is_within
 from ckptcheck.jobs import common_flags as table
-from ckptcheck.jobs.contents import CODE_SUFFIXES, Content, is_model_folder, promised
+from ckptcheck.jobs.contents import ARRAY_SUFFIXES, CODE_SUFFIXES, Content, is_model_folder, promised
 from ckptcheck.jobs.file_calls import FileUse
-from ckptcheck.jobs.job import FILE_SUFFIXES, Job, RequiredPath
+from ckptcheck.jobs.job import FILE_SUFFIXES, Job, RequiredPath, names_in
 from ckptcheck.jobs.trainer import WEIGHTS, Flag, Role
 from ckptcheck.records.roles import words
 from ckptcheck.shell.words import Word, is_known, spelled
@@ -60,6 +60,9 @@ def is_output(job: Job, option: Option) -> bool:
         return False
     if path == job.save or job.writes_at(path):
         return True
+    is_only_place = job.save is None and not re.search(table.READERS, job.program) and not names_in(path)
+    if is_only_place and re.fullmatch(table.CHECKPOINT_FOLDER, plain(option.flag).rpartition(".")[2]):
+        return not job.options.get(*table.EVALUATES, *table.RESTORE_NAMES)
     # A decoder's `--output_vocab` is read.
     if table.VOCABULARY_WORDS & _words_of(option.flag) and os.path.isfile(path):
         return False
@@ -104,7 +107,7 @@ class _InputFinder:
         if path in self._seen or is_output(job, option):
             return
         need = job.need(option, Flag(_ROLES.get(promised(text), "file"), "may"))._replace(is_guess=True)
-        is_input = bool(table.INPUT_WORDS & named)
+        is_input = bool(table.INPUT_WORDS & named or table.DATA_WORDS & set(words(option.flag)))
         is_file = spelled(text).lower().endswith((*FILE_SUFFIXES, *CODE_SUFFIXES)) or bool(promised(text))
         is_path = is_file or _STARTS_AS_PATH.match(text) or bool(table.PATH_WORDS & named and "/" in text)
         if "://" in text:
@@ -162,6 +165,9 @@ class _InputFinder:
 
     def _by_content(self, need: RequiredPath) -> RequiredPath:
         content = self._content_of(need.found.path)
+        is_empty = content == "data" and os.path.isdir(need.found.path) and not names_in(need.found.path)
+        if is_empty and (need.severity == "note" or not table.READ_WORDS & _words_of(need.flag)):
+            return need._replace(found=need.found._replace(state="empty"), severity="note")
         lists_tokens = table.VOCABULARY_WORDS & _words_of(need.flag) and os.path.isfile(need.found.path)
         if content == "data" and lists_tokens and promised(need.path) is None:
             content = "vocabulary"
@@ -186,7 +192,7 @@ class _InputFinder:
             return False
         if option.flag == table.BARE_ARGUMENT:
             return bool(promised(path) and re.search(f"{table.TRAINERS}|{table.READERS}", job.program))
-        is_model = promised(path) in ("checkpoint", "vocabulary")
+        is_model = promised(path) in ("checkpoint", "vocabulary") or path.endswith(ARRAY_SUFFIXES)
         # `--model_dir` and `--train_dir` often say where to save.
         is_read = is_input if path.endswith(FILE_SUFFIXES) else table.READ_WORDS & _words_of(option.flag)
         return is_model or bool(is_read and "download" not in job.code.names)

@@ -220,7 +220,16 @@ def test_two_vocabularies_are_compared_unless_they_are_two_sides():
     launch(f"{TRAIN} --src_vocab a.json --tgt_vocab b.json").assert_clean()
 
 
-@pytest.mark.parametrize("word", ["--netG gone.pth", "MODEL.WEIGHT=a/gone.pth", "--lexicon gone_vocab.pkl"])
+@pytest.mark.parametrize(
+    "word",
+    [
+        "--netG gone.pth",
+        "MODEL.WEIGHT=a/gone.pth",
+        "--lexicon gone_vocab.pkl",
+        "--saved_model gone.pt",
+        "--feed gone.h5",
+    ],
+)
 def test_what_looks_like_an_input_and_is_absent_is_reported(word):
     assert launch(f"{TRAIN} {word}").only("missing-file")["severity"] == "warning"
 
@@ -228,6 +237,7 @@ def test_what_looks_like_an_input_and_is_absent_is_reported(word):
 @pytest.mark.parametrize(
     ("source", "flags"),
     [
+        ("", "--checkpoint_dir new/run"),
         ("", "--save_to new.pt --log_file a/run.txt --results r.json"),
         ("parser.add_argument('--net'); torch.save(model, args.net)", "--net new.pt"),
         ("parser.add_argument('--checkpoint'); torch.save(model, args.checkpoint)", "--checkpoint new.pt"),
@@ -340,3 +350,16 @@ def test_a_resume_is_incomplete_if_its_vocabulary_has_been_written_since(saved_a
     os.utime("data/vocab.json", (10, 10)), os.utime("out/a.pt", (saved_at, saved_at))
     answer = launch(f"{TRAIN} --resume out/a.pt --vocab data/vocab.json --num_heads 2")
     assert (answer.alarms, answer["complete"]) == ([], is_complete)
+
+
+def test_a_model_folder_is_opened_under_a_flag_that_may_say_where_to_save():
+    model_folder(), write("rows.jsonl", ROWS)
+    cut("base/model.safetensors")
+    launch(f"{TRAIN} --model_path base --data rows.jsonl").only("broken-file")
+
+
+def test_an_empty_folder_is_an_error_only_where_data_is_expected():
+    write("rows.jsonl", ROWS), os.mkdir("place")
+    launch(f"{TRAIN} --data place").only("broken-file")
+    answer = launch(f"{TRAIN} --data rows.jsonl --scratch_dir place")
+    assert not answer.alarms and answer.skips("place is empty")

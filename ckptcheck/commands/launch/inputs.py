@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import combinations
 
-from ckptcheck.commands.launch.data import check_ids, encoded_fields, scan_command
+from ckptcheck.commands.launch.data import check_ids, encoded_fields, files_of, scan_command
 from ckptcheck.commands.launch.fit_coverage import check_own_config
 from ckptcheck.commands.launch.other_data import check_other_data
 from ckptcheck.commands.launch.plain_files import read_code, read_raw_data, read_settings
@@ -30,7 +30,7 @@ from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.records.wording import count, listing
 from ckptcheck.shell.disk import shown
 
-_TEXT_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt")
+_TEXT_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt", ".md")
 # In the names of flags that bear on what the data may hold.
 _LIMIT_WORDS = ("len", "position", "vocab", "template", "skip_invalid", "lang", "task", "truncate")
 
@@ -118,7 +118,8 @@ class InputChecks:
         else:
             read_raw_data(path, log)
             # Words in a column named for labels are no damaged ids.
-            log.take(() if path.lower().endswith(_TEXT_SUFFIXES) else search.skipped)
+            is_text = all(file.lower().endswith(_TEXT_SUFFIXES) for file in files_of(path))
+            log.take(() if is_text else search.skipped)
 
     def _file(self, need: RequiredPath, path: str, log: Log) -> None:
         content = self._content_of(need.found.path)
@@ -127,6 +128,10 @@ class InputChecks:
             _check_intact(need, path, content == "checkpoint" and not is_companion, log)
         elif is_companion:
             return
+        elif content == "saves":
+            log.skip(
+                "restore", f"the checkpoints in {path}", "launch cannot tell if one of them is loaded", path
+            )
         elif content == "vocabulary":
             self._vocabulary(path, log)
         elif content == "settings":

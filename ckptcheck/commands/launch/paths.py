@@ -69,9 +69,8 @@ class Presences:
         elif not is_known(found.path):
             log.skip("file", described(need), unlock(found.path))
         elif need.severity == "note":
-            log.skip(
-                "file", described(need), f"{name} does not exist, but the program may make it or do without"
-            )
+            state = "is empty" if found.state == "empty" else "does not exist"
+            log.skip("file", described(need), f"{name} {state}, but the program may make it or do without")
         elif unsure:
             log.skip(
                 "file",

@@ -215,6 +215,9 @@ def _read_flag(job: Job, option: Option, flag: Flag) -> bool:
             job.needs.remove(need)
             if not is_present:
                 job.needs.append(need._replace(severity="note"))
+            elif any(name.endswith(CHECKPOINT_SUFFIXES) for name in names_in(need.found.path)):
+                # It may load one of them.
+                job.needs.append(need._replace(role="file", is_guess=True))
             job.save = job.save or need.path
         elif flag.absent == "either" and need.found.state in ("absent", "empty") and _is_own(job, need):
             job.needs.remove(need)
@@ -226,7 +229,7 @@ def _read_flag(job: Job, option: Option, flag: Flag) -> bool:
 
 def _is_one_model(job: Job, need: RequiredPath) -> bool:
     path = need.found.path
-    return not os.path.isdir(path) or (is_model_folder(path) and job.save not in (None, need.path))
+    return not os.path.isdir(path) or (is_model_folder(path) and job.save != need.path)
 
 
 def _saves_elsewhere(job: Job, need: RequiredPath) -> bool:
