@@ -9,7 +9,7 @@ from functools import partial
 from itertools import combinations
 
 from ckptcheck.commands.launch.data import check_ids, encoded_fields, files_of, scan_command
-from ckptcheck.commands.launch.fit_coverage import check_own_config
+from ckptcheck.commands.launch.fit_coverage import check_own_config, dry_run_command
 from ckptcheck.commands.launch.other_data import check_other_data
 from ckptcheck.commands.launch.plain_files import read_code, read_raw_data, read_settings
 from ckptcheck.commands.launch.reporter import LaunchReporter
@@ -48,7 +48,7 @@ class InputChecks:
             if need.role == "vocab" and path not in self._vocabularies:
                 self._run(job, need, partial(self._vocabulary, path))
             elif need.role == "file" and self._is_new(path):
-                self._run(job, need, partial(self._file, need, path))
+                self._run(job, need, partial(self._file, job, need, path))
             elif need.role == "config" and need.word.spot.content:
                 self._reporter.log.check_routine(f"that {path} can be read", path)
             elif need.role == "config":
@@ -121,16 +121,20 @@ class InputChecks:
             is_text = all(file.lower().endswith(_TEXT_SUFFIXES) for file in files_of(path))
             log.take(() if is_text else search.skipped)
 
-    def _file(self, need: RequiredPath, path: str, log: Log) -> None:
+    def _file(self, job: Job, need: RequiredPath, path: str, log: Log) -> None:
         content = self._content_of(need.found.path)
         is_companion = self._reporter.log.coverage.is_settled(path)
         if content in ("checkpoint", "state") or path.endswith(WEIGHT_SUFFIXES):
-            _check_intact(need, path, content == "checkpoint" and not is_companion, log)
+            _check_intact(job, need, path, content == "checkpoint" and not is_companion, log)
         elif is_companion:
             return
         elif content == "saves":
             log.skip(
-                "restore", f"the checkpoints in {path}", "launch cannot tell if one of them is loaded", path
+                "restore",
+                f"the checkpoints in {path}",
+                "launch cannot tell if one of them is loaded",
+                path,
+                command=dry_run_command(job),
             )
         elif content == "vocabulary":
             self._vocabulary(path, log)
@@ -164,7 +168,7 @@ def _model_key(job: Job, models: Sequence[str]) -> str:
     return str(([] if job.trainer.new_model else models, lengths))
 
 
-def _check_intact(need: RequiredPath, path: str, is_model: bool, log: Log) -> None:
+def _check_intact(job: Job, need: RequiredPath, path: str, is_model: bool, log: Log) -> None:
     """For a shard, an optimizer's file or a further model, which the flags do not describe."""
     own = Log()
     try:
@@ -178,6 +182,9 @@ def _check_intact(need: RequiredPath, path: str, is_model: bool, log: Log) -> No
         log.check_routine(f"{path} is intact", path)
         if is_model and not check_own_config(checkpoint, log):
             log.skip(
-                "restore", f"whether the weights of {need.flag} fit their model", "launch builds no model"
+                "restore",
+                f"whether the weights of {need.flag} fit their model",
+                "launch builds no model for them",
+                command=dry_run_command(job),
             )
     log.add(*(fact for fact in own.facts if isinstance(fact, Broken | TensorsNotInShards | UnsafePickle)))
