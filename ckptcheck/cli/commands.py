@@ -184,6 +184,10 @@ def same(old: str, new: str) -> Report:
 
     \b
       ckptcheck same old.pt converted/
+      ckptcheck same model/ converted/ --outputs
+      ckptcheck same old.pt new.pt --outputs --old-model v1.py:Net --new-model v2.py:Net --input x.npz
+
+    --outputs runs the models, and your code where you name it, in a process of its own.
     """
     # numpy would start a spinning thread on each core, beside those that read.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -36,6 +36,7 @@ RULES = (
     "device-mismatch",
     "run-failed",
     "values-moved",
+    "outputs-differ",
 )
 
 

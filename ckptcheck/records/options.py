@@ -241,6 +241,32 @@ class SameOptions:
     )
     new_key: str | None = option("--new-key", kinds.TEXT, "The same for NEW.", "PATH")
     allow: tuple[str, ...] = _as_in_diff("allow")
+    outputs: bool = option("--outputs", kinds.SWITCH, "Also build both models, and run them on one input.")
+    old_model: str | None = option(
+        "--old-model",
+        kinds.PATH,
+        "What OLD loads into, as in model.py:Net.  [default: its transformers config]",
+        "TARGET",
+    )
+    new_model: str | None = option("--new-model", kinds.PATH, "The same for NEW.", "TARGET")
+    old_arguments: Mapping[str, Any] = option(
+        "--old-arg",
+        kinds.LITERAL_TABLE,
+        "An argument of OLD's class, or a setting of its config. Repeatable.",
+        "NAME=VALUE",
+    )
+    new_arguments: Mapping[str, Any] = option(
+        "--new-arg", kinds.LITERAL_TABLE, "The same for NEW.", "NAME=VALUE"
+    )
+    input: str | None = option(
+        "--input",
+        kinds.PATH,
+        "Tensors or text for both models.  [default: random, from a transformers config]",
+        "FILE",
+    )
+    python: str | None = _as_in_diff("python")
+    model_class: str | None = _as_in_diff("model_class")
+    flags: tuple[str, ...] = _as_in_diff("flags")
 
 
 JUDGING = declared(WriteOptions, "ignore", "fail_on")

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from ckptcheck.commands.answer import answer
 from ckptcheck.commands.opening import open_checkpoint
@@ -13,19 +15,43 @@ from ckptcheck.compare.same.verdict import CopyVerdict, judge
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.log import Log
-from ckptcheck.records.options import SameOptions
+from ckptcheck.records.options import SameOptions, flags_of
 from ckptcheck.records.sameness import TensorPair
-from ckptcheck.records.wording import count, listing, value_text
+from ckptcheck.records.wording import command, count, listing, path_word, value_text
 from ckptcheck.reports.pair_table import pair_entries, pair_table
 from ckptcheck.reports.report import Report
 
+if TYPE_CHECKING:
+    from ckptcheck.commands.same.running import PairRun
+
 
 def same(old: str, new: str, options: SameOptions) -> Report:
-    return answer(
-        lambda log: _check(
-            _opened(old, options.old_key, log), _opened(new, options.new_key, log), options, log
-        )
-    )
+    return answer(lambda log: _check(old, new, options, log))
+
+
+def _check(old_path: str, new_path: str, options: SameOptions, log: Log) -> None:
+    _require_sound_options(options)
+    old, new = _opened(old_path, options.old_key, log), _opened(new_path, options.new_key, log)
+    run = None
+    if options.outputs:
+        from ckptcheck.commands.same.running import prepare
+
+        run = prepare(old, new, None, options)
+    pairs = _pairs(old, new, log)
+    log.tables.append(pair_table(old, new, pairs))
+    log.extra["tensors"] = pair_entries(pairs)
+    verdict = judge(old, new, pairs, options.allow)
+    if run is None:
+        _log_what_is_open(verdict, old, new, options, log)
+    else:
+        verdict = _after_running(run, pairs, verdict, options, log)
+    log.add(*verdict.differences)
+
+
+def _require_sound_options(options: SameOptions) -> None:
+    for_running = replace(options, old_key=None, new_key=None, allow=())
+    if not options.outputs and (words := flags_of(for_running)):
+        raise CannotCheck(f"{words[0]} is for running the models; pass --outputs with it")
 
 
 def _opened(path: str, key: str | None, log: Log) -> Checkpoint:
@@ -33,15 +59,6 @@ def _opened(path: str, key: str | None, log: Log) -> Checkpoint:
     if not checkpoint.tensors:
         raise CannotCheck(f"{checkpoint.path} holds no tensors")
     return checkpoint
-
-
-def _check(old: Checkpoint, new: Checkpoint, options: SameOptions, log: Log) -> None:
-    pairs = _pairs(old, new, log)
-    log.tables.append(pair_table(old, new, pairs))
-    log.extra["tensors"] = pair_entries(pairs)
-    verdict = judge(old, new, pairs, options.allow, False)
-    log.add(*verdict.differences)
-    _log_what_is_open(verdict, old, new, log)
 
 
 def _pairs(old: Checkpoint, new: Checkpoint, log: Log) -> list[TensorPair]:
@@ -63,19 +80,60 @@ def _pairs(old: Checkpoint, new: Checkpoint, log: Log) -> list[TensorPair]:
     return sorted(search.pairs, key=lambda pair: places[pair.names[0]])
 
 
-def _log_what_is_open(verdict: CopyVerdict, old: Checkpoint, new: Checkpoint, log: Log) -> None:
-    why = "only running both models shows whether they compute the same"
+def _after_running(
+    run: PairRun, pairs: Sequence[TensorPair], by_numbers: CopyVerdict, options: SameOptions, log: Log
+) -> CopyVerdict:
+    from ckptcheck.commands.same.running import check_outputs
+
+    try:
+        unused = check_outputs(run, pairs, log)
+    except CannotCheck as obstacle:
+        if not any(fact.is_error for fact in by_numbers.differences):
+            raise
+        # The numbers have answered the question already.
+        log.skip("run", "the outputs", str(obstacle))
+        return by_numbers
+    if unused is None:
+        return by_numbers
+    verdict = judge(run.old.checkpoint, run.new.checkpoint, pairs, options.allow, unused)
+    if names := [name for pair in verdict.open_layouts for name in pair.new]:
+        log.skip(
+            "tensors",
+            f"the new layout of {listing(names)}",
+            "the input does not reach them; pass another --input",
+        )
+    return verdict
+
+
+def _log_what_is_open(
+    verdict: CopyVerdict, old: Checkpoint, new: Checkpoint, options: SameOptions, log: Log
+) -> None:
+    sides = (("old", old), ("new", new))
+    needed = [f"--{side}-model" for side, checkpoint in sides if "model_type" not in checkpoint.settings]
+    needed += ["--input"] if len(needed) == len(sides) else []
+    why, closing = "only running both models shows that", None
+    if needed:
+        why += f"; pass --outputs with {listing(needed)}"
+    else:
+        closing = command(
+            "ckptcheck", "same", path_word(old.path), path_word(new.path), *flags_of(options), "--outputs"
+        )
     if verdict.open_layouts:
         kinds = Counter(pair.how for pair in verdict.open_layouts)
         changes = listing((f"{number} {how}" for how, number in kinds.items()), len(kinds))
-        log.skip("tensors", f"that the new model expects the new layout ({changes})", why)
+        log.skip(
+            "tensors",
+            f"whether the new model expects the layout of its tensors: {changes}",
+            why,
+            command=closing,
+        )
     if verdict.open_settings:
         settings = (
             f"{c.setting} ({value_text(c.was)}, now {value_text(c.now)})" for c in verdict.open_settings
         )
-        log.skip("setting", f"the effect of {listing(settings)}", why)
-    if _files(old) and _files(old) == _files(new) and old.key == new.key:
-        log.skip("file", "any copy", f"{old.path} and {new.path} are one file")
+        log.skip("setting", f"the effect of {listing(settings)}", why, command=closing)
+    if _files(old) == _files(new) and old.key == new.key:
+        log.skip("file", "a copy", f"{old.path} and {new.path} are one file")
 
 
 def _files(checkpoint: Checkpoint) -> set[str]:

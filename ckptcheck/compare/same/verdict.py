@@ -24,8 +24,13 @@ class CopyVerdict(NamedTuple):
 
 
 def judge(
-    old: Checkpoint, new: Checkpoint, pairs: Sequence[TensorPair], globs: Sequence[str], outputs_agree: bool
+    old: Checkpoint,
+    new: Checkpoint,
+    pairs: Sequence[TensorPair],
+    globs: Sequence[str],
+    unused: frozenset[str] | None = None,
 ) -> CopyVerdict:
+    """`unused` is given where the outputs agree, and has the tensors of NEW that had no part in them."""
     has_config, changes = _settings(old, new)
     astray = {pair.old for pair in misplaced(pairs, old.tensors, new.tensors)}
     groups: dict[type[facts.CopyDifference], list[TensorPair]] = {}
@@ -33,9 +38,10 @@ def judge(
     for pair in pairs:
         kind: type[facts.CopyDifference] | None = None if pair.excuse else _LOSSES.get(pair.how)
         is_allowed = any(name == glob or fnmatchcase(name, glob) for glob in globs for name in pair.names)
-        if pair.old in astray and not outputs_agree:
+        is_settled = unused is not None and unused.isdisjoint(pair.new)
+        if pair.old in astray and not is_settled:
             kind = facts.NumbersMisplaced
-        elif pair.how in LAYOUT_CHANGES and not outputs_agree:
+        elif pair.how in LAYOUT_CHANGES and not is_settled:
             if is_allowed or (pair.old == pair.new and has_config and not changes):
                 kind = facts.LayoutChanged
             else:
@@ -50,7 +56,7 @@ def judge(
             kind(new.path, old, new, group, keys=keys, severity="note" if is_meant else "error")
         )
     differences += _idle(globs, [*old.tensors, *new.tensors])
-    return CopyVerdict(differences, open_layouts, [] if outputs_agree else changes)
+    return CopyVerdict(differences, open_layouts, changes if unused is None else [])
 
 
 def _settings(old: Checkpoint, new: Checkpoint) -> tuple[bool, list[SettingChange]]:
