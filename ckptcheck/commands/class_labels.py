@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from ckptcheck.compare.data.class_labels import label_differences, splits_renumbered
@@ -16,7 +16,9 @@ from ckptcheck.records.log import Log
 from ckptcheck.records.wording import listing
 
 
-def prepared(fields: Sequence[Field], limits: FieldLimits, log: Log) -> Iterator[Field]:
+def prepared(
+    fields: Sequence[Field], limits: FieldLimits, named: Collection[str], log: Log
+) -> Iterator[Field]:
     """The fields as the model's loader would read them."""
     head = limits.class_head()
     if not (head and head.names):
@@ -27,13 +29,16 @@ def prepared(fields: Sequence[Field], limits: FieldLimits, log: Log) -> Iterator
     for classes in refused.values():
         log.take(classes.remarks)
         log.skip("data", f"the labels of {classes.path}", "the file must be fixed first")
+    # Names and folders cannot miss their own list, and a model that writes text has no classes.
+    needless = ["names", "folders"]
+    needless += ["csv"] if limits.conventions and limits.conventions.generates else []
     for field in fields:
         if field.classes and field.classes.refused:
             continue
         if field.label_format == "masks" and limits.conventions:
             yield read_as(field, _mask_reading(limits.conventions.checkpoint))
-        elif field.label_format == "names" and head is None:
-            what = f"the class names in {field.name}"
+        elif head is None and field.label_format in needless and field.name not in named:
+            what = f"the classes of {field.name} in {field.shards[0].path}"
             log.skip("data", what, "there is no class head to compare them with", matters=False)
         else:
             yield field

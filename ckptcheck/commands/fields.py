@@ -32,7 +32,7 @@ def check_fields(fields: Sequence[Field], limits: FieldLimits, options: VocabOpt
     if any(field.label_format for field in fields):
         from ckptcheck.commands.class_labels import prepared
 
-        fields = list(prepared(fields, limits, log))
+        fields = list(prepared(fields, limits, options.fields, log))
     bound = bind(fields, limits, options.fields, log)
     if not bound:
         return 0

@@ -6,14 +6,16 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ckptcheck.files.locate import locate
 from ckptcheck.files.paths import lies_in
+from ckptcheck.formats.chats.raw_files import raw_file
 from ckptcheck.formats.datasets import find_fields
-from ckptcheck.formats.labels.csv_columns import SUFFIXES
 from ckptcheck.formats.labels.search import LabelSearch
 from ckptcheck.formats.vocabularies.tokenizer import MAIN_FILES
 from ckptcheck.records.dataset import Field
 from ckptcheck.records.log import Log
 from ckptcheck.records.options import VocabOptions
+from ckptcheck.records.raw_text import Recipe
 from ckptcheck.records.source import Source
 
 
@@ -23,8 +25,11 @@ class LabelFiles(NamedTuple):
     fields: list[Field]
 
     def exhausts(self, source: Source) -> bool:
-        """A table may have text beside its labels."""
-        return source in self.sources and not source.name.lower().endswith(SUFFIXES)
+        """A table may have raw text beside its labels."""
+        tables = (field for field in self.fields if field.label_format in ("csv", "names"))
+        paths = (field.shards[0].path for field in tables)
+        inside = (path for path in paths if path == source.path or lies_in(path, source.path))
+        return source in self.sources and not any(raw_file(locate(path), Recipe()) for path in inside)
 
 
 def find_labels(sources: Sequence[Source], options: VocabOptions, log: Log) -> LabelFiles:

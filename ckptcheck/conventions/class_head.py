@@ -32,6 +32,8 @@ class ClassHead(NamedTuple):
 def class_head(conventions: Conventions) -> ClassHead | None:
     """In order of trust: a tensor that the framework names, the saved names or count, a tensor's name."""
     checkpoint = conventions.checkpoint
+    if conventions.generates:
+        return None  # Its config may list two classes all the same.
     names = saved_classes(checkpoint)
     stated = Limit(names.size, names.path) if names else _stated_count(checkpoint)
     heads = [embedding for embedding in conventions.embeddings() if embedding.role == "labels"]

@@ -204,6 +204,7 @@ def test_masks_in_colour_or_damaged_are_not_passed():
         ('id,label\n"a\nb",1\nc,3\n', 4),
         ("\ufeffid;Label\r\n\r\na;1.0\r\nc;3.0\r\n", 4),
         ("My export\nid\tclass_id\na\t1\nc\t3\n", 4),
+        ("sentence,label\nthe first of two long sentences,1\nand here is the other one,3\n", 3),
         ("x,y,target\n7,8,1\n7,8,3\n", 3),
     ],
 )
@@ -273,3 +274,9 @@ def test_launch_follows_a_data_yaml_to_its_labels(monkeypatch):
     monkeypatch.setattr("ckptcheck.commands.launch.yolo_data.MAX_LABEL_FILES", 1)
     answer = ask("launch", *command)
     assert answer.skips("ckptcheck vocab set/data.yaml") and not answer["complete"]
+
+
+def test_folders_are_no_classes_where_a_table_gives_the_labels():
+    folders("shards", ["000", "001", "002"])
+    put("set/train.csv", "file,label\n000/0.png,1\n")
+    assert_quiet(ask("vocab", "set", "--checkpoint", classifier(2)))

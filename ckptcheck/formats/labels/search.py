@@ -62,6 +62,9 @@ class LabelSearch:
     def _in_tree(self, tree: Folder) -> None:
         known = len(self.fields)
         self._in_folder(tree, is_top=True)
+        # Where files give the labels, folders only share out the pictures.
+        if in_files := [field for field in self.fields[known:] if field.label_format != "folders"]:
+            self.fields[known:] = in_files
         for folder in tree.walk() if len(self.fields) > known else ():
             # Trainers leave a cache of the labels beside them.
             self._take(folder, folder.media + folder.ending_in(".cache"))
