@@ -102,3 +102,8 @@ def on_top(checkpoint: Checkpoint, base: Checkpoint) -> Checkpoint:
             shape = tensors[name].shape
             tensors[name] = tensors[name]._replace(shape=(*shape[:axis], sizes[0], *shape[axis + 1 :]))
     return replace(base, tensors={**tensors, **whole})
+
+
+def names_under(checkpoint: Checkpoint, base: Checkpoint) -> dict[str, str]:
+    """For each of the base's tensors, the name by which the adapter knows it."""
+    return dict(zip(base.tensors, peft.as_wrapped(base.tensors, checkpoint.tensors), strict=False))

@@ -24,6 +24,10 @@ def check_fit(checkpoint: Checkpoint, model: Model, options: DiffOptions, log: L
 
         model = with_saved_configs(model, checkpoint, log)
     match = match_tensors(conventions_of(checkpoint), model, options.allow)
+    if match.may_need_conversion:
+        from ckptcheck.compare.converting import with_conversions
+
+        match = with_conversions(match)
     if match.loads_nothing:
         return compare(match)
     if model.vocabularies:

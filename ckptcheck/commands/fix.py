@@ -6,27 +6,24 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ckptcheck.commands.comparing import check_fit, log_what_the_target_lacks
+from ckptcheck.commands.copies import check_against_own_config, finish_dry_run, tell
 from ckptcheck.commands.diff import require_sound_options, sides
 from ckptcheck.commands.offers import with_offers
 from ckptcheck.commands.opening import open_checkpoint
 from ckptcheck.commands.writing import write_checked, writing_answer
 from ckptcheck.compare.comparison import Comparison, compare
-from ckptcheck.compare.differences import SettingChanged, SizeDifference
 from ckptcheck.compare.matching import match_tensors
 from ckptcheck.files.output import resolve_output
 from ckptcheck.fixes.copy import copy_files
-from ckptcheck.fixes.edits import Plan
 from ckptcheck.fixes.formats import DISTRIBUTED, Form, form_of
 from ckptcheck.fixes.growth import growths
 from ckptcheck.fixes.plan import make_plan
-from ckptcheck.fixes.renames import apply_renames
+from ckptcheck.fixes.renames import renamed_checkpoint
 from ckptcheck.fixes.request import FixRequest
-from ckptcheck.formats.checkpoints import read_checkpoint
 from ckptcheck.frameworks import conventions_of
-from ckptcheck.frameworks.loading import load_target
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck
-from ckptcheck.records.facts.edits import Edited, PlanStep
+from ckptcheck.records.facts.edits import PlanStep
 from ckptcheck.records.inputs import note_given
 from ckptcheck.records.log import Log
 from ckptcheck.records.model import Model
@@ -36,6 +33,10 @@ from ckptcheck.reports.report import Report
 
 
 def fix(checkpoint: str, target: str, out: str, comparing: DiffOptions, options: FixOptions) -> Report:
+    if options.merge:
+        from ckptcheck.commands.merge import merge
+
+        return writing_answer(lambda log: merge(checkpoint, target, out, comparing, options, log), options)
     return writing_answer(lambda log: _fix(checkpoint, target, out, comparing, options, log), options)
 
 
@@ -66,9 +67,7 @@ def _fix(path: str, target: str, out: str, comparing: DiffOptions, options: FixO
         log.take_coverage(opening)
         return
     if options.dry_run:
-        _tell(plan, log)
-        log.checked += opening.checked
-        log.skip("copy", f"the check of {out}", "--dry-run wrote nothing", matters=False)
+        finish_dry_run(plan, out, opening, log)
         return
     # What --allow excused now has the target's shape, so it is judged like the rest.
     strict = replace(comparing, key=_key_in_copy(checkpoint, comparing, form), allow=())
@@ -82,10 +81,10 @@ def _fix(path: str, target: str, out: str, comparing: DiffOptions, options: FixO
         else:
             _check_against_target(copy, target, comparison.match.model, strict, second)
         if form.is_folder and not second.has_errors:
-            _check_against_own_config(copy, plan, strict, second)
+            check_against_own_config(copy, plan, strict, second)
 
     if write_checked(output, files, check_copy, options, log):
-        _tell(plan, log)
+        tell(plan, log)
 
 
 def _check_against_target(copy: str, target: str, model: Model, options: DiffOptions, log: Log) -> None:
@@ -98,49 +97,20 @@ def _check_against_target(copy: str, target: str, model: Model, options: DiffOpt
     log_what_the_target_lacks(comparison, log)
 
 
-def _check_against_own_config(copy: str, plan: Plan, options: DiffOptions, log: Log) -> None:
-    """The loader of a model folder builds the model from the folder's config, and not from the target."""
-    resized = {name for name, edit in plan.edits.items() if edit.tensor and edit.shape != edit.tensor.shape}
-    written = read_checkpoint(Source(copy), options.key) if resized else None
-    if written is None or "config" not in written.companions:
-        return
-    config, own = (
-        written.companions["config"].path,
-        DiffOptions(python=options.python, model_class=options.model_class),
-    )
-    try:
-        model = load_target(config, written, own)
-    except CannotCheck as obstacle:
-        log.skip("copy", f"the copy against {config}", str(obstacle))
-        return
-    # Whatever else is odd about the folder was so before.
-    errors = check_fit(written, model, own, Log()).errors
-    log.add(
-        *(
-            e
-            for e in errors
-            if isinstance(e, SizeDifference | SettingChanged) and resized.intersection(e.names)
-        )
-    )
-    log.check(f"the resized tensors against {config}")
-
-
 def _renamed(
     checkpoint: Checkpoint, patterns: Mapping[str, str], log: Log
 ) -> tuple[Checkpoint, dict[str, str]]:
     """The checkpoint as `--rename` makes it, and the stored name of each of its tensors."""
     if not patterns:
         return checkpoint, {}
-    names, idle = apply_renames(checkpoint.tensors, patterns)
+    renamed, stored_as, idle = renamed_checkpoint(checkpoint, patterns)
     log.add(
         *(
             PlanStep(None, "renamed-keys", f"--rename {pattern} changes no name", severity="note")
             for pattern in idle
         )
     )
-    tensors = {names[name]: tensor for name, tensor in checkpoint.tensors.items()}
-    fitted = {names.get(name, name): mark for name, mark in checkpoint.fitted.items()}
-    return replace(checkpoint, tensors=tensors, fitted=fitted), {new: old for old, new in names.items()}
+    return renamed, stored_as
 
 
 def _compared(checkpoint: Checkpoint, request: FixRequest, log: Log) -> tuple[Comparison, bool]:
@@ -151,7 +121,9 @@ def _compared(checkpoint: Checkpoint, request: FixRequest, log: Log) -> tuple[Co
         before = len(log.checked)
         judged, model = sides(checkpoint, request.target, options, log)
         if judged is not checkpoint:
-            raise CannotCheck(f"{source} concerns the adapter's base; merge the two, and fix that")
+            raise CannotCheck(
+                f"{source} concerns the adapter's base; merge the two with fix --merge, and fix that"
+            )
         comparison = check_fit(checkpoint, model, options, log)
         log.add(*comparison.differences)
         if len(log.checked) == before and not log.has_errors:
@@ -182,8 +154,3 @@ def _key_in_copy(checkpoint: Checkpoint, comparing: DiffOptions, form: Form) -> 
     """Another format holds the chosen weights alone."""
     stays = form.format == ("torch-zip" if checkpoint.format == DISTRIBUTED else checkpoint.format)
     return comparing.key if stays else None
-
-
-def _tell(plan: Plan, log: Log) -> None:
-    log.add(*(plan.notes or [Edited(None, "renamed-keys", "nothing needs to change", {}, severity="note")]))
-    log.skipped += plan.skipped

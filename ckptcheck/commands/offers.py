@@ -14,6 +14,7 @@ from ckptcheck.commands.comparing import check_fit
 from ckptcheck.compare.comparison import Comparison
 from ckptcheck.compare.differences import (
     Absent,
+    NothingLoads,
     Renamed,
     Reshaped,
     Resized,
@@ -28,6 +29,7 @@ from ckptcheck.compare.names import modules
 from ckptcheck.compare.vocabularies import MAX_SPARE_ROWS
 from ckptcheck.files.paths import is_within
 from ckptcheck.fixes.formats import WRITABLE, can_write, is_whole_module, unused_name, usual_input, usual_out
+from ckptcheck.fixes.renames import renamed_checkpoint
 from ckptcheck.fixes.request import FixRequest
 from ckptcheck.frameworks.loading import load_target
 from ckptcheck.records.errors import CannotCheck, Fault
@@ -39,6 +41,7 @@ from ckptcheck.records.vocabulary import Pairing
 from ckptcheck.records.wording import path_word
 
 MAX_SUGGESTED_GLOBS = 3
+MAX_OFFERED_SUB_MODELS = 4
 
 
 def with_offers(facts: Sequence[Fact], comparison: Comparison, request: FixRequest) -> list[Fact]:
@@ -46,6 +49,8 @@ def with_offers(facts: Sequence[Fact], comparison: Comparison, request: FixReque
     checkpoint = comparison.match.checkpoint
     if not checkpoint.source.is_local or not can_write(checkpoint):
         return list(facts)
+    if comparison.match.loads_nothing:
+        return [_with_sub_models(fact, comparison, request) for fact in facts]
     offer, reuse = _fix_offer(comparison, request), _reindex_offer(comparison.pairings)
     by_position = replace(request, fixing=replace(request.fixing, by_position=True))
     if offer is None and comparison.pairings and all(p.lacks_only_added_tokens for p in comparison.pairings):
@@ -119,13 +124,35 @@ def _fix_offer(comparison: Comparison, request: FixRequest) -> CommandOffer | No
         request = replace(request, options=replace(request.options, allow=allow))
         comparison = replace(comparison, match=replace(match, globs=allow))
         plan = make_plan(comparison, request.fixing, request.stored_as)
-    out = request.out or usual_out(
-        match.checkpoint, keeps_names=not (plan.renamed or plan.dropped or match.missing)
-    )
+    keeps_names = not (plan.renamed or plan.dropped or plan.transfers or match.missing)
+    out = request.out or usual_out(match.checkpoint, keeps_names)
     if not accepts(path, out, comparison, plan, request):
         return None
     is_rows = plan.changes_rows and any(map(is_about_rows, errors))
+    if plan.transfers and not is_rows:
+        return CommandOffer("convert", request.words(path, out), plan.losses)
     return CommandOffer("rows" if is_rows else "fit", request.words(path, out), plan.losses)
+
+
+def _with_sub_models(fact: Fact, comparison: Comparison, request: FixRequest) -> Fact:
+    """A command for each. The others are dropped, so every one of them is lossy."""
+    if not isinstance(fact, NothingLoads):
+        return fact
+    match, parts = comparison.match, fact.sub_models[:MAX_OFFERED_SUB_MODELS]
+    # Each offer goes before the earlier ones.
+    for part in reversed(parts):
+        pattern = {f"{part}.*": "*"}
+        try:
+            checkpoint, stored_as, _ = renamed_checkpoint(match.checkpoint, pattern)
+            model = load_target(request.target, checkpoint, request.options)
+        except (CannotCheck, Fault):
+            continue
+        stored_as = {name: request.stored_as.get(was, was) for name, was in stored_as.items()}
+        fixing = replace(request.fixing, renames={**request.fixing.renames, **pattern})
+        picked = check_fit(checkpoint, model, request.options, Log())
+        if offer := _fix_offer(picked, replace(request, fixing=fixing, stored_as=stored_as)):
+            fact = fact.given(replace(offer, purpose="part", subjects=[part]))
+    return fact
 
 
 def _with_offers_of(offered: Fact | None, fact: Fact) -> Fact:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from ckptcheck.compare.differences import NothingLoads, Renamed
 from ckptcheck.compare.dtypes import dtype_differences
 from ckptcheck.compare.matching import Match
-from ckptcheck.compare.names import allowed, forgiven, one_sided
+from ckptcheck.compare.names import allowed, forgiven, one_sided, sub_models
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.settings import SettingChange, SettingsComparison
 from ckptcheck.records.vocabulary import Pairing
@@ -50,16 +50,22 @@ class Comparison:
 
 
 def compare(match: Match, pairings: Sequence[Pairing] = (), stop_ids: Sequence[object] = ()) -> Comparison:
-    """In order: names, vocabularies, other dimensions, what is left, and the settings that explain those."""
+    """In order: names, conversions, vocabularies, other dimensions, the rest, and settings as causes."""
     checkpoint, model = match.checkpoint, match.model
     if match.loads_nothing:
         names = (*match.old, *match.missing)
-        return Comparison(match, (), [NothingLoads(checkpoint.path, match, names, keys=names)])
+        return Comparison(
+            match, (), [NothingLoads(checkpoint.path, match, names, sub_models(match), keys=names)]
+        )
     differences: list[Fact] = []
     if match.renamed:
         differences.append(
             Renamed(checkpoint.path, match, list(match.renamed), keys=match.stored(match.renamed))
         )
+    if match.transfers:
+        from ckptcheck.compare.converting import conversion_differences, is_renamed_by_peft
+
+        differences = [*([] if is_renamed_by_peft(match) else differences), *conversion_differences(match)]
     if pairings:
         from ckptcheck.compare.vocabularies import vocabulary_differences
 

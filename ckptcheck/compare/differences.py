@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from ckptcheck.compare.matching import Match
 from ckptcheck.records.facts import Circumstance, Fact
 from ckptcheck.records.settings import SettingChange
 from ckptcheck.records.vocabulary import Pairing, TokenChanges
+
+if TYPE_CHECKING:
+    from ckptcheck.conversions.base import Conversion, ConversionKind, Transfer
 
 CastLoss = Literal["packed", "imaginary parts", "fractions", "rounding", "scales", "truth", "wrapping"]
 SizeOutcome = Literal["size mismatch", "index error", "mask row", "padding", "unless code adds rows"]
@@ -38,6 +41,8 @@ class NothingLoads(TensorDifference):
     """No tensor has a partner."""
 
     rule = "nothing-loads"
+    # Its modules that would each fit the model.
+    sub_models: Sequence[str] = ()
 
 
 class Renamed(TensorDifference):
@@ -80,6 +85,28 @@ class Resized(SizeDifference):
 
     rule = "shape-mismatch"
     dimension: str | None
+
+
+class Converted(TensorDifference):
+    """Layers that the model stores in another way. The conversions are all of one kind."""
+
+    topic = "conversions"
+    conversions: Sequence[Conversion]
+    transfers: Sequence[Transfer]
+
+    @property
+    def kind(self) -> ConversionKind:
+        return self.conversions[0].kind
+
+    @property
+    def rule(self) -> str:
+        return "renamed-keys" if self.kind in ("fold", "merge", "split", "fuse") else "shape-mismatch"
+
+
+class ConvertedSize(Converted, Resized):
+    """A size that a conversion can change, and that a setting may explain like any other."""
+
+    rule = "shape-mismatch"
 
 
 class RowsDiffer(SizeDifference):

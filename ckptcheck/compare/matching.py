@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from ckptcheck.compare.renaming import find_renaming
 from ckptcheck.conventions.general import WEIGHT_NORM_ENDINGS, WEIGHT_PART, Conventions
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
 from ckptcheck.records.model import Model
+
+if TYPE_CHECKING:
+    from ckptcheck.conversions.base import Transfer
 
 
 @dataclass
@@ -29,6 +33,8 @@ class Match:
     supplied: list[str] = field(default_factory=list)
     dropped: list[str] = field(default_factory=list)
     globs: Sequence[str] = ()
+    # The weights that need a conversion. Their tensors are in none of the above.
+    transfers: Sequence[Transfer] = ()
 
     @property
     def checkpoint(self) -> Checkpoint:
@@ -36,7 +42,18 @@ class Match:
 
     @property
     def loads_nothing(self) -> bool:
-        return not self.pairs and (self.model.tensors is not None or not self.checkpoint.tensors)
+        has_partners = self.pairs or self.transfers
+        return not has_partners and (self.model.tensors is not None or not self.checkpoint.tensors)
+
+    @property
+    def may_need_conversion(self) -> bool:
+        if self.model.loader.loads_adapter:
+            return False
+        is_unpaired = self.missing and self.unexpected
+        is_wrapped = any(WEIGHT_PART.search(name) or "lora_" in name for name in self.unexpected)
+        renames_parts = any("weight_" in name or "parametrizations" in name for name in self.renamed)
+        is_lopsided = self.renamed and (self.missing or self.unexpected)
+        return bool(self.reshaped or is_unpaired or is_wrapped or renames_parts or is_lopsided)
 
     def stored_name(self, name: str) -> str:
         """The checkpoint's own name for a tensor that the loader may have renamed."""
@@ -109,13 +126,35 @@ def match_tensors(conventions: Conventions, target: Model, globs: Sequence[str] 
     partners |= accepted
     partners |= renamed
     match.pairs = {name: partners[name] for name in old if name in partners}
-    filled = {*partners.values(), *conventions.checkpoint.opaque}
+    match.dropped = [name for name in stored if name in target.dropped]
+    return _with_leftovers(match)
+
+
+def rematched(match: Match, pairs: Mapping[str, str], transfers: Sequence[Transfer]) -> Match:
+    """With these pairs and conversions, and those of its own pairs that they leave free."""
+    used = {*pairs, *(name for transfer in transfers for name in transfer.old.stored())}
+    filled = {*pairs.values(), *(name for transfer in transfers for name in transfer.new.stored())}
+    partners = {
+        name: other for name, other in match.pairs.items() if name not in used and other not in filled
+    }
+    partners |= pairs
+    ordered = {name: partners[name] for name in match.old if name in partners}
+    accepted = _accepted_old_names(match.old, match.new)
+    renamed = {name: other for name, other in ordered.items() if other not in (name, accepted.get(name))}
+    return _with_leftovers(replace(match, pairs=ordered, renamed=renamed, transfers=transfers))
+
+
+def _with_leftovers(match: Match) -> Match:
+    conventions, target = match.conventions, match.model
+    used = {*match.pairs, *match.dropped, *(name for each in match.transfers for name in each.old.stored())}
+    filled = {*match.pairs.values(), *conventions.checkpoint.opaque}
+    filled.update(name for transfer in match.transfers for name in transfer.new.stored())
+    match.supplied, match.missing = [], []
     filled.update(name for tie in target.ties if not filled.isdisjoint(tie) for name in tie)
-    for name in (name for name in new if name not in filled):
+    for name in (name for name in match.new if name not in filled):
         forgiven = name in target.optional or conventions.supplies(name)
         (match.supplied if forgiven else match.missing).append(name)
-    match.dropped = [name for name in stored if name in target.dropped]
-    match.unexpected = [] if target.partial else [name for name in old if name not in partners]
+    match.unexpected = [] if target.partial else [name for name in match.old if name not in used]
     return match
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 
@@ -56,3 +57,15 @@ def _prefixes(name: str) -> Iterator[str]:
     while at >= 0:
         yield name[: at + 1]
         at = name.find(".", at + 1)
+
+
+def sub_models(match: Match) -> list[str]:
+    """The modules of the checkpoint that each hold most of the model, such as a student and its teacher."""
+    fitting = Counter(
+        prefix
+        for name, tensor in match.old.items()
+        for prefix in _prefixes(name)
+        if (wanted := match.new.get(name.removeprefix(prefix))) and wanted.shape == tensor.shape
+    )
+    parts = [prefix[:-1] for prefix, number in fitting.items() if 2 * number > len(match.new)]
+    return parts if len(parts) > 1 and len(match.new) > 2 else []

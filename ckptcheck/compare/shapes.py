@@ -44,7 +44,7 @@ def shape_differences(match: Match, explained: Collection[Axis]) -> Iterator[Fac
     path = match.checkpoint.path
     for was, now, names in _causes(match, explained):
         ordered = [name for name in match.reshaped if name in names]
-        dimension = _dimension_name(was, now, match.checkpoint, match.model)
+        dimension = dimension_name(was, now, match.checkpoint, match.model)
         yield Resized(path, match, ordered, was, now, dimension, keys=match.stored(ordered))
     layouts: dict[Literal["rank", "transposed"], list[str]] = {}
     for name in match.reshaped:
@@ -86,7 +86,7 @@ def _is_part_of(base: Cause, total: Cause) -> bool:
     return is_sum and total.names.keys() <= base.names.keys()
 
 
-def _dimension_name(was: int, now: int, checkpoint: Checkpoint, target: Model) -> str | None:
+def dimension_name(was: int, now: int, checkpoint: Checkpoint, target: Model) -> str | None:
     named = [name for name, size in target.sizes.items() if size == now]
     if len(named) == 1:
         return named[0]

@@ -44,7 +44,8 @@ def copy_files(
         checkpoint, plan, resume=request.options.resume, own=keeps_wrapper, beside=form.is_folder
     )
     paths = set(comparison.match.conventions.vocabulary_paths())
-    updater = Updater(plan.fitted, paths, checkpoint.folder.path, list(_settled_changes(comparison, plan)))
+    changes = list(_settled_changes(comparison, plan))
+    updater = Updater(plan.fitted, paths, checkpoint.folder.path, changes)
     copy = Copy(checkpoint, plan, updater, moments)
     if form.is_folder:
         from ckptcheck.fixes.folder import folder_files
@@ -80,7 +81,7 @@ def accepts(path: str, out: str, comparison: Comparison, plan: Plan, request: Fi
 def _settled_changes(comparison: Comparison, plan: Plan) -> Iterator[SettingChange]:
     """The target's settings that the copy's tensors now bear out, where the input's did not."""
     match, target = comparison.match, comparison.match.model
-    if not (plan.dropped or any(edit.fresh or edit.rows for edit in plan.edits.values())):
+    if not (plan.dropped or any(edit.fresh or edit.rows or edit.formula for edit in plan.edits.values())):
         return
     saved = match.checkpoint.settings if target.saved_settings is None else target.saved_settings
     on_tensors = (
@@ -89,12 +90,18 @@ def _settled_changes(comparison: Comparison, plan: Plan) -> Iterator[SettingChan
     causes = {change.setting for each in on_tensors if (change := changed_setting(each))}
     knows_tensors = target.knows_every_tensor
     was, now = (side.get("architectures") for side in (saved, target.settings))
-    if knows_tensors and was and now and was != now and any(edit.fresh for edit in plan.edits.values()):
+    is_rebuilt = plan.transfers or any(edit.fresh for edit in plan.edits.values())
+    if knows_tensors and was and now and was != now and is_rebuilt:
         yield SettingChange("architectures", "architectures", "family", was, now)
     for change in compare_settings(saved, target.settings).changes:
         is_per_layer = type(change.was) is type(change.now) is list and len(change.was) != len(change.now)
-        if change.setting in causes or (knows_tensors and (change.kind in _SHAPING or is_per_layer)):
+        is_shaping = change.kind in _SHAPING or is_per_layer or (plan.transfers and change.kind == "family")
+        if change.setting in causes or (knows_tensors and is_shaping):
             yield change
+    if plan.transfers:
+        from ckptcheck.fixes.converting import settings_after
+
+        yield from settings_after(plan.transfers, match.checkpoint.settings)
 
 
 def _tell_of_companions(checkpoint: Checkpoint, plan: Plan) -> None:

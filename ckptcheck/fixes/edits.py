@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ckptcheck.fixes.rows import RowMap
 from ckptcheck.records.checkpoint import ITEM_BYTES, Shape, Tensor
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.facts.edits import Edited, EditRefused, Loss
 from ckptcheck.records.findings import Skipped
+
+if TYPE_CHECKING:
+    from ckptcheck.conversions.base import Transfer
+    from ckptcheck.conversions.formulas import Formula
 
 ROWS_DROPPED = Loss("row dropped", "rows dropped")
 ROWS_UNTRAINED = Loss("row starts untrained", "rows start untrained")
@@ -43,6 +47,9 @@ class Edit(NamedTuple):
     directions: Tensor | None = None
     # For a vector that holds many tensors end to end, the edit of each.
     parts: tuple[Edit, ...] = ()
+    # For the result of a conversion, how it is computed. `tensor` is then the first that goes into it.
+    formula: Formula | None = None
+    transfer: Transfer | None = None
 
     @classmethod
     def keeping(cls, stored: str, tensor: Tensor) -> Edit:
@@ -56,7 +63,7 @@ class Edit(NamedTuple):
     def changes_values(self) -> bool:
         return (
             self.tensor is None
-            or bool(self.rows or self.fresh or self.parts)
+            or bool(self.rows or self.fresh or self.parts or self.formula)
             or self.dtype != self.tensor.dtype
         )
 
@@ -74,7 +81,7 @@ class Edit(NamedTuple):
     @property
     def sharing(self) -> object:
         """Equal for edits whose results are tied."""
-        origin = self.fresh or (self.tensor and self.tensor.identity) or id(self)
+        origin = self.fresh or self.formula or (self.tensor and self.tensor.identity) or id(self)
         return origin, self.shape, self.dtype, bool(self.rows)
 
 
@@ -93,6 +100,10 @@ class Plan:
     edits: dict[str, Edit]
     dropped: dict[str, Tensor] = field(default_factory=dict)
     fitted: list[Fitted] = field(default_factory=list)
+    # The conversions. The tensors that they absorb into others are among the dropped.
+    transfers: Sequence[Transfer] = ()
+    # Entries that a model's config.json must have, whether or not it had them.
+    settings: dict[str, object] = field(default_factory=dict)
     # Notes on what changes, each with what it loses.
     notes: list[Fact] = field(default_factory=list)
     # The numbers lost, by kind.

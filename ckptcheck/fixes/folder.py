@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ckptcheck.files.paths import is_within
-from ckptcheck.fixes.edits import Edit
+from ckptcheck.fixes.edits import Edit, Plan
 from ckptcheck.fixes.flat_writers import flat_file
 from ckptcheck.fixes.formats import WRITABLE
 from ckptcheck.fixes.sink import File, copied_file, of_bytes, plain_file
@@ -46,6 +46,9 @@ def folder_files(copy: Copy, format_name: str, shard_size: int | None) -> dict[s
         files |= _shards(copy, format_name, shard_size)
     else:
         files[_inner(copy, checkpoint.files[0])] = weights_file(copy, format_name)
+    if any(each.kind == "merge" for transfer in copy.plan.transfers for each in transfer.conversions):
+        # With it, transformers would take the folder for an adapter.
+        files.pop("adapter_config.json", None)
     _update_settings(copy, files)
     _update_optimizer(copy, files)
     for rows, _, _ in copy.plan.fitted:
@@ -174,8 +177,9 @@ def _update_settings(copy: Copy, files: dict[str, File]) -> None:
     for role, source in copy.checkpoint.companions.items():
         if role in _JSON_ROLES:
             table = read_table(source)
-            if copy.update_settings(table, source.name):
-                files[source.name] = _json_file(table)
+            needed = copy.plan.settings if role == "config" else {}
+            if copy.update_settings(table, source.name) or needed:
+                files[source.name] = _json_file(table | needed)
         elif role == "infos":
             infos = parse_leading(source, 1)[0]
             if copy.update_settings(infos.root, source.name):
@@ -209,6 +213,16 @@ def _replace_vocabulary(copy: Copy, old: Vocabulary | None, new: Vocabulary, fil
         files.pop(name, None)
     files |= {name: copied_file(file) for name, file in fresh.items()}
     copy.plan.tell("vocab-order", f"put {listing(file.path for file in fresh.values())} beside the weights")
+
+
+def with_tokenizer_of(folder: Source, files: Mapping[str, File], plan: Plan) -> dict[str, File]:
+    """An adapter that was saved with a tokenizer was trained with it, added tokens and template included."""
+    own = {file.name: copied_file(file) for file in _tokenizer_files(folder)}
+    if own.keys().isdisjoint(MAIN_FILES):
+        return dict(files)
+    plan.tell("vocab-order", f"put the tokenizer of {folder} beside the weights")
+    stale = (*MAIN_FILES, *SIDE_FILES, "chat_template.jinja")
+    return {name: file for name, file in files.items() if name not in stale} | own
 
 
 def _tokenizer_files(folder: Source) -> list[Source]:

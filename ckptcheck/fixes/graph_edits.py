@@ -24,7 +24,7 @@ def edit_weights(
     node: Any, edits: Mapping[str, Edit], dropped: Mapping[str, object], writer: TorchWriter
 ) -> None:
     """`node` is a state dict or a module."""
-    reshapes = dropped or any(edit.stored != name for name, edit in edits.items())
+    reshapes = dropped or any(edit.stored != name or edit.formula for name, edit in edits.items())
     if not reshapes and not any(edit.changes_values for edit in edits.values()):
         return
     if "_modules" in attributes(node) and not reshapes:
@@ -65,6 +65,9 @@ def edit_weights(
 def edit_other_sets(checkpoint: Checkpoint, pickled: Pickled, plan: Plan, writer: TorchWriter) -> None:
     """An average or a best copy of the weights is on the same vocabulary. Call this before other edits."""
     moved = {_unwrapped(e.stored): e for e in plan.edits.values() if e.rows and e.stored and e.tensor}
+    if plan.transfers and checkpoint.other_keys:
+        why = "they are not converted; pick them with --key, and fix the copy again"
+        plan.skipped.append(Skipped(f"the weights at {listing(checkpoint.other_keys)}", why, "copy", False))
     reader = TensorReader(checkpoint.source, pickled.storages)
     keys = checkpoint.other_keys if moved else {}
     for found in [choose_weights(pickled.root, reader, key, checkpoint.source)[0] for key in keys]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 
 from ckptcheck.compare.matching import Match
@@ -10,6 +11,8 @@ from ckptcheck.conventions import buffer_names
 from ckptcheck.conventions.general import WEIGHT_PART
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.facts.edits import LearnedTensorsLost
+
+_BELOW_LAYER = re.compile(r"(^|\.)((base_layer|lora_\w+|parametrizations)\..*|[^.]*)$")
 
 
 def spoiled_layers(match: Match, drops: bool) -> Iterator[Fact]:
@@ -48,6 +51,10 @@ def _kept_layers(match: Match) -> dict[str, bool]:
             owners.append(parents[:-1])
         for owner in map(".".join, owners):
             layers[owner] = layers.get(owner, False) or leaf == "weight"
+    for transfer in match.transfers:
+        for name in transfer.old.stored():
+            # Whatever wraps or stands for a layer's weight lies below that layer.
+            layers[_BELOW_LAYER.sub("", name)] = True
     return layers
 
 

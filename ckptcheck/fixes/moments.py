@@ -17,7 +17,7 @@ from ckptcheck.conventions.buffer_names import UNTRAINED
 from ckptcheck.fixes.edits import MOMENTS_DROPPED, OPTIMIZERS_DROPPED, Edit, Plan
 from ckptcheck.formats.checkpoints.file_readers import read_file
 from ckptcheck.formats.checkpoints.training_state import read_training_state
-from ckptcheck.records.checkpoint import Checkpoint, Shape
+from ckptcheck.records.checkpoint import Checkpoint, Shape, Tensor
 from ckptcheck.records.training import Optimizer
 from ckptcheck.records.wording import count, listing
 
@@ -41,7 +41,7 @@ def plan_moments(
 
     With --resume, what cannot be carried over is refused instead of removed.
     """
-    is_reshaped = plan.dropped or any(edit.rows or edit.fresh for edit in plan.edits.values())
+    is_reshaped = plan.dropped or any(map(_changes, plan.edits.values()))
     if not is_reshaped and not plan.renamed:
         return []
     return [
@@ -78,17 +78,19 @@ def _plan(optimizer: Optimizer, holder: Checkpoint, plan: Plan, resume: bool) ->
     owners, unsure = _owners(optimizer, shapes, plan)
     moved = {
         key: {
-            name: Edit.keeping(name, moment).following(edit.rows, edit.axis, _start(name))
+            name: _following(name, moment, edit)
             for name, moment in optimizer.moments[key].items()
             if moment.shape == shapes[key]
         }
         for key, edit in owners.items()
-        if edit.rows
+        if edit.rows or _only_moves(edit)
     }
-    fresh = [key for key, edit in owners.items() if edit.fresh]
+    fresh = [key for key, edit in owners.items() if _changes(edit) and key not in moved]
     if moved:
+        what = "rows" if all(owners[key].rows for key in moved) else "weights"
         plan.tell(
-            "resume-state", f"move the moments of {count(len(moved), 'parameter')} in {where} with their rows"
+            "resume-state",
+            f"move the moments of {count(len(moved), 'parameter')} in {where} with their {what}",
         )
     if unsure and resume:
         plan.refuse(
@@ -106,6 +108,23 @@ def _plan(optimizer: Optimizer, holder: Checkpoint, plan: Plan, resume: bool) ->
     return Moments(optimizer, holder, moved, (*fresh, *unsure))
 
 
+def _changes(edit: Edit) -> bool:
+    return bool(edit.rows or edit.fresh or edit.formula)
+
+
+def _only_moves(edit: Edit) -> bool:
+    transfer = edit.transfer
+    return bool(transfer and not transfer.regroups and transfer.adaptation and transfer.adaptation.only_moves)
+
+
+def _following(name: str, moment: Tensor, edit: Edit) -> Edit:
+    own = Edit.keeping(name, moment)
+    if edit.rows:
+        return own.following(edit.rows, edit.axis, _start(name))
+    assert edit.transfer and edit.transfer.adaptation
+    return own._replace(shape=edit.shape, formula=edit.transfer.adaptation.apply(moment))
+
+
 def _flat(optimizer: Optimizer, shapes: Mapping[Any, Shape], plan: Plan) -> dict[Any, dict[str, Edit]]:
     """Mixed precision keeps one vector of all parameters in the state dict's order, tied ones once."""
     trained = [
@@ -115,7 +134,7 @@ def _flat(optimizer: Optimizer, shapes: Mapping[Any, Shape], plan: Plan) -> dict
     ]
     edits = list({(e.tensor and e.tensor.identity) or e.stored: e for e in trained}.values())
     sizes = [math.prod(_stored_shape(edit)) for edit in edits]
-    if list(shapes.values()) != [(sum(sizes),)] or len(edits) < 2 or any(edit.fresh for edit in edits):
+    if list(shapes.values()) != [(sum(sizes),)] or len(edits) < 2 or any(e.fresh or e.formula for e in edits):
         return {}
     (key,) = shapes
     vectors = {name: moment for name, moment in optimizer.moments[key].items() if moment.shape == shapes[key]}
@@ -149,7 +168,8 @@ def _other_parameters(optimizer: Optimizer, plan: Plan, shapes: set[Shape]) -> l
     has_more = sum(len(group.parameters) for group in optimizer.groups) > len(kept)
     gone = [n for n, t in plan.dropped.items() if t.identity not in kept and (has_more or t.shape in shapes)]
     added = [name for name, edit in plan.edits.items() if edit.tensor is None]
-    return [name for name in (*gone, *added) if not name.endswith(UNTRAINED)]
+    regrouped = [transfer.old.name for transfer in plan.transfers if transfer.regroups]
+    return [name for name in dict.fromkeys((*regrouped, *gone, *added)) if not name.endswith(UNTRAINED)]
 
 
 def _owners(
@@ -163,7 +183,7 @@ def _owners(
     by_shape: dict[Shape, list[Edit]] = {}
     for edit in distinct.values():
         by_shape.setdefault(_stored_shape(edit), []).append(edit)
-    changed = [edit for edit in distinct.values() if edit.rows or edit.fresh]
+    changed = [edit for edit in distinct.values() if _changes(edit)]
     agreed = {shape: all(_are_alike(edits[0], e) for e in edits) for shape, edits in by_shape.items()}
     names, in_order = (
         parameter_names(optimizer),
@@ -172,7 +192,9 @@ def _owners(
     owners, unsure = {}, []
     for key, shape in shapes.items():
         named = stored.get(names.get(key))
-        if named is not None and _stored_shape(named) == shape:
+        if plan.transfers and any("row" in name for name in optimizer.moments[key]):
+            unsure.append(key)  # Adafactor's moments have the shape of a bias, whichever matrix they are for.
+        elif named is not None and _stored_shape(named) == shape:
             owners[key] = named
         elif shape in by_shape and (agreed[shape] or key in in_order):
             owners[key] = in_order.get(key, by_shape[shape][0])
@@ -223,4 +245,8 @@ def _stored_shape(edit: Edit) -> Shape:
 def _are_alike(one: Edit, other: Edit) -> bool:
     if one.rows and other.rows:
         return one.axis == other.axis and one.rows.same_as(other.rows)
-    return (bool(one.rows), bool(one.fresh)) == (bool(other.rows), bool(other.fresh))
+    if one.transfer and other.transfer:
+        return one.shape == other.shape and one.transfer.conversions == other.transfer.conversions
+    return not (one.rows or other.rows or one.formula or other.formula) and bool(one.fresh) == bool(
+        other.fresh
+    )

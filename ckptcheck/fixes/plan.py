@@ -8,7 +8,16 @@ from typing import NamedTuple
 
 from ckptcheck.compare.comparison import Comparison
 from ckptcheck.compare.data.facts import IdsOutOfRange
-from ckptcheck.compare.differences import Absent, LeftOver, Recast, Renamed, Reshaped, Resized, is_about_rows
+from ckptcheck.compare.differences import (
+    Absent,
+    Converted,
+    LeftOver,
+    Recast,
+    Renamed,
+    Reshaped,
+    Resized,
+    is_about_rows,
+)
 from ckptcheck.compare.matching import Match
 from ckptcheck.compare.names import modules
 from ckptcheck.compare.resume.facts import MomentsOfAllowed
@@ -50,7 +59,7 @@ def make_plan(
         _start_afresh(match, plan)
         RowPlanner(comparison, options, plan).fit()
         _cast(comparison, plan)
-        _rename(match, plan)
+        _rename(match, plan, _convert(match, plan, options.lora_scale))
         _add_missing(match, plan)
         _require_editable(plan)
     errors = (error for error in comparison.errors if error.rule not in options.ignore)
@@ -120,11 +129,21 @@ def _is_plain(dtype: str) -> bool:
     return is_float(dtype) or dtype.startswith(("int", "uint", "bool"))
 
 
-def _rename(match: Match, plan: Plan) -> None:
+def _convert(match: Match, plan: Plan, scale: float | None) -> Mapping[str, Mapping[str, Edit]]:
+    if not match.transfers:
+        return {}
+    from ckptcheck.fixes.converting import plan_conversions
+
+    return plan_conversions(match, plan, scale)
+
+
+def _rename(match: Match, plan: Plan, converted: Mapping[str, Mapping[str, Edit]]) -> None:
+    """In one step with the conversions, whose results may take a name that another tensor gives up."""
     names = {name: match.new_name(name) for name in plan.edits}
-    plan.edits = {names[name]: edit for name, edit in plan.edits.items()}
+    parts = (converted.get(name, {names[name]: edit}) for name, edit in plan.edits.items())
+    plan.edits = {name: edit for part in parts for name, edit in part.items()}
     plan.fitted = [each._replace(names=tuple(names[n] for n in each.names)) for each in plan.fitted]
-    if renamed := plan.renamed:
+    if renamed := {was: now for was, now in plan.renamed.items() if not plan.edits[now].formula}:
         first = next(iter(renamed))
         example = f"{', such as' if len(renamed) > 1 else ':'} {first} to {renamed[first]}"
         plan.tell("renamed-keys", f"rename {count(len(renamed), 'tensor')}{example}", renamed)
@@ -204,10 +223,14 @@ def _is_fixed(error: Fact, match: Match, plan: Plan, fields: Mapping[str, str]) 
     if isinstance(error, IdsOutOfRange):
         return bool(growths([error], match.conventions, fields))
     is_on_tensors = is_about_rows(error) or isinstance(
-        error, Renamed | Absent | LeftOver | Reshaped | Resized | Recast
+        error, Renamed | Converted | Absent | LeftOver | Reshaped | Resized | Recast
     )
-    return (
-        is_on_tensors and bool(error.keys) and all(_is_settled(key, error, match, plan) for key in error.keys)
+    if not (is_on_tensors and error.keys):
+        return False
+    converted = {name for transfer in match.transfers for name in transfer.old.stored()}
+    return all(
+        bool(plan.transfers) if key in converted else _is_settled(key, error, match, plan)
+        for key in error.keys
     )
 
 

@@ -4,10 +4,22 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 
+from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck
 
 MAX_WILDCARDS = 3
+
+
+def renamed_checkpoint(
+    checkpoint: Checkpoint, patterns: Mapping[str, str]
+) -> tuple[Checkpoint, dict[str, str], list[str]]:
+    """As the patterns make it, the stored name of each of its tensors, and the patterns that matched none."""
+    names, idle = apply_renames(checkpoint.tensors, patterns)
+    tensors = {names[name]: tensor for name, tensor in checkpoint.tensors.items()}
+    fitted = {names.get(name, name): mark for name, mark in checkpoint.fitted.items()}
+    return replace(checkpoint, tensors=tensors, fitted=fitted), {new: old for old, new in names.items()}, idle
 
 
 def apply_renames(names: Iterable[str], patterns: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:

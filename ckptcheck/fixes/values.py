@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ckptcheck.fixes.converted_values import converted_blocks
 from ckptcheck.fixes.edits import Edit
 from ckptcheck.fixes.rows import NEW, RowMap
 from ckptcheck.formats.checkpoints.numbers import (
@@ -44,7 +45,9 @@ def edited_blocks(edit: Edit, big_endian: bool) -> Iterator[bytes]:
     if edit.parts:
         yield from (block for part in edit.parts for block in edited_blocks(part, big_endian))
         return
-    if edit.fresh or edit.tensor is None:
+    if edit.formula:
+        arrays = converted_blocks(edit, edit.formula)
+    elif edit.fresh or edit.tensor is None:
         arrays = _fresh(edit.fresh or "", edit.shape)
     elif edit.rows:
         arrays = _fitted(edit, edit.tensor, edit.rows)

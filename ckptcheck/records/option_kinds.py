@@ -76,6 +76,18 @@ class CountValue(OptionKind):
         return type(value) is int and value > 0
 
 
+class NumberValue(OptionKind):
+    wanted = "a number"
+
+    def from_words(self, given: str) -> float:
+        if not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d\d?)?", given.strip()):
+            raise ValueError(f"{given!r} is not {self.wanted}")
+        return float(given)
+
+    def holds(self, value: Any) -> bool:
+        return type(value) in (int, float)
+
+
 class ByteSizeValue(CountValue):
     def from_words(self, given: str) -> int:
         if found := re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([KMGT])(I)?)?B?", given.upper()):
@@ -219,6 +231,7 @@ TEXT = OptionKind()
 PATH = PathValue()
 SWITCH = SwitchValue()
 COUNT = CountValue()
+NUMBER = NumberValue()
 BYTE_SIZE = ByteSizeValue()
 TEXTS = ListValue()
 RULE_NAMES = RuleListValue()

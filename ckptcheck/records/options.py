@@ -215,6 +215,15 @@ class FixOptions(WriteOptions):
     shard_size: int | None = option(
         "--shard-size", kinds.BYTE_SIZE, "Write a folder of safetensors shards, as in 5GB.", "SIZE"
     )
+    merge: bool = option(
+        "--merge", kinds.SWITCH, "CKPT is a LoRA adapter and TARGET its base: write the two merged."
+    )
+    lora_scale: float | None = option(
+        "--lora-scale",
+        kinds.NUMBER,
+        "The factor of merged LoRA layers.  [default: from adapter_config.json, lora_alpha / r]",
+        "X",
+    )
 
 
 @dataclass(frozen=True, repr=False)

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.facts.edits import (
+    Assumed,
     CommandOffer,
     Edited,
     EditRefused,
@@ -23,6 +24,8 @@ _TITLES = {
     "rename": "Rename the keys in a copy",
     "rows": "Keep the new vocabulary, and fit a copy to it",
     "fit": "Write a copy that fits",
+    "convert": "Convert the weights in a copy",
+    "part": "Take {} into a copy",
     "grow": "Grow {}, in the model too",
     "reindex": "Keep the checkpoint, and re-encode the data with {}",
 }
@@ -75,6 +78,13 @@ def _by_position(_fits: FitsByPosition, fact: Fact, told: Finding) -> Finding:
         "(lossy: it proves nothing about the tokens)"
     )
     return replace(told, fixes=(*told.fixes, Fix(advice, lossy=True)))
+
+
+@in_view_of.register
+def _assumed(step: Assumed, fact: Fact, told: Finding) -> Finding:
+    data = {**told.data, "conversion": step.kind, "assumptions": list(step.assumptions)}
+    effect = "; ".join(f"this assumes that {each}" for each in step.assumptions)
+    return replace(told, data=data, effect=effect or None)
 
 
 def _cost(losses: Mapping[Loss, int]) -> str:

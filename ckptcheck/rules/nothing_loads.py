@@ -21,6 +21,12 @@ def _nothing_loads(fact: NothingLoads) -> Finding:
     advice = "Use this model's own checkpoint"
     if others := listing(match.checkpoint.other_keys):
         advice = f"Pick another set of weights with --key: {others}"
+    if fact.sub_models:
+        message = (
+            f"the checkpoint holds {len(fact.sub_models)} models that fit {match.model.path}, "
+            f"each under its own name: {listing(fact.sub_models, 4)}"
+        )
+        advice, rows = "Or pick one's tensors, and take its name off them, before loading", []
     effect = "every weight would keep its random start"
     if match.model.loader.stops_on_missing:
         effect = f"loading would stop; with strict=False {effect}"

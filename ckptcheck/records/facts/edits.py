@@ -52,10 +52,18 @@ class CommandOffer(Circumstance):
     """A command that the planner accepts, and what it loses. `subjects` are files or tables."""
 
     topic = "edits"
-    purpose: Literal["rename", "rows", "fit", "grow", "reindex"]
+    purpose: Literal["rename", "rows", "fit", "convert", "part", "grow", "reindex"]
     words: Sequence[str]
     losses: Mapping[Loss, int]
     subjects: Sequence[str] = ()
+
+
+class Assumed(Circumstance):
+    """The kind of conversion that a change is, and what must hold for it to keep the model."""
+
+    topic = "edits"
+    kind: str
+    assumptions: Sequence[str]
 
 
 class FitsByPosition(Circumstance):
