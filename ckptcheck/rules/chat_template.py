@@ -73,7 +73,7 @@ def _dropped(fact: DroppedParts) -> Finding:
 def _foreign(fact: ForeignRoles) -> Finding:
     return about_rows(
         fact,
-        f"{fact.recipe.trainer} gives the chat template the roles human and gpt in {share_of_rows(fact)}",
-        Fix("Rename them to user and assistant in the data"),
+        f"the chat template gets the role {fact.rows.first[0].remark!r} in {share_of_rows(fact)}",
+        Fix("Rename the roles to system, user and assistant in the data"),
         effect="the model would train on roles that it never sees in use",
     )

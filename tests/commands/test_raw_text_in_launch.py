@@ -80,7 +80,7 @@ def test_trl_masks_chats_only_by_generation_blocks():
 
 def test_trl_keeps_sharegpts_roles_and_refuses_alpaca():
     turns = [{"from": "human", "value": "how"}, {"from": "gpt", "value": "early"}]
-    assert "human and gpt" in trl([{"conversations": turns}]).only("chat-template")["message"]
+    assert "role 'human'" in trl([{"conversations": turns}]).only("chat-template")["message"]
     assert trl([{"instruction": "how", "output": "early"}]).only("broken-file")["severity"] == "error"
 
 

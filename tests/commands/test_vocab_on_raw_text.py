@@ -260,6 +260,19 @@ def test_text_in_unknown_columns_is_refused_with_the_known_ones():
     assert (answer.status, "question and answer" in answer["reason"]) == (2, True)
 
 
+@pytest.mark.parametrize("header", ["Prompt,Completion", "Exported today\nprompt,completion"])
+def test_a_csv_header_that_does_not_serve_is_named(header):
+    write_model()
+    Path("rows.csv").write_text(f"{header}\nhow,early\n")
+    assert "must name the columns" in vocab(path="rows.csv")["reason"]
+
+
+def test_a_role_in_another_spelling_is_a_warning():
+    row = chat()
+    row["messages"][0]["role"] = "User"
+    assert "'User'" in checked([row]).only("chat-template")["message"]
+
+
 def test_shown_rows_are_marked_with_colour_and_without_and_stay_text():
     checked([chat("\x1b[2J", "early")])
     report = ckptcheck.vocab("chats.jsonl", checkpoint="model", show=1)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ckptcheck.compare.data.limits import FieldLimits
 from ckptcheck.files.locate import locate
 from ckptcheck.formats.chats.layouts import LAYOUT_COLUMNS
-from ckptcheck.formats.chats.raw_files import RawFile, prose_columns, raw_file, raw_folder
+from ckptcheck.formats.chats.raw_files import RawFile, near_header, prose_columns, raw_file, raw_folder
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.log import Log
 from ckptcheck.records.options import VocabOptions
@@ -62,8 +62,13 @@ def find_raw_text(sources: Sequence[Source], options: VocabOptions, log: Log) ->
 
 
 def _refuse_other_prose(source: Source) -> None:
+    known = "; ".join(" and ".join(names) for names in LAYOUT_COLUMNS.values())
+    if line := near_header(source):
+        raise CannotCheck(
+            f"{source} seems to hold raw text, by its line {line}; its first line must name the columns, "
+            f"in lower case, and rows must follow. The names are: {known}"
+        )
     if columns := prose_columns(source):
-        known = "; ".join(" and ".join(names) for names in LAYOUT_COLUMNS.values())
         raise CannotCheck(
             f"{source} holds raw text as {listing(columns, 6)}; give its columns one of these names: {known}"
         )

@@ -149,7 +149,8 @@ def _log_coverage(
     has_chats = any(file.has_chats for file in files) and "default" in setup.templates
     way = f"{pipeline.file}{' and the chat template' if has_chats else ''}"
     log.check(f"{count(tally.encoded_rows, 'row')} of {name} through {way}")
-    log.check(f"all {tally.tokens:,} ids against {scanned.bound.limit.origin}")
+    if tally.tokens:
+        log.check(f"all {tally.tokens:,} ids against {scanned.bound.limit.origin}")
     if scanned.bound.positions:
         log.check(f"the lengths of {name} against the model's positions")
     if setup.recipe.max_length is None:

@@ -56,7 +56,7 @@ class DroppedParts(TemplateRows):
 
 
 class ForeignRoles(TemplateRows):
-    """ShareGPT's roles reach the template as they are."""
+    """Roles such as `human` or `User` reach the template as they are."""
 
 
 class UnreadableRows(TextRows):

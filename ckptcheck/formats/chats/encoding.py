@@ -28,6 +28,7 @@ END_TOKENS = 3
 _MARKER = re.compile(
     r"<[|\uff5c](?!(?:user|assistant|system)\|)[\w\u2581]{1,40}[|\uff5c]>|<\w+_of_turn>|</?s>"
 )
+_ROLES = ("system", "user", "assistant")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -191,7 +192,7 @@ class RowEncoder:
         elif has_empty_answer(example):
             row.flaws["empty answer"] = ""
         if not isinstance(example.content, str):
-            foreign = [message["role"] for message in example.content if message["role"] in SHAREGPT_ROLES]
+            foreign = [message["role"] for message in example.content if _is_foreign(message["role"])]
             if foreign and not text.dropped:
                 row.flaws["foreign roles"] = foreign[0]
 
@@ -242,6 +243,11 @@ class RowEncoder:
             if self._setup.pipeline.decode(sequence.ids[place : place + 1]).strip():
                 return place
         return last
+
+
+def _is_foreign(role: str) -> bool:
+    """Another spelling of a usual role. A template may well have further roles of its own."""
+    return role not in _ROLES and role.strip().lower() in (*_ROLES, *SHAREGPT_ROLES)
 
 
 def _shared_length(prompt: list[int], ids: list[int]) -> int:

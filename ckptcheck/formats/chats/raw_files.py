@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
+from ckptcheck.files.text import head_text
 from ckptcheck.formats.chats.layouts import (
     LAYOUT_COLUMNS,
     IncompleteRow,
@@ -26,6 +27,11 @@ from ckptcheck.records.source import Source
 FIRST_RECORDS = 200
 # What lies beside data, and is none.
 _DESCRIPTION = re.compile(r"(?i)(dataset_infos?|dataset_dict|state)\.json|readme.*|licen[cs]e.*|.*\.(md|py)")
+_RECORDS = re.compile(r".*\.(jsonl?|ndjson|csv|tsv|parquet|pq|arrow|feather)(\.gz)?")
+_MEDIA = re.compile(r"(?i).*\.(png|jpe?g|webp|gif|wav|flac|mp[34])")
+# Not `text`, which is also a word in many a vocabulary.
+_HEADER_WORD = re.compile(r'(?i)(?:^|[,;\t])[" ]*(prompt|completion|instruction|chosen)[" ]*(?:$|[,;\t])')
+TITLE_LINES = 8
 
 
 class RawFile(NamedTuple):
@@ -61,7 +67,10 @@ def raw_folder(folder: Source, recipe: Recipe, log: Log) -> list[RawFile]:
     """Its files, if they are all raw text. A damaged `save_to_disk` folder is then logged."""
     found, aside = [], Log()
     for source, split in _data_files(folder, "", MAX_FOLDER_DEPTH, aside):
-        file = raw_file(source, recipe, split) if source.is_file() else None
+        if _MEDIA.fullmatch(source.name):
+            continue  # Rows that name such files say so.
+        may_be_raw = _RECORDS.fullmatch(source.name) and source.is_file()
+        file = raw_file(source, recipe, split) if may_be_raw else None
         if file is None:
             return []
         found.append(file)
@@ -77,6 +86,12 @@ def prose_columns(source: Source) -> list[str]:
     if not has_prose or any(_holds_numbers(name, value) for row in first for name, value in row.items()):
         return []
     return list(first[0])
+
+
+def near_header(source: Source) -> int | None:
+    """The line of a CSV file that names a column of raw text, in a header that does not serve."""
+    lines = (head_text(source) or "").split("\n") if source.name.lower().endswith((".csv", ".tsv")) else []
+    return next((n for n, line in enumerate(lines[:TITLE_LINES], 1) if _HEADER_WORD.search(line)), None)
 
 
 def _is_prose(value: Any) -> bool:
