@@ -17,7 +17,7 @@ from benchmarks.measure import CKPTCHECK, Job, report, side_by_side
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CHATS = 20_000
-# Four messages of this many words make about 300 tokens.
+# Four messages of this many words make about 340 tokens.
 WORDS = 58
 
 MAP = """
