@@ -58,8 +58,9 @@ def log_what_the_target_lacks(comparison: Comparison, log: Log) -> None:
     if match.loads_nothing:
         return
     if model.tensors is None:
+        settings = comparison.settings
         # Settings that were not compared have a gap of their own.
-        has_settings = comparison.settings is not None and bool(comparison.settings.of_the_model)
+        has_settings = bool(settings and (settings.of_the_model or settings.unmatched))
         if model.unknown_tensors is None:
             log.skip(
                 "tensors",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
 from dataclasses import replace
 
 from ckptcheck.compare.comparison import Comparison
@@ -43,9 +42,10 @@ def log_settings(comparison: Comparison, log: Log) -> None:
         why = "it is the run's own record too, so an edit to it would not show; edit a copy"
         log.skip("setting", f"the settings in {file}", why)
     if not settings.shared:
-        why = "saved none under these names" if checkpoint.settings else "saved none"
-        what = "settings that no shape shows, such as heads and activation"
-        log.skip("setting", what, f"{checkpoint.path} {why}", matters=is_needed and bool(settings.unmatched))
+        why = f"{checkpoint.path} saved none" + (" under these names" if checkpoint.settings else "")
+        log.skip("setting", "settings that no shape shows, such as heads and activation", why, matters=False)
+        if is_needed and settings.unmatched:
+            log.skip("setting", listing(settings.unmatched), f"the model was not built, and {why}")
         return
     if comparison.unjudged:
         changes = [f"{c.setting} ({value_text(c.was)}, now {value_text(c.now)})" for c in comparison.unjudged]
@@ -60,8 +60,4 @@ def log_settings(comparison: Comparison, log: Log) -> None:
     log.check(f"{settings.of_the_model} of {total} of {model.path}{no_tensor}")
     if model.tensors is None:
         why = f"the model was not built, and {checkpoint.path} saved no value to compare"
-        log.skip("setting", _named(settings.unmatched), why)
-
-
-def _named(settings: Sequence[str]) -> str:
-    return listing(settings, MAX_NAMED_SETTINGS if len(settings) <= MAX_NAMED_SETTINGS else 3)
+        log.skip("setting", listing(settings.unmatched), why)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from ckptcheck.compare.differences import ShapesDisagree
 from ckptcheck.compare.matching import Match
 from ckptcheck.compare.setting_pairs import Setting, label_of, settings_in
 from ckptcheck.compare.settings import MAX_SPARE_POSITIONS
-from ckptcheck.config.setting_names import canonical, spelled
+from ckptcheck.config.setting_names import canonical
 from ckptcheck.conventions.implied import MAX_INPUT_CHANNELS, Quantity, ShapeReader
 from ckptcheck.records.settings import SettingChange
 
@@ -53,6 +54,7 @@ def compare_with_shapes(match: Match, settled: Collection[tuple[str, ...]]) -> S
     """`settled` are the paths of the settings that better evidence has dealt with."""
     readers: dict[frozenset[str], ShapeReader] = {}
     compared, differences = 0, []
+    confirmed: set[tuple[str, str]] = set()
     for (quantity, scope), stated in _stated(match).items():
         if quantity in match.model.adapts or any(each.setting.path in settled for each in stated):
             continue
@@ -67,6 +69,7 @@ def compare_with_shapes(match: Match, settled: Collection[tuple[str, ...]]) -> S
         # Several settings of one kind may each mean another tensor.
         if any(_fits(quantity, each, reader) for each in stated):
             compared += 1
+            confirmed.add((quantity, shown.tensor))
         elif len({each.value for each in stated}) == 1:
             compared += 1
             setting, value = stated[0]
@@ -77,6 +80,7 @@ def compare_with_shapes(match: Match, settled: Collection[tuple[str, ...]]) -> S
                     match.checkpoint.path, match, names, change, quantity, keys=names, severity="warning"
                 )
             )
+    differences = [each for each in differences if (each.quantity, each.names[0]) not in confirmed]
     return ShapesComparison(compared, _one_for_each_cause(differences))
 
 
@@ -116,9 +120,9 @@ def _reader(match: Match, scope: frozenset[str]) -> ShapeReader:
     tensors = match.checkpoint.tensors
     if not scope:
         return ShapeReader(tensors, match.conventions.embeddings())
-    words = {name: set(spelled(name).split("_")) for name in tensors}
     for word in sorted(scope):
-        part = {n: t for n, t in tensors.items() if not words[n].isdisjoint((word, _SAME_PARTS.get(word)))}
+        named = re.compile(rf"(^|[._])({word}|{_SAME_PARTS.get(word, word)})[._]", re.I)
+        part = {name: tensor for name, tensor in tensors.items() if named.search(name)}
         if part or word not in _WHOLES:
             tensors = part
     return ShapeReader(tensors)
@@ -138,7 +142,9 @@ def _fits(quantity: Quantity, stated: Stated, reader: ShapeReader) -> bool:
         return value in (2 * shown, 3 * shown // 2)
     if quantity == "vocabulary":
         spare = shown - value
-        return 0 < spare <= (MAX_SPARE_ROWS if shown % 64 == 0 else 8)
+        # Audio models keep a codebook for each channel in one table.
+        has_codebooks = shown % value == 0 and shown // value > 4
+        return has_codebooks or 0 < spare <= (MAX_SPARE_ROWS if shown % 64 == 0 else 8)
     if quantity == "positions":
         # A longer table is cut, or not used to its end.
         return (

@@ -9,10 +9,11 @@ from typing import Literal
 from ckptcheck.compare.differences import SettingChanged, SettingOutcome
 from ckptcheck.compare.matching import Match
 from ckptcheck.compare.setting_causes import adds_or_removes, is_preset
+from ckptcheck.config.setting_names import known_kind, name_of
 from ckptcheck.conventions.general import Conventions
 from ckptcheck.records.facts import Fact, Severity
 from ckptcheck.records.roles import WORD_ROLES
-from ckptcheck.records.settings import SettingChange, setting
+from ckptcheck.records.settings import SettingChange, leaves, setting
 
 # Some position tables keep rows for padding.
 MAX_SPARE_POSITIONS = 2
@@ -24,6 +25,16 @@ _PLAIN_POSITIONS = ("rope_theta", "rotary_emb_base", "n_positions")
 
 # "unjudged" is a change of which nothing can be said, and None one that does no harm.
 Verdict = tuple[Severity, SettingOutcome] | Literal["unjudged"] | None
+
+
+class HeadLeftBehind(Fact):
+    """Heads that had as many classes as another in training, and were not changed with it."""
+
+    rule = "setting-changed"
+    topic = "setting_changed"
+    change: SettingChange
+    others: Sequence[str]
+    model: str
 
 
 def setting_differences(
@@ -50,7 +61,21 @@ def setting_differences(
         differences.append(
             SettingChanged(match.checkpoint.path, match, shaped, group, outcome, keys=keys, severity=severity)
         )
-    return differences, unjudged
+    return [*differences, *_heads_left_behind(changes, match)], unjudged
+
+
+def _heads_left_behind(changes: Sequence[SettingChange], match: Match) -> list[Fact]:
+    change = next(
+        (each for each in changes if each.kind == "labels" and each.is_known and each.in_model), None
+    )
+    if change is None or match.model.tensors is not None:
+        return []
+    others = [
+        ".".join(path)
+        for path, value in leaves(match.model.settings)
+        if value == change.was and (name := name_of(path)).about == "model" and known_kind(name) == "labels"
+    ]
+    return [HeadLeftBehind(None, change, others, match.model.path, severity="warning")] if others else []
 
 
 def _is_idle_token_id(change: SettingChange, match: Match) -> bool:

@@ -33,6 +33,8 @@ MAX_INPUT_CHANNELS = 16
 
 _NUMBERED = re.compile(r"(?:^|\.)(\d{1,6})\.")
 _STACK = re.compile(r"(^|[._])(layers?|blocks?|resblocks|h)$")
+_IN_LAYERS = re.compile(r"(layers?|blocks?)\.\d")
+_OTHER_SENSE = re.compile(r"vision|visual|image|audio|speech")
 _STAGES = re.compile(r"\d+\.|(blocks|layers|resnets)\.\d+\.")
 _RECURRENT = re.compile(r"(.*)weight_hh_l(\d{1,6})")
 _NORM = re.compile(r"(norm|\bln)\w*\.(weight|gamma|scale)$", re.I)
@@ -128,7 +130,7 @@ class ShapeReader:
     def _recurrent(self) -> list[str]:
         """The hidden weights of each layer of the only recurrent module."""
         found = [each for name in self.shapes if "weight_hh" in name and (each := _RECURRENT.fullmatch(name))]
-        is_alone = len({each[1] for each in found}) == 1 and not self._stack
+        is_alone = len({each[1] for each in found}) == 1 and not any(map(_IN_LAYERS.search, self.shapes))
         return [each[0] for each in found] if is_alone else []
 
     @cached_property
@@ -190,6 +192,9 @@ class ShapeReader:
         table = None if self._patches else _agreed(self._tables(["positions"]))
         # A `pos_embedding` may as well hold parts of speech.
         if table is None or not re.search("position|wpe", table.tensor) or not self._vocabulary():
+            return None
+        widths = {self.shapes.get(each.tensor, ())[1:] for each in (table, *self._tables(WORD_ROLES))}
+        if len(widths) > 1 or _OTHER_SENSE.search(table.tensor):
             return None
         has_spare_rows = "embed_positions" in table.tensor and table.value % 8 == 2
         return table._replace(value=table.value - 2) if has_spare_rows else table

@@ -14,6 +14,7 @@ from ckptcheck.compare.differences import (
     ShapesDisagree,
     VocabularySize,
 )
+from ckptcheck.compare.settings import HeadLeftBehind
 from ckptcheck.jobs.facts import PartSwitched
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.facts.loading import TrainedApart
@@ -74,7 +75,7 @@ def _shapes_disagree(fact: ShapesDisagree) -> Finding:
     change, tensor = fact.change, fact.names[0]
     shown = _SHOWN[fact.quantity].format(tensor=tensor, value=change.was)
     fixes = [Fix(f"Set {change.setting} to {change.was}, as the checkpoint's shapes show")]
-    if fact.quantity != "layers":
+    if fact.quantity not in ("layers", "width", "feed_forward", "experts", "lora_rank"):
         fixes.append(Fix(f"Or, if the code adapts it after loading, pass {command('--allow', tensor)}"))
     return finding(
         fact,
@@ -83,6 +84,18 @@ def _shapes_disagree(fact: ShapesDisagree) -> Finding:
         data={"setting": change.setting, "checkpoint": change.was, "target": change.now},
         evidence=((tensor, shape_text(fact.match.checkpoint.tensors[tensor].shape)),),
         effect="loading would stop, or leave some tensors out",
+    )
+
+
+@to_finding.register
+def _left_behind(fact: HeadLeftBehind) -> Finding:
+    change, others = fact.change, listing(fact.others)
+    return finding(
+        fact,
+        f"{fact.model} sets {change.setting} to {change.now}, and leaves {others} at {change.was}",
+        Fix(f"Set {others} to {change.now} too"),
+        data={"setting": fact.others[0], "checkpoint": change.was, "target": change.was},
+        effect="they were equal in training, so one head would still predict the old classes",
     )
 
 

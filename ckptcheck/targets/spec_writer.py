@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ckptcheck.config.references import resolved
-from ckptcheck.config.setting_names import known_kind, name_of
+from ckptcheck.config.setting_names import kind_of, known_kind, name_of
 from ckptcheck.config.setting_values import is_open, is_path
 from ckptcheck.conventions.general import TASK_SETTINGS
 from ckptcheck.conventions.resuming import RESUME_SETTINGS
@@ -124,8 +124,9 @@ def _settings(settings: Mapping[str, Any], is_built: bool) -> dict[str, Any]:
         value = resolved(settings, path, written)
         name = name_of(path)
         is_models = name.about == "model" or (name.about == "any" and is_own)
-        # Text of unknown meaning may be a secret.
-        is_safe = is_models and not isinstance(value, str | list)
+        # Text of unknown meaning may be a secret, unless a library wrote it to describe the model.
+        describes = (is_own_config(settings) or "rope" in name.scope) and kind_of(name) != "unknown"
+        is_safe = is_models and (describes or not isinstance(value, str | list))
         is_read = kind != "training" if (kind := known_kind(name)) else is_safe
         is_named = path[-1] in (*TASK_SETTINGS, *RESUME_SETTINGS) or path[-2:] in _NAMED_PARTS
         if (is_read or is_named) and not is_open(value) and not is_path(value) and _is_plain(value):

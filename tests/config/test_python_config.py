@@ -110,3 +110,11 @@ def test_a_base_in_a_package_is_a_gap():
     save("old.pth", {"state_dict": LanguageModel().state_dict(), "meta": {"cfg": BASE}})
     answer = ask("diff", "old.pth", write("new.py", f"_base_ = 'mmdet::net.py'\n{BASE}"))
     assert answer.skips("mmdet::net.py") and not answer["complete"]
+
+
+def test_a_head_that_keeps_the_old_classes_beside_a_changed_one_is_named():
+    heads = "model = dict(type='N', backbone=None, box=dict(num_classes={}), mask=dict(num_classes={}))"
+    save("old.pth", {"state_dict": LanguageModel().state_dict(), "meta": {"cfg": heads.format(80, 80)}})
+    for classes, named in ((3, ["box.num_classes"]), (80, ["box.num_classes", "model.mask.num_classes"])):
+        answer = ask("diff", "old.pth", write("new.py", heads.format(3, classes)))
+        assert [finding["data"]["setting"] for finding in answer.of("warning")] == named
