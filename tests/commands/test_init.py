@@ -209,3 +209,14 @@ def test_a_repositorys_file_monitor_is_not_started():
     subprocess.run(["git", "config", "core.fsmonitor", "touch ran"], check=True)
     assert listed() == ["inspect base/a.pt"]
     assert not Path("ran").exists()
+
+
+def test_a_data_set_that_was_not_prepared_is_no_slip_for_one_that_was():
+    write(".gitignore", "*.npy")
+    write("sets/large/prepare.py")
+    write("sets/small/prepare.py")
+    np.save("sets/small/train.npy", np.array([0]))
+    write("train.sh", "python train.py --load base/a.pt --data sets/large/train.npy")
+    write("other.sh", "python train.py --load base/a.pt")
+    subprocess.run(["git", "add", "."], check=True)
+    assert listed() == ["launch other.sh"]

@@ -131,10 +131,17 @@ def _reasons(path: str, run: PlannedRun, runs: Sequence[PlannedRun], project: Pr
     for other in runs:
         if other is not run and lies_in(path, {save for save in other.saves if not os.path.exists(save)}):
             yield f"it reads {name}, which {other.entry.path} has yet to write"
-    if suggest(path):
+    if _looks_mistyped(path, project):
         return
     if os.path.isabs(name):
         if not os.path.isdir(os.path.dirname(path)):
             yield f"it reads {name}, whose folder is not on this machine"
     elif project.would_ignore(name):
         yield f"it reads {name}, which git ignores and this checkout lacks"
+
+
+def _looks_mistyped(path: str, project: Project) -> bool:
+    """Where git holds a folder for each data set, a namesake in the next one is another data set."""
+    meant, folder = suggest(path), os.path.dirname(path)
+    is_kept = any(os.path.dirname(file) == relative(folder) for file in project.tracked)
+    return meant is not None and (is_within(meant, folder) or not is_kept)
