@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ckptcheck.commands.comparing import check_fit, log_what_the_target_lacks
-from ckptcheck.commands.copies import check_against_own_config, finish_dry_run, tell
+from ckptcheck.commands.copies import check_against_own_config, finish_dry_run, offer_proof, tell
 from ckptcheck.commands.diff import require_sound_options, sides
 from ckptcheck.commands.offers import with_offers
 from ckptcheck.commands.opening import open_checkpoint
@@ -84,6 +84,7 @@ def _fix(path: str, target: str, out: str, comparing: DiffOptions, options: FixO
             check_against_own_config(copy, plan, strict, second)
 
     if write_checked(output, files, check_copy, options, log):
+        offer_proof(plan, comparison.match, request)
         tell(plan, log)
 
 

@@ -15,6 +15,7 @@ from ckptcheck.records.facts.edits import (
     LearnedTensorsLost,
     Loss,
     PlanStep,
+    ProofOffer,
 )
 from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.wording import command, cost, count, listing
@@ -85,6 +86,14 @@ def _assumed(step: Assumed, fact: Fact, told: Finding) -> Finding:
     data = {**told.data, "conversion": step.kind, "assumptions": list(step.assumptions)}
     effect = "; ".join(f"this assumes that {each}" for each in step.assumptions)
     return replace(told, data=data, effect=effect or None)
+
+
+@in_view_of.register
+def _proof(offer: ProofOffer, fact: Fact, told: Finding) -> Finding:
+    title = "Run both models on one input, to prove that"
+    if offer.lacks:
+        return replace(told, fixes=(Fix(f"{title}: {command(*offer.words)}, with {listing(offer.lacks)}"),))
+    return replace(told, fixes=(Fix(title, command(*offer.words)),))
 
 
 def _cost(losses: Mapping[Loss, int]) -> str:

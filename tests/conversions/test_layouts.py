@@ -62,6 +62,7 @@ def test_the_assumption_is_stated_by_diff_and_by_fix():
     (note,) = [each for each in fixed(*sides)["findings"] if "conversion" in each["data"]]
     for finding in (ask("diff", *sides).only("renamed-keys"), note):
         assert "does not interleave" in finding["effect"] and len(finding["data"]["assumptions"]) == 1
+    assert "ckptcheck same old.pt out.pt --outputs, with --old-model" in note["fixes"][0]["title"]
 
 
 @pytest.mark.parametrize("name", ["query_key_value", "linear_qkv", "mixer"])

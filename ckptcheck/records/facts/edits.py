@@ -66,6 +66,14 @@ class Assumed(Circumstance):
     assumptions: Sequence[str]
 
 
+class ProofOffer(Circumstance):
+    """The `same` command that would bear an assumption out, and the flags that only the user can add."""
+
+    topic = "edits"
+    words: Sequence[str]
+    lacks: Sequence[str]
+
+
 class FitsByPosition(Circumstance):
     """The planner would accept `--by-position`, which rests on a guess."""
 
