@@ -87,3 +87,7 @@ def test_lengths_past_a_rotary_models_are_graded():
 
 def test_mpt_stops_past_its_max_seq_len():
     assert check([[5] * 7], model_type="mpt", max_seq_len=6).only("too-long")["severity"] == "error"
+
+
+def test_doubled_starts_are_counted_past_the_rows_that_are_glanced_at():
+    assert check([[START, *TEXT], TEXT] * 300).only("special-token")["data"]["count"] == 300

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ckptcheck.records.dataset import Block, Mark, Markers, Place, Question, Scan, Tally
+
+GLANCED_ROWS = 256
 
 
 class RowMarks:
@@ -25,10 +28,12 @@ class RowMarks:
         column = self._columns.get(block.column)
         if column is None or block.lengths is None or block.sequences is not None:
             return block
-        if self._labels and self._inputs and self._labels.markers.follows_inputs:
+        if self._labels is None:
+            return block._replace(ids=column.glancing(block, block.lengths))
+        if self._inputs and self._labels.markers.follows_inputs:
             column.waiting = np.concatenate([column.waiting, block.lengths])
             self._labels.compare_lengths(self._inputs)
-        return block._replace(ids=column.passing(block, block.lengths, counts_ends=self._labels is not None))
+        return block._replace(ids=column.passing(block.ids, block.lengths))
 
     def add_to(self, column: str, scan: Scan) -> Scan:
         if column in self._columns:
@@ -45,18 +50,32 @@ class _Column:
         self._question = question
         self._rows = self._compared = 0
 
-    def passing(self, block: Block, lengths: NDArray[Any], counts_ends: bool) -> Iterator[NDArray[Any]]:
+    def glancing(self, block: Block, lengths: NDArray[Any]) -> Iterator[NDArray[Any]]:
+        """A look at every row would cost more than the range check, so the first rows decide on it."""
+        pieces = iter(block.ids)
+        ids = next(pieces, np.empty(0, np.int64))
+        starts = np.concatenate([[0], np.cumsum(lengths[: GLANCED_ROWS - 1], dtype=np.int64)])
+        starts = starts[starts < len(ids) - 1]
+        start = self.markers.start
+        is_doubled = start is not None and ((ids[starts] == start) & (ids[starts + 1] == start)).any()
+        if is_doubled or len(lengths) <= GLANCED_ROWS:
+            yield from self.passing(chain([ids], pieces), lengths)
+        else:
+            yield from chain([ids], pieces)
+            self._rows += len(lengths)
+
+    def passing(self, pieces: Iterable[NDArray[Any]], lengths: NDArray[Any]) -> Iterator[NDArray[Any]]:
         rows = np.flatnonzero(lengths >= 2)
         ends = np.cumsum(lengths, dtype=np.int64)[rows]
         starts = ends - lengths[rows].astype(np.int64)
         wanted = [starts, starts + 1, ends - 2, ends - 1] if self.markers.is_labels else [starts, starts + 1]
         edges = [np.empty(len(rows), np.int64) for _ in wanted]
         done = 0
-        for ids in block.ids:
+        for ids in pieces:
             for places, values in zip(wanted, edges, strict=True):
                 low, high = places.searchsorted((done, done + len(ids)))
                 values[low:high] = ids[places[low:high] - done]
-            for end in self.markers.ends if counts_ends else ():
+            for end in self.markers.ends:
                 self.marks.setdefault("end", Tally()).count += int(np.count_nonzero(ids == end))
             done += len(ids)
             yield ids
