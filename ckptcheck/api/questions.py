@@ -42,7 +42,7 @@ def inspect(
 
 def diff(
     checkpoint: Weights,
-    target: Weights,
+    target: Weights | None = None,
     *,
     key: str | None = None,
     old_vocab: FilePath | None = None,
@@ -54,6 +54,7 @@ def diff(
     python: FilePath | None = None,
     model_class: str | None = None,
     arguments: Mapping[str, Any] | None = None,
+    build: bool = False,
     flags: str | Iterable[str] = (),
     ignore: str | Iterable[str] = (),
     fail_on: FailOn = "error",
@@ -65,10 +66,12 @@ def diff(
     def ask() -> Report:
         if resume and not _is_path(checkpoint):
             raise CannotCheck("resume=True reads optimizer state from a file; pass the checkpoint's path")
+        if target is None:
+            return check(opened(checkpoint, key), None, filled(DiffOptions, given))
         model = os.fspath(target) if _is_path(target) else live.as_target(target)
         return check(opened(checkpoint, key), model, filled(DiffOptions, given))
 
-    return _asked(ask, [checkpoint, target], given)
+    return _asked(ask, [checkpoint] if target is None else [checkpoint, target], given)
 
 
 def vocab(
@@ -118,6 +121,7 @@ def same(
     input: FilePath | None = None,
     python: FilePath | None = None,
     model_class: str | None = None,
+    build: bool = False,
     flags: str | Iterable[str] = (),
     ignore: str | Iterable[str] = (),
     fail_on: FailOn = "error",

@@ -36,9 +36,26 @@ def inspect(checkpoint: str) -> Report:
     return inspect(checkpoint, options.key, options.values)
 
 
-@click.command(
-    cls=ReportingCommand, short_help="Will a checkpoint load into a model, and mean the same there?"
-)
+class _TargetCommand(ReportingCommand):
+    """With `--build` and no TARGET, the words after `--` are a command."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        dashes = args.index("--") if "--" in args else 0
+        rest = super().parse_args(ctx, args[:dashes]) if "--build" in args[:dashes] else []
+        if ctx.params.get("build") and not ctx.params["target"]:
+            ctx.params["flags"] = tuple(args[dashes + 1 :])
+            return rest
+        ctx.params.clear()
+        if (
+            "--build" not in args[:dashes]
+            and args[dashes + 1 : dashes + 2] in (["python"], ["torchrun"])
+            and dashes
+        ):
+            raise click.UsageError("a command after -- is run only with --build", ctx)
+        return super().parse_args(ctx, args)
+
+
+@click.command(cls=_TargetCommand, short_help="Will a checkpoint load into a model, and mean the same there?")
 @_checkpoint
 @click.argument("target", type=PATH, required=False)
 def diff(checkpoint: str, target: str | None) -> Report:
@@ -56,17 +73,17 @@ def diff(checkpoint: str, target: str | None) -> Report:
       a Python class or function  ckptcheck diff old.pt models.py:Tagger --arg tags=71
       a data-bin and its flags    ckptcheck diff old.pt data-bin/ -- --arch transformer
 
-    A Python target, and fairseq's --user-dir, run your code in a process of its own.
+    \b
+    With --build, your own code makes the model, without weights:
+      a config that names a class   ckptcheck diff old.ckpt configs/train.yaml --build -- model=big
+      any training command          ckptcheck diff old.pt --build -- python train.py --depth 12
+
+    A model folder, an adapter and a Trainer checkpoint need no TARGET.
+    --build, a Python target and fairseq's --user-dir run your code in a process of its own.
     """
     from ckptcheck.commands.diff import diff
     from ckptcheck.records.options import DiffOptions
 
-    if target is None:
-        # An adapter's own config names its base.
-        folder = checkpoint if os.path.isdir(checkpoint) else os.path.dirname(checkpoint)
-        target = os.path.join(folder, "adapter_config.json")
-        if not os.path.isfile(target):
-            raise click.UsageError("Missing argument 'TARGET'. Only an adapter names its own.")
     return diff(checkpoint, target, chosen(DiffOptions))
 
 
@@ -101,7 +118,7 @@ class _LaunchCommand(ReportingCommand):
 @click.command(cls=_LaunchCommand, short_help="Will this training command find and fit what it restores?")
 @click.argument("words", metavar="SCRIPT [ARGUMENT]... | -- COMMAND...", nargs=-1, type=PATH)
 def launch(words: tuple[str, ...]) -> Report:
-    """Will this training command find and fit what it restores? It is read, never executed.
+    """Will this training command find and fit what it restores? Only --build executes any of it.
 
     \b
       ckptcheck launch train.sh
@@ -156,11 +173,11 @@ def run(words: tuple[str, ...], steps: int, timeout: float, allow: tuple[str, ..
         signal.signal(signal.SIGTERM, before)
 
 
-@click.command(cls=ReportingCommand, short_help="Write a copy of a checkpoint that fits a model.")
+@click.command(cls=_TargetCommand, short_help="Write a copy of a checkpoint that fits a model.")
 @_checkpoint
-@click.argument("target", type=PATH)
+@click.argument("target", type=PATH, required=False)
 @_out
-def fix(checkpoint: str, target: str, out: str) -> Report:
+def fix(checkpoint: str, target: str | None, out: str) -> Report:
     """Write a copy of CKPT that fits TARGET, which is any target of diff. CKPT is never changed.
 
     \b
@@ -171,9 +188,9 @@ def fix(checkpoint: str, target: str, out: str) -> Report:
     OUT appears only after the copy has been read back and has passed diff.
     """
     from ckptcheck.commands.fix import fix
-    from ckptcheck.records.options import DiffOptions, FixOptions
+    from ckptcheck.records.options import COMMAND_TARGET, DiffOptions, FixOptions
 
-    return fix(checkpoint, target, out, chosen(DiffOptions), chosen(FixOptions))
+    return fix(checkpoint, target or COMMAND_TARGET, out, chosen(DiffOptions), chosen(FixOptions))
 
 
 @click.command(cls=ReportingCommand, short_help="Did a conversion, a merge or a fix keep the model?")
@@ -221,24 +238,25 @@ def reindex(data: str, to: str, out: str) -> Report:
 
 
 @click.command(
-    cls=ReportingCommand, short_help="Freeze a target as a model spec, so that CI needs no framework."
+    cls=_TargetCommand, short_help="Freeze a target as a model spec, so that CI needs no framework."
 )
-@click.argument("target", type=PATH)
+@click.argument("target", type=PATH, required=False)
 @click.option("-o", "--out", metavar="FILE", type=PATH, required=True, help="The spec: .yaml or .json.")
 @click.option("--force", is_flag=True, help="Replace FILE if it exists.")
-def spec(target: str, out: str, force: bool) -> Report:
+def spec(target: str | None, out: str, force: bool) -> Report:
     """Write TARGET down as a short spec that `diff` takes in its place, with no framework installed.
 
     TARGET is anything that `diff` takes. A Python class or function is run to build the model.
 
     \b
       ckptcheck spec models.py:Tagger --arg tags=71 -o model.yaml
+      ckptcheck spec -o model.yaml --build -- python train.py --depth 12
       ckptcheck diff old.pt model.yaml
     """
     from ckptcheck.commands.spec import spec
-    from ckptcheck.records.options import DiffOptions
+    from ckptcheck.records.options import COMMAND_TARGET, DiffOptions
 
-    return spec(target, out, chosen(DiffOptions), force)
+    return spec(target or COMMAND_TARGET, out, chosen(DiffOptions), force)
 
 
 @click.command(cls=ReportingCommand, short_help="Run every check listed in ckptcheck.toml.")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from ckptcheck.commands.answer import answer
 from ckptcheck.commands.comparing import check_fit, log_what_the_target_lacks
 from ckptcheck.commands.opening import open_checkpoint
@@ -10,34 +12,59 @@ from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.log import Log
 from ckptcheck.records.model import Model
-from ckptcheck.records.options import DiffOptions
+from ckptcheck.records.options import COMMAND_TARGET, DiffOptions
 from ckptcheck.reports.report import Report
 
 
-def diff(checkpoint: str | Checkpoint, target: str | Model, options: DiffOptions) -> Report:
+def diff(checkpoint: str | Checkpoint, target: str | Model | None, options: DiffOptions) -> Report:
+    """Without a target, it is the command in `options.flags`, or else the one that the checkpoint names."""
+
     def check(log: Log) -> None:
         require_sound_options(options)
         old = open_checkpoint(checkpoint, options.key, log, options.values)
         before = len(log.checked)
-        judged, model = sides(old, target, options, log) if isinstance(target, str) else (old, target)
+        named = target or _own_target(old, options)
+        judged, model = sides(old, named, options, log) if isinstance(named, str) else (old, named)
+        if model.has_run_settings and isinstance(named, str):
+            from ckptcheck.commands.experiments import with_experiments
+
+            model = with_experiments(judged, model, options, partial(load_target, named, judged))
         comparison = check_fit(judged, model, options, log)
         log_what_the_target_lacks(comparison, log)
-        if comparison.errors and isinstance(target, str) and judged is old:
+        if comparison.errors and isinstance(named, str) and judged is old:
             from ckptcheck.commands.offers import with_offers
             from ckptcheck.fixes.request import FixRequest
 
             log.add(
-                *with_offers(comparison.differences, comparison.after(log.facts), FixRequest(target, options))
+                *with_offers(comparison.differences, comparison.after(log.facts), FixRequest(named, options))
             )
         else:
             log.add(*comparison.differences)
         log.add(*comparison.match.conventions.shadowing_checkpoints())
         if len(log.checked) == before and not log.has_errors:
-            raise CannotCheck(f"nothing in {model.path} could be set against {old.path}")
+            raise CannotCheck(f"nothing in {model.path} could be compared with {old.path}")
         if not options.values:
             log.skip("values", "NaN and infinity", "pass --values", matters=False)
 
     return answer(check)
+
+
+def _own_target(checkpoint: Checkpoint, options: DiffOptions) -> str | Model:
+    if options.names_command:
+        return COMMAND_TARGET
+    companions = checkpoint.companions
+    if "adapter_config" in companions:
+        return companions["adapter_config"].path
+    if "config" in companions and companions["config"].name == "config.json":
+        return checkpoint.path if checkpoint.source.is_dir() else companions["config"].path
+    if options.resume and "trainer_state" in companions:
+        from ckptcheck.config.flags import training_flags
+
+        return Model(checkpoint.path, run=training_flags(options.flags)[0])
+    raise CannotCheck(
+        f"{checkpoint.path} does not name its model, as a model folder or an adapter does; "
+        "give a TARGET, or the training command as in --build -- python train.py"
+    )
 
 
 def sides(checkpoint: Checkpoint, target: str, options: DiffOptions, log: Log) -> tuple[Checkpoint, Model]:

@@ -81,10 +81,13 @@ def _optimizer_facts(
     others = read_training_state(target.checkpoint).optimizers if target.checkpoint else ()
     if others:
         return list(optimizer_fit.other_optimizers(state.optimizers, others, target.path))
+    if target.optimizers:
+        log.check(f"the optimizer's groups of {target.path}")
+        return list(optimizer_fit.against_built(state.optimizers, match))
     log.skip(
         "resume",
         "the new run's parameter groups",
-        "the script makes them; diff against a checkpoint that it saved",
+        "the script makes them; give its command with --build, or a checkpoint that it saved",
         matters=False,
     )
     if len(state.optimizers) > 1:

@@ -85,15 +85,21 @@ def compare(match: Match, pairings: Sequence[Pairing] = (), stop_ids: Sequence[o
 
 
 def _with_settings(comparison: Comparison) -> Comparison:
+    from ckptcheck.compare.experiments import by_experiment
     from ckptcheck.compare.setting_causes import explained_by
     from ckptcheck.compare.setting_pairs import compare_settings
     from ckptcheck.compare.settings import setting_differences
 
     match, model = comparison.match, comparison.match.model
     saved = match.checkpoint.settings if model.saved_settings is None else model.saved_settings
-    is_built = model.knows_every_tensor and model.checkpoint is None
+    is_built = model.knows_every_tensor and model.checkpoint is None and not model.has_run_settings
     settings = compare_settings(saved, model.settings, is_built, model.saved_configs)
-    differences, left = explained_by(comparison.differences, settings.changes, model.path)
+    shown, rest, causes = by_experiment(comparison.differences, model)
+    # A setting that has been tried is no longer guessed at.
+    tried = [experiment.change for experiment in model.experiments]
+    guessed, left = explained_by(rest, [c for c in settings.changes if c not in tried], model.path)
+    differences = [*shown, *guessed]
+    left += [change for change in tried if change not in causes]
     explaining = [change for change in settings.changes if change not in left]
     changed, unjudged = setting_differences(left, match, explaining)
     comparison = replace(

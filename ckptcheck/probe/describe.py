@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import argparse
+import dataclasses
 import enum
 from collections.abc import Mapping
 from typing import Any
@@ -59,6 +61,19 @@ def plain_settings(table: Any, depth: int = 0) -> dict[str, Any]:
         elif _is_plain(value, depth):
             result[str(name)] = value
     return result
+
+
+def config_settings(arguments: dict[str, Any]) -> dict[str, Any]:
+    """A constructor's arguments, with the entries of each config object among them in its place."""
+    settings: dict[str, Any] = {}
+    for name, value in arguments.items():
+        if isinstance(value, Mapping):
+            settings.update(value)
+        elif isinstance(value, argparse.Namespace) or dataclasses.is_dataclass(value):
+            settings.update(getattr(value, "__dict__", {}))
+        else:
+            settings[name] = value
+    return plain_settings({name: value for name, value in settings.items() if value is not None})
 
 
 def _is_plain(value: Any, depth: int) -> bool:

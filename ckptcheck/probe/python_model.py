@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
 import difflib
 import importlib
 import importlib.machinery
@@ -15,7 +16,8 @@ from typing import Any
 import torch
 
 from . import weightless
-from .describe import Refused, plain_settings
+from .config_objects import CONFIG_ARGUMENT, annotations_of, config_object
+from .describe import Refused, config_settings
 from .trace_load import trace_load
 
 
@@ -30,8 +32,9 @@ def answer(question: dict[str, Any]) -> dict[str, Any]:
         if isinstance(maker, torch.nn.Module) and not arguments:
             model, settings = maker, {}
         else:
+            arguments = _with_config_objects(maker, arguments, question)
             settings = _settings(maker, name, arguments)
-            model = _module_in(weightless.build(lambda: maker(**arguments)), name)
+            model = module_in(weightless.build(lambda: maker(**arguments)), name)
         return {**trace_load(model, question), "settings": settings}
 
 
@@ -72,22 +75,59 @@ def _member(holder: Any, name: str) -> Any:
     return holder
 
 
+def _with_config_objects(maker: Any, given: dict[str, Any], question: dict[str, Any]) -> dict[str, Any]:
+    """Each table as an object. A config that is needed and not given is the one that the checkpoint saved."""
+    try:
+        takes = inspect.signature(maker).parameters
+    except (TypeError, ValueError):
+        return given
+    hints, arguments = annotations_of(maker), dict(given)
+    if hasattr(maker, "config_class"):
+        hints.setdefault("config", maker.config_class)
+    configs = [n for n in takes if CONFIG_ARGUMENT.fullmatch(n) or dataclasses.is_dataclass(hints.get(n))]
+    configs = [n for n in configs if takes[n].kind not in (takes[n].VAR_POSITIONAL, takes[n].VAR_KEYWORD)]
+    for name, table in question.get("documents", {}).items():
+        # A constructor that asks for a path reads the file itself.
+        if name in configs and hints.get(name) is not str:
+            arguments[name] = table
+    needed = [name for name in configs if name not in given and takes[name].default is takes[name].empty]
+    saved = question.get("saved_settings")
+    if saved and len(needed) == 1:
+        arguments[needed[0]] = saved[needed[0]] if isinstance(saved.get(needed[0]), dict) else saved
+    tables = [name for name in configs if isinstance(arguments.get(name), dict)]
+    is_open = any(each.kind is each.VAR_KEYWORD for each in takes.values())
+    for name in [name for name in given if name not in takes]:
+        # `--arg opt.width=8`, or `--arg width=8` where the one config has that setting.
+        first, *keys = name.split(".")
+        if first in tables and keys:
+            _assign(arguments[first], keys, arguments.pop(name))
+        elif len(tables) == 1 and first in arguments[tables[0]] and not is_open:
+            _assign(arguments[tables[0]], [first, *keys], arguments.pop(name))
+    return {n: config_object(value, hints.get(n)) if n in tables else value for n, value in arguments.items()}
+
+
+def _assign(table: dict[str, Any], keys: list[str], value: Any) -> None:
+    for key in keys[:-1]:
+        table = table.setdefault(key, {})
+    table[keys[-1]] = value
+
+
 def _settings(maker: Any, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
     """The arguments with their defaults. One left at None is worked out by the code, so it says nothing."""
     try:
         signature = inspect.signature(maker)
     except (TypeError, ValueError):
-        return plain_settings(arguments)
+        return config_settings(arguments)
     try:
         signature.bind(**arguments)
     except TypeError as error:
         takes = ", ".join(signature.parameters) or "nothing"
         raise Refused(f"{error}; {name} takes {takes}, each as --arg NAME=VALUE") from None
     defaults = {key: each.default for key, each in signature.parameters.items() if each.default is not None}
-    return plain_settings({**defaults, **arguments})
+    return config_settings({**defaults, **arguments})
 
 
-def _module_in(made: Any, name: str) -> Any:
+def module_in(made: Any, name: str) -> Any:
     """A factory may return the model with its optimizer or tokenizer."""
     things = made if isinstance(made, (tuple, list)) else [made]
     modules = [each for each in things if isinstance(each, torch.nn.Module)]

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
+import sys
 from collections import OrderedDict
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 
 import torch
 
@@ -25,6 +27,12 @@ class Traced(torch.Tensor):  # type: ignore[misc]
         return result
 
 
+def traced(tensor: Any, name: str) -> Any:
+    marked = tensor.as_subclass(Traced)
+    marked.origins = (name,)
+    return marked
+
+
 def _traced(value: Any) -> Iterator[Traced]:
     if isinstance(value, Traced):
         yield value
@@ -44,6 +52,10 @@ class _Watch:
         self.lacked: KeyError | None = None
         for module in model.modules():
             module.__dict__["_load_from_state_dict"] = self._watching(module)
+
+    def remove(self) -> None:
+        for module in self.model.modules():
+            module.__dict__.pop("_load_from_state_dict", None)
 
     def _watching(self, module: Any) -> Any:
         load = module._load_from_state_dict
@@ -71,28 +83,91 @@ def trace_load(model: Any, question: dict[str, Any], **options: Any) -> dict[str
     before = model_answer(model)
     if question["stored"] is None:
         return before
-    stored: Any = OrderedDict()
-    for name, entry in question["stored"].items():
-        stored[name] = stand_in(*entry).as_subclass(Traced)
-        stored[name].origins = (name,)
+    if question.get("is_adapter") and hasattr(model, "peft_config"):
+        saved = sys.modules["peft"].get_peft_model_state_dict(model)
+        return {
+            "tensors": {name: described(each) for name, each in saved.items()},
+            "parameters": None,
+            "ties": [],
+        }
+    pretrained = getattr(sys.modules.get("transformers.modeling_utils"), "PreTrainedModel", ())
+    if question.get("is_model_folder") and isinstance(model, pretrained):
+        return {**before, **trace_pretrained(model, question)}
+    stored = _stand_ins(question["stored"])
     given = stored.copy()
     if question["versions"] is not None:
         given._metadata = OrderedDict((path, {"version": n}) for path, n in question["versions"].items())
     try:
-        watch = _load(model, given, options)
+        watch = _load(model, lambda: model.load_state_dict(given, **options))
     except Exception as error:
         return {**before, "untraced": f"{type(error).__name__}: {error}"}
     answer = model_answer(model)
     return {**answer, **_outcome(watch, stored, answer["tensors"])}
 
 
-def _load(model: Any, state: Any, options: dict[str, Any]) -> _Watch:
+def trace_given(model: Any, state: Any, stored: dict[str, Any], load: Callable[[Any], Any]) -> dict[str, Any]:
+    """For a script's own call, with what it has made of the checkpoint's tensors."""
+    watch = _load(model, lambda: load(copy.copy(state)))
+    answer = model_answer(model)
+    outcome = _outcome(watch, _stand_ins(stored), answer["tensors"])
+    # `state = model.state_dict(); state.update(what_fits)` hands the model its own weights back.
+    returned = {name for name in outcome["optional"] if getattr(state.get(name), "is_meta", False)}
+    outcome["optional"] = [name for name in outcome["optional"] if name not in returned]
+    passed = {origin for value in state.values() for origin in getattr(value, "origins", ())}
+    withheld = [name for name in stored if name not in passed and name in answer["tensors"]]
+    return {**answer, **outcome, "withheld": withheld, "lenient": bool(returned)}
+
+
+def trace_pretrained(model: Any, question: dict[str, Any], skips_misfits: bool = False) -> dict[str, Any]:
+    """For a model of transformers, and a folder that `save_pretrained` wrote."""
+    from .transformers_loading import load
+
+    stored, own = question["stored"], model.state_dict()
+    outcome = load(model, stored, question.get("saved_classes"))
+    arrivals, withheld = outcome["arrivals"], []
+    for name, (origins, change) in list(arrivals.items()) if skips_misfits else ():
+        if list(own[name].shape) != (change or stored[origins[0]])[0]:
+            withheld += arrivals.pop(name)[0]
+    return {**outcome, "withheld": withheld, "lenient": True, "loader": "from_pretrained"}
+
+
+def with_spare_parts_dropped(answer: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
+    """A lenient load is meant to leave behind a part that the model lacks altogether, such as a decoder."""
+    arrivals = answer.get("arrivals")
+    if not (answer.get("lenient") and arrivals) or "loader" in answer:
+        return answer
+    used = {origin for origins, _ in arrivals.values() for origin in origins}
+    # Each stack of layers goes by its name, so that further layers are not taken for a part.
+    parts = {_part(name) for name in used}
+    absent = (name for name in answer["tensors"] if name not in arrivals and answer["tensors"][name])
+    sought = {(name.rpartition(".")[2], str(answer["tensors"][name][0])) for name in absent}
+    left = [name for name in stored if name not in used and name not in answer["tensors"]]
+    parts.update(
+        _part(n) for n in left if (n.rpartition(".")[2], str(stored[n][0])) in sought and stored[n][0][1:]
+    )
+    spare = [name for name in left if _part(name) not in parts]
+    return {**answer, "dropped": list(dict.fromkeys([*answer.get("dropped", ()), *spare]))}
+
+
+def _part(name: str) -> str:
+    words = name.split(".")[:-1] or [name]
+    numbered = next((place for place, word in enumerate(words) if word.isdigit()), len(words))
+    return ".".join(words[:numbered])
+
+
+def _stand_ins(stored: dict[str, Any]) -> Any:
+    return OrderedDict((name, traced(stand_in(*entry), name)) for name, entry in stored.items())
+
+
+def _load(model: Any, load: Callable[[], Any]) -> _Watch:
     watch = _Watch(model)
     try:
-        model.load_state_dict(state, **options)
+        load()
     except RuntimeError as error:
         if "in loading state_dict" not in str(error):
             raise
+    finally:
+        watch.remove()
     if watch.passed is None:
         raise NotImplementedError("it does not call torch's")
     if watch.lacked and not watch.missing:

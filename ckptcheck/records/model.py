@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.findings import Skipped
-from ckptcheck.records.settings import SavedConfig
+from ckptcheck.records.settings import SavedConfig, SettingChange
+from ckptcheck.records.training import Optimizer
 from ckptcheck.records.vocabulary import Vocabulary
 
 
@@ -35,6 +36,13 @@ class Binding(NamedTuple):
 
     vocabulary: Vocabulary
     axes: Mapping[str, int]
+
+
+class Experiment(NamedTuple):
+    """The shapes of the model's tensors when it was built with one setting put back."""
+
+    change: SettingChange
+    shapes: Mapping[str, tuple[int, ...]]
 
 
 @dataclass(frozen=True)
@@ -84,6 +92,11 @@ class Model:
     built_with: tuple[str, ...] = ()
     # Whether it was read from a spec, which states each dtype on purpose.
     is_spec: bool = False
+    # Whether `--build` made it, so that its settings are all those of a run, and it can be built again.
+    has_run_settings: bool = False
+    experiments: tuple[Experiment, ...] = ()
+    # Those that its script makes for it, where they are known.
+    optimizers: tuple[Optimizer, ...] = ()
 
     @property
     def is_only_vocabularies(self) -> bool:

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from ckptcheck.records.checkpoint import Checkpoint
 
 FailOn: TypeAlias = Literal["error", "warning", "incomplete"]
+# Stands for the target where that is the command after `--`.
+COMMAND_TARGET = ""
 _Options = TypeVar("_Options", bound="DataclassInstance")
 
 
@@ -85,7 +87,9 @@ class DiffOptions:
         "--base", kinds.PATH, "The model that CKPT, an adapter, goes on top of.", "CKPT"
     )
     python: str | None = option(
-        "--python", kinds.PATH, "The interpreter that has the model's framework.  [default: ckptcheck's own]"
+        "--python",
+        kinds.PATH,
+        "The interpreter that has the framework.  [default: ours, or the active environment's]",
     )
     model_class: str | None = option(
         "--class",
@@ -99,9 +103,22 @@ class DiffOptions:
         "An argument of the Python class, or a setting of the config: a literal, or else text. Repeatable.",
         "NAME=VALUE",
     )
+    build: bool = option(
+        "--build",
+        kinds.SWITCH,
+        "Run your code, contained and without weights, to get the model that it builds.",
+    )
     flags: tuple[str, ...] = option("--", kinds.TRAILING_WORDS, "The framework's own flags.", "[-- FLAGS...]")
     # Whether a framework may be started, and the user's code run, to build the model.
     may_start_framework: bool = True
+    # For an experiment: settings by their paths, with the values to build the model with.
+    put_back: tuple[tuple[tuple[str, ...], Any], ...] = ()
+
+    @property
+    def names_command(self) -> bool:
+        """Whether the words after `--` are a command to be built, and not only flags and overrides."""
+        first = next((word for word in self.flags if "=" not in word), "-")
+        return self.build and not first.startswith("-") and not self.flags[0].startswith("-")
 
 
 @dataclass(frozen=True, repr=False)
@@ -160,6 +177,8 @@ class LaunchOptions:
     world_size: int | None = option(
         "--world-size", kinds.COUNT, "The number of ranks, if the launcher does not say.", "N"
     )
+    build: bool = _as_in_diff("build")
+    python: str | None = _as_in_diff("python")
 
 
 @dataclass(frozen=True, repr=False)
@@ -288,7 +307,7 @@ _TAKEN = {
     | {name: one for name, one in declared(DiffOptions).items() if name != "values"},
     "same": declared(SameOptions),
     "reindex": declared(ReindexOptions),
-    "spec": declared(DiffOptions, "python", "model_class", "arguments", "flags"),
+    "spec": declared(DiffOptions, "python", "model_class", "arguments", "build", "flags"),
 }
 
 

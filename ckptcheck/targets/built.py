@@ -2,24 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from ckptcheck.conventions.general import Conventions
-from ckptcheck.records.checkpoint import ByteRange, Checkpoint, Tensor
+from ckptcheck.records.checkpoint import ITEM_BYTES, ByteRange, Checkpoint, Tensor
+from ckptcheck.records.facts import Fact
+from ckptcheck.records.facts.loading import TrainedApart
 from ckptcheck.records.findings import Skipped
-from ckptcheck.records.model import Model
+from ckptcheck.records.model import Loader, Model
 from ckptcheck.records.source import Source
 from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.records.wording import listing
 from ckptcheck.targets.interpreter import one_line
 from ckptcheck.targets.model_answer import Arrival, ModelAnswer
 
+# Tensors that were trained apart differ from their first values on.
+SAMPLED_BYTES = 1 << 16
+
 
 def built_target(base: Model, answer: ModelAnswer, checkpoint: Checkpoint | None) -> Model:
     """`base` with the probe's answer filled in. Ties are kept for a loader that needs only one of each."""
     stored = checkpoint.tensors if checkpoint else {}
+    if answer.get("lenient"):
+        name = answer.get("loader", "load_state_dict(strict=False)")
+        base = replace(base, loader=Loader(name, stops_on_missing=False, stops_on_unexpected=False))
     arrivals = answer.get("arrivals", {})
     names, copies, converted = _sorted_out(arrivals)
     dropped = frozenset(answer.get("dropped", ()))
@@ -31,7 +39,7 @@ def built_target(base: Model, answer: ModelAnswer, checkpoint: Checkpoint | None
         return tuple(names.get(name, name) for name in group)
 
     consumed = {origin for name in converted for origin in arrivals[name][0]} - taken
-    consumed.update(answer.get("unconverted", ()))
+    consumed.update(answer.get("unconverted", ()), answer.get("withheld", ()))
     made = {names.get(name, name): _tensor(arrivals[name][1]) for name in converted}
     tensors = {name: _tensor(entry) for name, entry in answer["tensors"].items()}
     for tie in answer["ties"]:
@@ -72,6 +80,26 @@ def with_vocabularies(target: Model, found: Sequence[Vocabulary], conventions: C
             )
             return replace(target, remarks=(*target.remarks, skip))
     return replace(target, vocabularies=tuple(found))
+
+
+def trained_apart(answer: ModelAnswer, checkpoint: Checkpoint | None, where: str) -> Iterator[Fact]:
+    """Tensors that the model ties, and that were trained apart."""
+    if checkpoint is None:
+        return
+    groups = [[name for name in tie if name in checkpoint.tensors] for tie in answer["ties"]]
+    apart = [names for names in groups if _differ([checkpoint.tensors[name] for name in names])]
+    if apart:
+        yield TrainedApart(
+            checkpoint.path, where, apart[0], keys=tuple(name for names in apart for name in names)
+        )
+
+
+def _differ(tensors: Sequence[Tensor]) -> bool:
+    if len({(t.shape, t.dtype, t.strides) for t in tensors}) > 1 or len({t.identity for t in tensors}) < 2:
+        return False
+    size = ITEM_BYTES.get(tensors[0].dtype, 0)
+    length = min(tensors[0].elements * size, SAMPLED_BYTES)
+    return len({t.storage.read(t.offset * size, length) for t in tensors if t.storage}) > 1
 
 
 def _sorted_out(arrivals: Mapping[str, Arrival]) -> tuple[dict[str, str], list[str], list[str]]:

@@ -25,6 +25,8 @@ DEFAULT_SECONDS = 120
 MAX_REASON_CHARACTERS = 300
 
 _START = Path(__file__).parent.parent / "probe" / "start.py"
+_PACKAGES = {"transformers_model": "transformers", "fairseq_model": "fairseq"}
+_PYTHONS = ("bin/python", "Scripts/python.exe", "python.exe")
 _NUMBER_FORMATS = {"float16": "e", "float32": "f", "float64": "d", "int32": "i", "int64": "q"}
 _FRAME = re.compile(r'File "(?!.*(?:-packages|/lib/python|ckptcheck/probe/|<frozen))(.*)", line (\d+)')
 
@@ -36,24 +38,47 @@ class Unavailable(Exception):
 def require(package: str, options: DiffOptions) -> None:
     if not options.may_start_framework:
         raise Unavailable(f"pass --python to have {package} build it")
-    if options.python is None and find_spec(package) is None:
+    if options.python is None and find_spec(package) is None and _active_python() is None:
         # fairseq needs an old environment of its own.
         or_install = f", or run: {install_command('torch transformers')}" if package == "transformers" else ""
         raise Unavailable(f"{package} is not installed; name its interpreter with --python{or_install}")
 
 
+def python_for(package: str, options: DiffOptions) -> str:
+    """The one that was named; ours if it has the package; or else that of the active environment."""
+    if options.python:
+        # A command may start in a mirror of this folder, where a virtual environment would not be itself.
+        return (
+            os.path.join(os.getcwd(), options.python) if os.path.dirname(options.python) else options.python
+        )
+    has_both = find_spec(package) is not None and find_spec("torch") is not None
+    return sys.executable if has_both else _active_python() or sys.executable
+
+
+def _active_python() -> str | None:
+    homes = filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
+    others = (home for home in homes if os.path.realpath(home) != os.path.realpath(sys.prefix))
+    paths = (os.path.join(home, name) for home in others for name in _PYTHONS)
+    return next(filter(os.path.isfile, paths), None)
+
+
 def ask(
-    builder: str, question: dict[str, Any], what: str, checkpoint: Checkpoint | None, options: DiffOptions
+    builder: str,
+    question: dict[str, Any],
+    what: str,
+    checkpoint: Checkpoint | None,
+    options: DiffOptions,
+    package: str | None = None,
 ) -> dict[str, Any]:
-    """The answer of `probe/BUILDER.py`. `what` names the model in a message."""
+    """The answer of `probe/BUILDER.py`. `what` names the model in a message, and `package` is needed."""
     from ckptcheck.sandbox.scratch import real_paths, scratch_folder
 
-    seconds = _time_limit()
+    seconds, python = time_limit(), python_for(package or _PACKAGES.get(builder, "torch"), options)
     with scratch_folder() as folder:
         given = {"builder": builder, "seconds": seconds, "scratch": str(folder)}
         text = json.dumps({**question, **stored(checkpoint), **given}, default=str)
         (folder / "question.json").write_text(text, "utf-8")
-        run = _run(options.python or sys.executable, folder, seconds, builder)
+        run = _run(python, options.python or python, folder, seconds, builder)
         try:
             answer: dict[str, Any] = json.loads(real_paths(_text(folder / "answer.json"), folder))
         except ValueError:
@@ -63,26 +88,37 @@ def ask(
         return answer
     reason = one_line(answer["error"])
     if answer["absent"] and not answer["place"]:
-        python = options.python or "ckptcheck's interpreter"
-        raise Unavailable(f"{python} says: {reason}; install that, or name another with --python")
+        who = options.python or ("ckptcheck's interpreter" if python == sys.executable else python)
+        raise Unavailable(f"{who} says: {reason}; install that, or name another with --python")
     if answer["unsupported"]:
         raise Unavailable(reason)
-    place = f" at {_near(answer['place'])}" if answer["place"] else ""
+    place = f" at {near(answer['place'])}" if answer["place"] else ""
     hint = "; if another interpreter has it, pass --python" if answer["absent"] else ""
     raise CannotCheck(f"{what} could not be built: {reason}{place}{hint}")
 
 
 def ask_for_model(
-    builder: str, question: dict[str, Any], what: str, checkpoint: Checkpoint | None, options: DiffOptions
+    builder: str,
+    question: dict[str, Any],
+    what: str,
+    checkpoint: Checkpoint | None,
+    options: DiffOptions,
+    package: str | None = None,
 ) -> ModelAnswer:
-    return cast(ModelAnswer, ask(builder, question, what, checkpoint, options))
+    return cast(ModelAnswer, ask(builder, question, what, checkpoint, options, package))
 
 
 def stored(checkpoint: Checkpoint | None) -> dict[str, Any]:
     if checkpoint is None:
         return {"stored": None, "versions": None}
     tensors = {name: [t.shape, t.dtype, _single_value(t)] for name, t in checkpoint.tensors.items()}
-    return {"stored": tensors, "versions": None if checkpoint.versions is None else dict(checkpoint.versions)}
+    return {
+        "stored": tensors,
+        "versions": None if checkpoint.versions is None else dict(checkpoint.versions),
+        "is_adapter": "adapter_config" in checkpoint.companions,
+        "is_model_folder": "config" in checkpoint.companions and "model_type" in checkpoint.settings,
+        "saved_classes": checkpoint.settings.get("architectures"),
+    }
 
 
 def one_line(text: str) -> str:
@@ -98,19 +134,17 @@ def _single_value(tensor: Tensor) -> float | None:
     return number.unpack(raw)[0] if len(raw) == number.size else None
 
 
-def _time_limit() -> int:
+def time_limit() -> int:
     text = os.environ.get(TIME_LIMIT_VARIABLE) or str(DEFAULT_SECONDS)
     if not re.fullmatch(r"[1-9]\d{0,5}", text):
         raise CannotCheck(f"{TIME_LIMIT_VARIABLE} must be a whole number of seconds, not '{text}'")
     return int(text)
 
 
-def _run(python: str, folder: Path, seconds: int, builder: str) -> ContainedRun:
+def _run(python: str, shown: str, folder: Path, seconds: int, builder: str) -> ContainedRun:
     from ckptcheck.sandbox.launch import NotStarted, run_contained, run_uncontained
 
-    # The command may start in a mirror of this folder, where a virtual environment would not be itself.
-    program = os.path.join(os.getcwd(), python) if os.path.dirname(python) else python
-    command = [program, str(_START), str(folder)]
+    command = [python, str(_START), str(folder)]
     variables = {"CUDA_VISIBLE_DEVICES": "", "PYTORCH_JIT": "0"}
     # The probe stops itself on time; this is for one that never got so far.
     limit = seconds + 5
@@ -119,13 +153,13 @@ def _run(python: str, folder: Path, seconds: int, builder: str) -> ContainedRun:
             return run_uncontained(command, limit, {**variables, "HF_HUB_OFFLINE": "1"})
         return run_contained(command, folder, limit, variables, copy_ahead=False)
     except NotStarted as reason:
-        raise CannotCheck(f"--python {python} cannot be started: {reason}") from None
+        raise CannotCheck(f"--python {shown} cannot be started: {reason}") from None
 
 
 def _ending(run: ContainedRun, stack: str, seconds: int) -> str:
     if run.timed_out or stack:
         frame = _FRAME.search(stack)
-        place = f", at {_near(frame[1])}:{frame[2]}" if frame else ""
+        place = f", at {near(frame[1])}:{frame[2]}" if frame else ""
         return f"it was still running after {seconds} s{place}; set {TIME_LIMIT_VARIABLE} to wait longer"
     if run.status is None:
         return "the interpreter was ended from outside"
@@ -138,5 +172,5 @@ def _text(file: Path) -> str:
     return file.read_text("utf-8", "replace") if file.exists() else ""
 
 
-def _near(path: str) -> str:
+def near(path: str) -> str:
     return path.removeprefix(os.getcwd() + os.sep)

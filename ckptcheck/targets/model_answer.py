@@ -24,6 +24,11 @@ class ModelAnswer(_Always, total=False):
     optional: list[str]
     dropped: list[str]
     untraced: str
+    # Stored tensors that have a place in the model, and that the script does not pass on.
+    withheld: list[str]
+    # Whether the loader goes on past absent and spare tensors, and its name if it is not `load_state_dict`.
+    lenient: bool
+    loader: str
     # From transformers: stored names whose conversion fails, the checkpoint's config with the same defaults,
     # and the name of the base model.
     unconverted: dict[str, str]

@@ -9,8 +9,9 @@ from typing import Any
 from ckptcheck.conventions.general import Conventions
 from ckptcheck.files.text import DOCUMENT_SUFFIXES, starts_as_json_object
 from ckptcheck.records.checkpoint import Checkpoint
-from ckptcheck.records.options import DiffOptions
+from ckptcheck.records.options import DiffOptions, flags_of
 from ckptcheck.records.source import Source
+from ckptcheck.records.wording import command, path_word
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,14 @@ class Request:
     is_code: bool = False
     # Those of the checkpoint.
     conventions: Conventions | None = None
+
+    @property
+    def with_build(self) -> str | None:
+        """The command that asks the same with `--build`."""
+        if self.checkpoint is None:
+            return None
+        flags = flags_of(replace(self.options, build=True), command="diff")
+        return command("ckptcheck", "diff", path_word(self.checkpoint.path), path_word(self.source), *flags)
 
     def json_file(self, name: str) -> Request | None:
         """The request for the JSON file that was named, or for the folder's file of this name."""

@@ -1,4 +1,4 @@
-"""What a command says about its model, as a target for `diff`. No model is built for it."""
+"""What a command says about its model, as a target for `diff`. It is built only with `--build`."""
 
 from __future__ import annotations
 
@@ -35,6 +35,17 @@ def target_of(
     present: Sequence[RequiredPath],
     opened: Opener,
     options: DiffOptions,
+) -> Model:
+    described = _described(job, need, checkpoint, present, opened)
+    if not options.build:
+        return described
+    from ckptcheck.commands.launch.building import built_by
+
+    return built_by(job, described, checkpoint, options)
+
+
+def _described(
+    job: Job, need: RequiredPath, checkpoint: Checkpoint, present: Sequence[RequiredPath], opened: Opener
 ) -> Model:
     if job.trainer.model_from == "folder":
         return _from_folder(job, need, checkpoint, present, opened)

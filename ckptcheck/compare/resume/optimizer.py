@@ -44,6 +44,23 @@ def other_optimizers(saved: Sequence[Optimizer], new: Sequence[Optimizer], asker
         )
 
 
+def against_built(saved: Sequence[Optimizer], match: Match) -> Iterator[Fact]:
+    """Against those that the script made for this model. The file may hold other models' too."""
+    model = match.model
+    misfits = [
+        [list(other_optimizers([old], [new], model.path)) for old in saved] for new in model.optimizers
+    ]
+    if len(saved) < len(model.optimizers):
+        misfits = [list(column) for column in zip(*misfits, strict=True)]
+    for attempts in misfits:
+        if all(attempts):
+            yield from attempts[0]
+            return
+    if len(saved) == len(model.optimizers) == len(model.optimizers[0].groups) == 1 and model.parameters:
+        swaps = reordered(saved[0], match, model.parameters, model.path)
+        yield from (fact for fact in swaps if isinstance(fact, ParametersSwapped))
+
+
 def other_order(optimizer: Optimizer, wanted: Sequence[Shape | None], asker: str) -> Iterator[Fact]:
     pairs = enumerate(zip(moment_shapes(optimizer), wanted, strict=True))
     wrong = [(index, was, now) for index, (was, now) in pairs if None not in (was, now) and was != now]

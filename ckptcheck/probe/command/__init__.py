@@ -1,0 +1,1 @@
+"""Run a training command without weights, until the model that a checkpoint is meant for exists."""

@@ -1,0 +1,129 @@
+"""Let the command read weights without the memory for them, and mark those that are the checkpoint's."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import os
+import struct
+import zipfile
+from contextlib import suppress
+from typing import Any, MutableMapping
+
+import torch
+
+from ..patching import Function, after_import, around
+from ..trace_load import traced
+from .asked import is_checkpoint, question
+
+# A larger file of weights gives tensors without values.
+MAX_READ_BYTES = 128 << 20
+MAX_NESTING = 3
+
+_DTYPES = {"F64": "float64", "F32": "float32", "F16": "float16", "BF16": "bfloat16", "BOOL": "bool"}
+_DTYPES.update(I64="int64", I32="int32", I16="int16", I8="int8", U8="uint8")
+
+# The files of the checkpoint that have been opened.
+opened: list[str] = []
+
+
+def install() -> None:
+    around(torch, "load")(_load)
+    after_import("safetensors", _watch_safe_open)
+    after_import("safetensors.torch", lambda module: around(module, "load_file")(_load_file))
+
+
+def _is_large(path: Any) -> bool:
+    return (
+        isinstance(path, (str, os.PathLike))
+        and os.path.isfile(path)
+        and os.path.getsize(path) > MAX_READ_BYTES
+    )
+
+
+def _load(original: Function, f: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
+    path = f if isinstance(f, (str, os.PathLike)) else getattr(f, "name", None)
+    if not _is_large(path):
+        return _marked(original(f, "cpu", *args, **kwargs), path)
+    can_map = "mmap" in inspect.signature(original).parameters and zipfile.is_zipfile(os.fspath(path or ""))
+    if can_map and not is_checkpoint(path):
+        # It may be data, whose values count. The system refuses a map that is larger than its memory.
+        with suppress(RuntimeError):
+            return original(path, "cpu", *args, **{**kwargs, "mmap": True})
+    kwargs.pop("mmap", None)
+    return _marked(original(f, "meta" if can_map or is_checkpoint(path) else "cpu", *args, **kwargs), path)
+
+
+def _load_file(original: Function, filename: Any, *args: Any, **kwargs: Any) -> Any:
+    if not _is_large(filename):
+        return _marked(original(filename), filename)
+    file = _HeaderOnly(filename)
+    return _marked({name: file.get_tensor(name) for name in file.entries}, filename)
+
+
+def _marked(content: Any, path: Any) -> Any:
+    if is_checkpoint(path):
+        opened.append(path)
+        _mark(content, MAX_NESTING)
+    return content
+
+
+def _mark(table: Any, depth: int) -> None:
+    """Each set that is like the chosen weights, as an averaged copy of them is."""
+    if not isinstance(table, MutableMapping):
+        return
+    stored = question["stored"]
+    tensors = {
+        name: value for name, value in table.items() if type(value) in (torch.Tensor, torch.nn.Parameter)
+    }
+    if tensors and all(
+        name in stored and list(each.shape) == stored[name][0] for name, each in tensors.items()
+    ):
+        for name, tensor in tensors.items():
+            table[name] = traced(tensor.detach(), name)
+    elif depth:
+        for value in table.values():
+            _mark(value, depth - 1)
+
+
+def _watch_safe_open(module: Any) -> None:
+    safe_open = module.safe_open
+
+    def light(filename: Any, framework: str = "pt", *args: Any, **kwargs: Any) -> Any:
+        is_light = framework == "pt" and _is_large(filename)
+        return _HeaderOnly(filename) if is_light else safe_open(filename, framework)
+
+    module.safe_open = light
+
+
+class _HeaderOnly:
+    """In place of `safetensors.safe_open`, which maps all of a file."""
+
+    def __init__(self, path: Any) -> None:
+        with open(path, "rb") as stream:
+            self.entries = json.loads(stream.read(struct.unpack("<Q", stream.read(8))[0]))
+        self._metadata = self.entries.pop("__metadata__", None)
+
+    def __enter__(self) -> _HeaderOnly:
+        return self
+
+    def __exit__(self, *details: Any) -> None:
+        pass
+
+    def keys(self) -> list[str]:
+        return list(self.entries)
+
+    offset_keys = keys
+
+    def metadata(self) -> Any:
+        return self._metadata
+
+    def get_tensor(self, name: str) -> Any:
+        entry = self.entries[name]
+        dtype = getattr(torch, _DTYPES.get(entry["dtype"], "float32"))
+        return torch.empty(entry["shape"], dtype=dtype, device="meta")
+
+    def get_slice(self, name: str) -> Any:
+        tensor, entry = self.get_tensor(name), self.entries[name]
+        tensor.get_shape, tensor.get_dtype = lambda: entry["shape"], lambda: entry["dtype"]
+        return tensor

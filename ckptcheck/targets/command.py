@@ -1,0 +1,248 @@
+"""A training command as a target: the model that it builds, when it is run without weights."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, TypedDict
+
+from ckptcheck.records.checkpoint import Checkpoint, Tensor
+from ckptcheck.records.errors import CannotCheck
+from ckptcheck.records.findings import Skipped
+from ckptcheck.records.model import Model
+from ckptcheck.records.options import DiffOptions
+from ckptcheck.records.training import Optimizer, ParameterGroup
+from ckptcheck.sandbox.launch import ContainedRun, NotStarted, run_contained
+from ckptcheck.sandbox.scratch import real_paths, scratch_folder
+from ckptcheck.targets import interpreter
+from ckptcheck.targets.built import built_target, trained_apart
+from ckptcheck.targets.model_answer import ModelAnswer
+
+# Code that needs the values of its weights is run again with them, if they are no more than this.
+MAX_REAL_ELEMENTS = 150_000_000
+
+_VARIABLE = "CKPTCHECK_BUILD"
+_PYTHON = re.compile(r"python[\d.]*")
+_ERROR_LINE = re.compile(r"^.*(?:Error|Exception|error)\b[:(].*$", re.M)
+
+
+class TrainingCommand(NamedTuple):
+    words: Sequence[str]
+    folder: str | None = None
+    environment: Mapping[str, str] = {}
+
+    @property
+    def program(self) -> str:
+        scripts = (word for word in self.words if word.endswith((".py", ".sh")) and "=" not in word)
+        return next(scripts, "the command")
+
+
+class Story(TypedDict):
+    """How the command came to its model."""
+
+    name: str
+    # The model's name within another, and that one's class.
+    part: str
+    owner: str
+    is_plausible: bool
+    is_exact: bool
+    # Whether the command loaded it, or began to train it.
+    is_settled: bool
+    # Whether a constructor had not returned.
+    is_interrupted: bool
+    # Where zeros stood in for a weight's values before the last parameter was made.
+    guessed: str | None
+    failed_others: list[str]
+    # For each group of each optimizer: its parameters' shapes and dtypes, and the names of its options.
+    optimizers: list[list[tuple[list[Any], list[str]]]]
+
+
+class CommandReply(TypedDict, total=False):
+    fit: float
+    model: ModelAnswer
+    story: Story
+    error: str
+    place: str | None
+    is_late: bool
+
+
+def load(command: TrainingCommand, checkpoint: Checkpoint | None, options: DiffOptions) -> Model:
+    if options.arguments or options.model_class:
+        raise CannotCheck("--arg and --class are not for a command; give it its own flags")
+    reply, failure = _run(command, checkpoint, options, 0)
+    if _needs_values(reply, failure):
+        again, second_failure = _run(command, checkpoint, options, MAX_REAL_ELEMENTS)
+        if "story" not in reply or ("story" in again and not again["story"]["is_interrupted"]):
+            reply, failure = again, second_failure
+    story = reply.get("story")
+    if story is None:
+        ending = f"stopped before it had built a model: {failure}" if failure else "ended and built no model"
+        raise CannotCheck(f"{command.program} {ending}")
+    if failure and not story["is_settled"] and not _is_finished(reply, checkpoint):
+        raise CannotCheck(f"{command.program} stopped before it had built its model: {failure}")
+    name = f"{command.program}'s {story['name']}"
+    gaps = _gaps(story, failure, command.program, checkpoint)
+    base = Model(name, built_with=("flags",), has_run_settings=True, remarks=gaps)
+    model = built_target(base, reply["model"], checkpoint)
+    return replace(
+        model,
+        optimizers=tuple(map(_optimizer, story["optimizers"])),
+        remarks=(*model.remarks, *trained_apart(reply["model"], checkpoint, name)),
+    )
+
+
+def _needs_values(reply: CommandReply, failure: str | None) -> bool:
+    story = reply.get("story")
+    if story and story["guessed"]:
+        entries = filter(None, reply["model"]["tensors"].values())
+        return sum(Tensor(tuple(shape), "").elements for shape, _ in entries) <= MAX_REAL_ELEMENTS
+    is_settled = bool(story and story["is_settled"])
+    return not is_settled and re.search(r"\bmeta\b", failure or "", re.I) is not None
+
+
+def _is_finished(reply: CommandReply, checkpoint: Checkpoint | None) -> bool:
+    """A command that has failed may have left a part of its model, which would lack the other tensors."""
+    story = reply["story"]
+    if checkpoint is None:
+        return False
+    is_smaller = len(reply["model"]["tensors"]) < len(checkpoint.tensors)
+    return story["is_exact"] or (story["is_plausible"] and not story["is_interrupted"] and not is_smaller)
+
+
+def _gaps(
+    story: Story, failure: str | None, program: str, checkpoint: Checkpoint | None
+) -> tuple[Skipped, ...]:
+    gaps = []
+    if failure and not story["is_settled"]:
+        what = f"what {program} would do to its model later"
+        gaps.append(Skipped(what, f"it stopped first: {failure}", "tensors"))
+    if story["part"] and checkpoint:
+        why = (
+            f"{checkpoint.path} is most like its part {story['part']}, and {program} was not seen to load it"
+        )
+        gaps.append(Skipped(f"the rest of {story['owner']}", why, "tensors"))
+    if story["guessed"]:
+        why = f"{interpreter.near(story['guessed'])} reads them, and was given zeros"
+        gaps.append(Skipped("shapes that depend on the values of weights", why, "tensors"))
+    for place in story["failed_others"]:
+        what = f"the other file that {interpreter.near(place)} loads"
+        gaps.append(Skipped(what, "it does not fit there; give it as CKPT to see why", "restore", False))
+    return tuple(gaps)
+
+
+def _optimizer(groups: Sequence[tuple[list[Any], list[str]]]) -> Optimizer:
+    """As it would be saved after its first step."""
+    moments: dict[int, dict[str, Tensor]] = {}
+    made = []
+    for parameters, names in groups:
+        first = len(moments)
+        for place, entry in enumerate(parameters, first):
+            moments[place] = {"exp_avg": Tensor(tuple(entry[0]), entry[1])} if entry else {}
+        made.append(ParameterGroup(tuple(range(first, len(moments))), dict.fromkeys(names)))
+    return Optimizer("", None, tuple(made), moments)
+
+
+def _run(
+    command: TrainingCommand, checkpoint: Checkpoint | None, options: DiffOptions, real_elements: int
+) -> tuple[CommandReply, str | None]:
+    """The best reply of its processes, and why the command failed, if it did."""
+    if os.name != "posix":
+        raise CannotCheck("--build with a command needs Linux or macOS; on Windows, use WSL")
+    seconds = interpreter.time_limit()
+    with scratch_folder() as scratch:
+        question = {
+            **interpreter.stored(checkpoint),
+            "files": _files(checkpoint),
+            "resume": options.resume,
+            "put_back": options.put_back,
+            "most_real_elements": real_elements,
+            "deadline": time.time() + seconds,
+            "scratch": str(scratch),
+        }
+        (scratch / "question.json").write_text(json.dumps(question, default=str), "utf-8")
+        words, variables = _started(command, options)
+        variables |= {_VARIABLE: str(scratch), "PYTORCH_JIT": "0", "TORCH_COMPILE_DISABLE": "1"}
+        try:
+            run = run_contained(
+                words, scratch, seconds + 5, variables, hook="command.start", copy_ahead=False
+            )
+        except NotStarted as reason:
+            raise CannotCheck(f"{words[0]} could not be started: {reason}") from None
+        replies = [
+            _reply(real_paths(file.read_text("utf-8"), scratch)) for file in scratch.glob("answer-*.json")
+        ]
+    nothing: CommandReply = {}
+    reply = max(replies, key=lambda each: (each.get("fit", 0), "error" in each), default=nothing)
+    return reply, _failure(run, reply, seconds)
+
+
+def _reply(text: str) -> CommandReply:
+    try:
+        reply: CommandReply = json.loads(text)
+    except ValueError:
+        return {}  # Its process was ended as it wrote.
+    return reply
+
+
+def _files(checkpoint: Checkpoint | None) -> list[str]:
+    if checkpoint is None:
+        return []
+    paths = [checkpoint.path, *(file.path for file in checkpoint.files)]
+    if "config" in checkpoint.companions:
+        paths.append(checkpoint.folder.path)
+    return [os.path.realpath(path) for path in paths]
+
+
+def _started(command: TrainingCommand, options: DiffOptions) -> tuple[list[str], dict[str, str]]:
+    """The words to run, and the variables to add."""
+    words, variables = [_put_back(word, options) for word in command.words], dict(command.environment)
+    while words[1:] and re.match(r"[A-Za-z_]\w*=", words[0]):
+        name, _, variables[name] = words.pop(0).partition("=")
+    is_python = _PYTHON.fullmatch(words[0]) is not None
+    if words[0].endswith(".py"):
+        words.insert(0, interpreter.python_for("torch", options))
+    elif is_python and (options.python or not shutil.which(words[0])):
+        words[0] = interpreter.python_for("torch", options)
+    elif words[0].endswith(".sh") and not (os.path.dirname(words[0]) and os.access(words[0], os.X_OK)):
+        words.insert(0, "bash")
+    if options.python:
+        # For a launcher or a shell script, which finds its Python by name.
+        home = os.path.dirname(os.path.abspath(shutil.which(options.python) or options.python))
+        variables["PATH"] = os.pathsep.join(
+            [home, variables.get("PATH") or os.environ.get("PATH", os.defpath)]
+        )
+    if command.folder and command.folder != os.getcwd():
+        words = ["sh", "-c", 'cd "$1" && shift && exec "$@"', "sh", os.path.relpath(command.folder), *words]
+    return words, variables
+
+
+def _put_back(word: str, options: DiffOptions) -> str:
+    """For a script that reads `--name=value` by itself. The probe deals with argparse and Hydra."""
+    flag, has_value, _ = word.partition("=")
+    for path, value in options.put_back if has_value else ():
+        if (
+            flag.startswith("--")
+            and (flag[2:].replace("-", "_"),) == path
+            and isinstance(value, int | float | str)
+        ):
+            return f"{flag}={value}"
+    return word
+
+
+def _failure(run: ContainedRun, reply: CommandReply, seconds: int) -> str | None:
+    if run.timed_out or reply.get("is_late"):
+        return f"it was still running after {seconds} s; set {interpreter.TIME_LIMIT_VARIABLE} to wait longer"
+    if "error" in reply:
+        place = reply.get("place")
+        return interpreter.one_line(reply["error"]) + (f" at {interpreter.near(place)}" if place else "")
+    if not run.status:
+        return None
+    # Hydra and launchers print the error themselves, and then more.
+    last = (_ERROR_LINE.findall(run.output) or run.output.strip().splitlines() or [""])[-1]
+    ending = f"it died of signal {-run.status}" if run.status < 0 else f"it ended with status {run.status}"
+    return ending + (f" ({interpreter.one_line(last)})" if last else "")
