@@ -71,6 +71,11 @@ def check_vocab(paths: Sequence[str], options: VocabOptions, log: Log) -> Compar
         log.check(f"the form of {count(len(vocabularies), 'vocabulary', 'vocabularies')}")
     for vocabulary in vocabularies:
         log.take([*vocabulary.remarks, *pad_is_end(vocabulary)])
+        # With chats, the rendered rows show more.
+        if vocabulary.name == "tokenizer" and not unencoded:
+            from ckptcheck.commands.chats.markers import check_markers
+
+            check_markers(vocabulary, log)
     if options.checkpoint is None:
         is_compared = bool(vocabularies) and _compare(inputs, options.old_vocab, log)
         log.skip(

@@ -15,6 +15,8 @@ from ckptcheck.rules.histogram import BAR, BAR_WIDTH, BUCKETS
 
 KEPT_PERCENT = 99
 
+_OWN_TEMPLATE = "Use the template that was made for this model, or add the tokens and resize the embedding"
+_CUT_UP = "each is cut up as plain text, and generation cannot stop at one"
 _HOW_CUT = {
     "keep start": "{} keeps the start of a long row",
     "keep end": "{} keeps the end of a long row",
@@ -165,10 +167,21 @@ def _in_pieces(fact: facts.MarkersInPieces) -> Finding:
     return finding(
         fact,
         f"{fact.path} has no token for {listing(fact.pieces)}, which {count(fact.count, 'row')} would hold",
-        Fix("Use the template that was made for this model, or add the tokens and resize the embedding"),
+        Fix(_OWN_TEMPLATE),
         data={"count": fact.count, "markers": list(fact.pieces)},
         evidence=tuple((marker, count(pieces, "piece")) for marker, pieces in list(fact.pieces.items())[:5]),
-        effect="each is cut up as plain text, and generation cannot stop at one",
+        effect=_CUT_UP,
+    )
+
+
+@to_finding.register
+def _foreign_template(fact: facts.ForeignTemplate) -> Finding:
+    return finding(
+        fact,
+        f"{fact.tokenizer} has no token for {listing(fact.markers)}, which its chat template writes",
+        Fix(_OWN_TEMPLATE),
+        data={"markers": list(fact.markers)},
+        effect=_CUT_UP,
     )
 
 
@@ -177,7 +190,7 @@ def _other_layout(fact: facts.OtherLayout) -> Finding:
     wanted = ", or ".join(" and ".join(columns) for columns in fact.wanted)
     return finding(
         fact,
-        f"{fact.path} holds {fact.layout} rows, and {fact.trainer} looks for the columns {wanted}",
+        f"{fact.path} has the columns {listing(fact.columns, 6)}, and {fact.trainer} looks for {wanted}",
         Fix("Convert the rows, or tell the trainer their columns"),
         effect="it would stop with a KeyError, or find no text",
     )

@@ -84,6 +84,12 @@ def test_trl_keeps_sharegpts_roles_and_refuses_alpaca():
     assert trl([{"instruction": "how", "output": "early"}]).only("broken-file")["severity"] == "error"
 
 
+def test_rows_in_no_known_layout_never_pass():
+    rows = [{"question": "how do I sow", "answer": "early"}] * 2
+    assert not trl(rows)["complete"]
+    assert "question and answer" in axolotl(rows).only("broken-file")["message"]
+
+
 def test_dpo_drops_a_pair_whose_prompt_fills_the_length():
     pairs = [{"prompt": prompt, "chosen": " a", "rejected": " the"} for prompt in (LONG, "how")]
     assert trl(pairs, "--max_length", 20, task="dpo").only("ignored-labels")["data"]["count"] == 1

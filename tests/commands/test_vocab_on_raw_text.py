@@ -234,6 +234,16 @@ def test_healthy_look_alikes_of_special_tokens(model):
     checked([chat("what is <|eot_id|>", "a"), chat(), chat()], **model).assert_clean()
 
 
+def test_a_tokenizer_is_compared_with_its_template_without_any_chats():
+    write_model(CHATML + "{% if tools %}<|tool_call|>{% endif %}")
+    ask("vocab", "model").assert_clean()
+    write_model(CHATML.replace("im_", "turn_"))
+    assert ask("vocab", "model").only("special-token")["data"]["markers"] == [
+        "<|turn_start|>",
+        "<|turn_end|>",
+    ]
+
+
 def test_markers_whose_rows_were_never_trained():
     finding = checked([chat()], untrained=["<|im_start|>"]).only("bad-values")
     assert "<|im_start|>" in finding["message"]

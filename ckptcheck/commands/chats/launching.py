@@ -13,7 +13,7 @@ from ckptcheck.compare.data.facts import IdsOutOfRange
 from ckptcheck.compare.data.limits import FieldLimits
 from ckptcheck.compare.pairing import pair
 from ckptcheck.formats.chats.layouts import LAYOUT_COLUMNS
-from ckptcheck.formats.chats.raw_files import RawFile, raw_file, raw_folder
+from ckptcheck.formats.chats.raw_files import RawFile, prose_columns, raw_file, raw_folder
 from ckptcheck.formats.vocabularies import read_vocabularies
 from ckptcheck.frameworks import conventions_of
 from ckptcheck.jobs.job import Job, RequiredPath
@@ -84,12 +84,20 @@ def _files(source: Source, recipe: Recipe, log: Log) -> list[RawFile]:
 
 
 def _other_layout(source: Source, plan: TextPlan, log: Log) -> None:
+    columns: Sequence[str] = ()
     if files := _files(source, Recipe(), Log()):
-        recipe = plan.recipe
-        spelled = {usual: name for name, usual in recipe.columns.items()}
-        wanted = [[spelled.get(name, name) for name in LAYOUT_COLUMNS[each]] for each in recipe.layouts]
-        fact = facts.OtherLayout(files[0].source.path, files[0].layout, recipe.trainer, wanted)
-        log.add(replace(fact, severity="warning") if plan.approximation else fact)
+        source, columns = files[0].source, LAYOUT_COLUMNS[files[0].layout]
+    elif source.is_file():
+        columns = prose_columns(source)
+    recipe = plan.recipe
+    if not columns:
+        why = f"no layout that {recipe.trainer} takes was recognised there"
+        log.skip("data", f"the rows of {source} as {recipe.trainer} encodes them", why)
+        return
+    spelled = {usual: name for name, usual in recipe.columns.items()}
+    wanted = [[spelled.get(name, name) for name in LAYOUT_COLUMNS[each]] for each in recipe.layouts]
+    fact = facts.OtherLayout(source.path, columns, recipe.trainer, wanted)
+    log.add(replace(fact, severity="warning") if plan.approximation else fact)
 
 
 def _limits(model: str, tokenizers: Sequence[str]) -> FieldLimits:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ckptcheck.records.facts import Circumstance, Fact
-from ckptcheck.records.raw_text import FlawedRows, Layout, Recipe, TextTally
+from ckptcheck.records.raw_text import FlawedRows, Recipe, TextTally
 
 
 class NoTemplate(Fact):
@@ -130,12 +130,22 @@ class MarkersInPieces(Fact):
     count: int
 
 
+class ForeignTemplate(Fact):
+    """A template of whose markers the tokenizer has none."""
+
+    rule = "special-token"
+    topic = "raw_text"
+    tokenizer: str
+    markers: Sequence[str]
+
+
 class OtherLayout(Fact):
     """Rows in a layout that the trainer does not take. `wanted` has the columns of each that it does."""
 
     rule = "broken-file"
     topic = "raw_text"
-    layout: Layout
+    # Its columns.
+    columns: Sequence[str]
     trainer: str
     wanted: Sequence[Sequence[str]]
 

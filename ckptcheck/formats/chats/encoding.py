@@ -19,15 +19,11 @@ from ckptcheck.formats.chats.layouts import (
 )
 from ckptcheck.formats.chats.pipeline import TextPipeline
 from ckptcheck.formats.chats.records import RawRecord
-from ckptcheck.formats.chats.templates import Rendered, Renderer
+from ckptcheck.formats.chats.templates import MARKER, Rendered, Renderer
 from ckptcheck.records.raw_text import SHAREGPT_ROLES, ChatTemplate, Layout, Recipe, RowFlaw
 
 # How far from the last trained token the end of a turn may lie.
 END_TOKENS = 3
-# What is meant to be one token. Zephyr and Tulu spell their roles in pieces by design, as Llama 2 its [INST].
-_MARKER = re.compile(
-    r"<[|\uff5c](?!(?:user|assistant|system)\|)[\w\u2581]{1,40}[|\uff5c]>|<\w+_of_turn>|</?s>"
-)
 _ROLES = ("system", "user", "assistant")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -185,7 +181,7 @@ class RowEncoder:
 
     def _judge_text(self, row: EncodedRow, example: Example, text: Rendered) -> None:
         row.markers.update(
-            m for m in set(_MARKER.findall(text.text)) if self._tokenizer.token_to_id(m) is None
+            m for m in set(MARKER.findall(text.text)) if self._tokenizer.token_to_id(m) is None
         )
         if text.dropped:
             row.flaws["part dropped"] = text.dropped[0]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -20,6 +21,10 @@ from ckptcheck.records.source import Source
 
 # Earlier versions have known ways out of the sandbox.
 LEAST_JINJA = (3, 1, 6)
+# What is meant to be one token. Zephyr and Tulu spell their roles in pieces by design, as Llama 2 its [INST].
+MARKER = re.compile(
+    r"<[|\uff5c](?!(?:user|assistant|system)\|)[\w\u2581]{1,40}[|\uff5c]>|<\w+_of_turn>|</?s>"
+)
 
 
 class Rendered(NamedTuple):
