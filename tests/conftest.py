@@ -18,7 +18,7 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
-for name in ("inspect", "diff", "vocab", "load"):
+for name in ("inspect", "diff", "vocab", "same", "load"):
     setattr(ckptcheck, name, audited(getattr(ckptcheck, name)))
 
 

@@ -113,6 +113,7 @@ def same(
     old_key: str | None = None,
     new_key: str | None = None,
     allow: str | Iterable[str] = (),
+    base: FilePath | None = None,
     outputs: bool = False,
     old_model: FilePath | None = None,
     new_model: FilePath | None = None,

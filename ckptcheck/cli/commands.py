@@ -201,6 +201,7 @@ def same(old: str, new: str) -> Report:
 
     \b
       ckptcheck same old.pt converted/
+      ckptcheck same adapter/ merged/ --base base/
       ckptcheck same model/ converted/ --outputs
       ckptcheck same old.pt new.pt --outputs --old-model v1.py:Net --new-model v2.py:Net --input x.npz
 

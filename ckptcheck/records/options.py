@@ -269,6 +269,9 @@ class SameOptions:
     )
     new_key: str | None = option("--new-key", kinds.TEXT, "The same for NEW.", "PATH")
     allow: tuple[str, ...] = _as_in_diff("allow")
+    base: str | None = option(
+        "--base", kinds.PATH, "OLD is an adapter on this model, and NEW the two merged.", "CKPT"
+    )
     outputs: bool = option("--outputs", kinds.SWITCH, "Also build both models, and run them on one input.")
     old_model: str | None = option(
         "--old-model",

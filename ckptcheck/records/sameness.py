@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from ckptcheck.records.checkpoint import Shape
@@ -23,6 +24,14 @@ How = Literal[
 ]
 LAYOUT_CHANGES = ("transposed", "reshaped", "permuted", "split", "fused")
 LOSSES = ("changed", "lost", "new")
+
+# How far rounding to a dtype may move a number, as a share of it. For float32, a few roundings.
+_ROUNDING = {"bfloat16": 2**-8, "float16": 2**-11, "float32": 2**-21}
+
+
+def rounding_of(dtypes: Iterable[str]) -> float:
+    """That of the narrowest, and at least float32's."""
+    return max(_ROUNDING.get(dtype, 0) for dtype in (*dtypes, "float32"))
 
 
 class TensorPair(NamedTuple):

@@ -16,6 +16,15 @@ _NOT_THE_SAME = "the copy is not the same model"
 @to_finding.register
 def _changed(fact: facts.NumbersChanged) -> Finding:
     message = f"{_subject(fact, 'has', 'have')} other values in {fact.new.path} than in {fact.old.path}"
+    shares = {None if pair.share is None else round(pair.share, 1) for pair in fact.pairs}
+    if shares == {0}:
+        message = (
+            f"{_subject(fact, 'is', 'are')} still the base's in {fact.new.path}, without the adapter's update"
+        )
+    elif len(shares) == 1 and None not in shares:
+        message = (
+            f"{_subject(fact, 'is', 'are')} merged in {fact.new.path} at another scale than the adapter's"
+        )
     return _told(fact, "changed", message, lambda pair: _how_far(fact, pair), _NOT_THE_SAME)
 
 
@@ -78,6 +87,8 @@ def _subject(fact: facts.CopyDifference, singular: str = "", plural: str = "") -
 def _how_far(fact: facts.CopyDifference, pair: TensorPair) -> str:
     before, after = fact.old.tensors[pair.old[0]], fact.new.tensors[pair.new[0]]
     source = "" if pair.old == pair.new else f" from {pair.old[0]}"
+    if pair.share is not None:
+        return f"holds {round(pair.share, 2) + 0:g} times the update"
     if before.shape != after.shape:
         return f"{shape_text(after.shape)}, was {shape_text(before.shape)}{source}"
     if pair.distance is None or pair.distance.relative is None:

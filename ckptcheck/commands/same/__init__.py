@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ckptcheck.commands.answer import answer
@@ -32,24 +33,35 @@ def same(old: str, new: str, options: SameOptions) -> Report:
 def _check(old_path: str, new_path: str, options: SameOptions, log: Log) -> None:
     _require_sound_options(options)
     old, new = _opened(old_path, options.old_key, log), _opened(new_path, options.new_key, log)
-    run = None
+    adapter, merge, run = None, None, None
+    if options.base:
+        from ckptcheck.commands.same.merges import DueMerge
+
+        adapter, old = old, _opened(options.base, None, log)
+        merge = DueMerge(adapter, old)
+    elif "adapter_config" in old.companions and "adapter_config" not in new.companions:
+        raise CannotCheck(f"{old.path} is an adapter; name the model that it goes on with --base")
     if options.outputs:
         from ckptcheck.commands.same.running import prepare
 
-        run = prepare(old, new, None, options)
+        run = prepare(old, new, adapter, options)
+    old = merge.start if merge else old
     pairs = _pairs(old, new, log)
+    pairs = merge.checked(pairs, new) if merge else pairs
     log.tables.append(pair_table(old, new, pairs))
     log.extra["tensors"] = pair_entries(pairs)
-    verdict = judge(old, new, pairs, options.allow)
+    judged = partial(judge, old, new, pairs, options.allow)
     if run is None:
-        _log_what_is_open(verdict, old, new, options, log)
+        verdict = judged(None)
+        words = ("ckptcheck", "same", path_word(old_path), path_word(new_path), *flags_of(options))
+        _log_what_is_open(verdict, old, new, command(*words, "--outputs"), log)
     else:
-        verdict = _after_running(run, pairs, verdict, options, log)
+        verdict = _after_running(run, pairs, judged, log)
     log.add(*verdict.differences)
 
 
 def _require_sound_options(options: SameOptions) -> None:
-    for_running = replace(options, old_key=None, new_key=None, allow=())
+    for_running = replace(options, old_key=None, new_key=None, allow=(), base=None)
     if not options.outputs and (words := flags_of(for_running)):
         raise CannotCheck(f"{words[0]} is for running the models; pass --outputs with it")
 
@@ -81,10 +93,14 @@ def _pairs(old: Checkpoint, new: Checkpoint, log: Log) -> list[TensorPair]:
 
 
 def _after_running(
-    run: PairRun, pairs: Sequence[TensorPair], by_numbers: CopyVerdict, options: SameOptions, log: Log
+    run: PairRun,
+    pairs: Sequence[TensorPair],
+    judged: Callable[[frozenset[str] | None], CopyVerdict],
+    log: Log,
 ) -> CopyVerdict:
     from ckptcheck.commands.same.running import check_outputs
 
+    by_numbers = judged(None)
     try:
         unused = check_outputs(run, pairs, log)
     except CannotCheck as obstacle:
@@ -95,7 +111,7 @@ def _after_running(
         return by_numbers
     if unused is None:
         return by_numbers
-    verdict = judge(run.old.checkpoint, run.new.checkpoint, pairs, options.allow, unused)
+    verdict = judged(unused)
     if names := [name for pair in verdict.open_layouts for name in pair.new]:
         log.skip(
             "tensors",
@@ -106,7 +122,7 @@ def _after_running(
 
 
 def _log_what_is_open(
-    verdict: CopyVerdict, old: Checkpoint, new: Checkpoint, options: SameOptions, log: Log
+    verdict: CopyVerdict, old: Checkpoint, new: Checkpoint, with_outputs: str, log: Log
 ) -> None:
     sides = (("old", old), ("new", new))
     needed = [f"--{side}-model" for side, checkpoint in sides if "model_type" not in checkpoint.settings]
@@ -115,9 +131,7 @@ def _log_what_is_open(
     if needed:
         why += f"; pass --outputs with {listing(needed)}"
     else:
-        closing = command(
-            "ckptcheck", "same", path_word(old.path), path_word(new.path), *flags_of(options), "--outputs"
-        )
+        closing = with_outputs
     if verdict.open_layouts:
         kinds = Counter(pair.how for pair in verdict.open_layouts)
         changes = listing((f"{number} {how}" for how, number in kinds.items()), len(kinds))

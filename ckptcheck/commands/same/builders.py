@@ -54,7 +54,7 @@ def builder_of(checkpoint: Checkpoint, side: str, options: SameOptions) -> Model
                 f"name the model with --{side}-model, as in model.py:Net"
             )
         return _from_config(checkpoint.path, checkpoint.settings, checkpoint.folder, arguments, options)
-    question = {**stored(checkpoint), "flags": options.flags}
+    question = {**stored(checkpoint), "flags": options.flags, "saved_settings": checkpoint.settings}
     if _CODE.fullmatch(target) and not os.path.exists(target):
         where, _, name = target.rpartition(":")
         is_file = where.endswith(".py") or os.path.isfile(where) or not re.fullmatch(r"[\w.]+", where)

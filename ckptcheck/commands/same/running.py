@@ -15,14 +15,12 @@ from ckptcheck.records.checkpoint import ITEM_BYTES, Checkpoint, Tensor, is_cont
 from ckptcheck.records.errors import CannotCheck, needs_package
 from ckptcheck.records.log import Log
 from ckptcheck.records.options import DiffOptions, SameOptions
-from ckptcheck.records.sameness import LOSSES, TensorPair
+from ckptcheck.records.sameness import LOSSES, TensorPair, rounding_of
 from ckptcheck.records.wording import byte_size, command, listing, path_word, shape_text
 from ckptcheck.targets.interpreter import Unavailable, ask, one_line, require
 
 # A float32 model, and the values that are being loaded into it.
 BYTES_PER_VALUE = 8
-# How far rounding to a dtype may move a number, as a share of it. For float32, a few roundings.
-_ROUNDING = {"bfloat16": 2**-8, "float16": 2**-11, "float32": 2**-21}
 
 
 class RunSide(NamedTuple):
@@ -96,7 +94,7 @@ def _asked(run: PairRun, pairs: Sequence[TensorPair]) -> dict[str, Any]:
     dtypes = {
         side[name].dtype for pair in unlike for side in (old, new) for name in pair.names if name in side
     }
-    question: dict[str, Any] = {"rounding": max(_ROUNDING.get(dtype, 0) for dtype in {*dtypes, "float32"})}
+    question: dict[str, Any] = {"rounding": rounding_of(dtypes)}
     with tempfile.NamedTemporaryFile(prefix="ckptcheck-") as spool:
         question["old"] = _side(run.old, _casts([(p.old, p.new) for p in pairs], old, new), spool)
         question["new"] = _side(run.new, _casts([(p.new, p.old) for p in pairs], new, old), spool)

@@ -28,7 +28,7 @@ def judge(
     new: Checkpoint,
     pairs: Sequence[TensorPair],
     globs: Sequence[str],
-    unused: frozenset[str] | None = None,
+    unused: frozenset[str] | None,
 ) -> CopyVerdict:
     """`unused` is given where the outputs agree, and has the tensors of NEW that had no part in them."""
     has_config, changes = _settings(old, new)
