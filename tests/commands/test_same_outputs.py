@@ -124,6 +124,14 @@ def test_outputs_tell_a_right_fusion_from_a_wrong_one():
 
 
 @quick
+def test_a_config_that_names_its_class_is_built():
+    old, model = weights(), project("v1")
+    Path("v1/train.yaml").write_text("model:\n  class_path: net.Net\n  init_args: {fused: true}\n")
+    assert run(old, fused(old, (0, 1)), model, "v1/train.yaml")["complete"]
+    assert run(old, fused(old, (1, 0)), model, "v1/train.yaml").rules == ["outputs-differ"]
+
+
+@quick
 def test_outputs_settle_no_layout_that_the_input_does_not_reach():
     old, model = weights(), project("v1")
     answer = run(old, old | {"spare.weight": old["spare.weight"].T}, model, model)

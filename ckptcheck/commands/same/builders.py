@@ -13,10 +13,14 @@ from ckptcheck.formats.checkpoints import read_file, reader_for
 from ckptcheck.formats.vocabularies import tokenizer
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
 from ckptcheck.records.errors import CannotCheck
-from ckptcheck.records.options import SameOptions
+from ckptcheck.records.options import DiffOptions, SameOptions
 from ckptcheck.records.source import Source
 from ckptcheck.records.wording import path_word
 from ckptcheck.targets.interpreter import stored
+from ckptcheck.targets.named_class import _import_folders, model_tables
+from ckptcheck.targets.python_code import _documents
+from ckptcheck.targets.request import Request
+from ckptcheck.targets.training_config import config_of
 
 _CODE = re.compile(r"(?!\w+://).+:[^\W\d][\w.]*")
 
@@ -55,6 +59,7 @@ def builder_of(checkpoint: Checkpoint, side: str, options: SameOptions) -> Model
             )
         return _from_config(checkpoint.path, checkpoint.settings, checkpoint.folder, arguments, options)
     question = {**stored(checkpoint), "flags": options.flags, "saved_settings": checkpoint.settings}
+    building = DiffOptions(python=options.python, arguments=arguments, flags=options.flags)
     if _CODE.fullmatch(target) and not os.path.exists(target):
         where, _, name = target.rpartition(":")
         is_file = where.endswith(".py") or os.path.isfile(where) or not re.fullmatch(r"[\w.]+", where)
@@ -62,7 +67,7 @@ def builder_of(checkpoint: Checkpoint, side: str, options: SameOptions) -> Model
             existing(where)
         literals = {key: repr(value) for key, value in arguments.items()}
         question |= {"module": where, "name": name, "is_file": is_file, "arguments": literals}
-        return ModelBuilder(target, "python_model", question)
+        return ModelBuilder(target, "python_model", {**question, "documents": _documents(building)})
     source = locate(target)
     file = source.child("config.json") if source.is_dir() else source
     config = read_json(file) if file.name.endswith(".json") and file.is_file() else None
@@ -70,9 +75,15 @@ def builder_of(checkpoint: Checkpoint, side: str, options: SameOptions) -> Model
         return _from_config(target, config, file.parent, arguments, options)
     if source.is_dir() and options.flags:
         return ModelBuilder(target, "fairseq_model", {**question, "data": path_word(source)})
+    request = Request(source, checkpoint, building)
+    values = config_of(request).values if request.document else {}
+    if tables := model_tables(values):
+        question |= {"path": target, "config": values, "folders": _import_folders(target)}
+        question |= {"style": tables.style, "nodes": tables.places, "is_sure": tables.is_sure}
+        return ModelBuilder(target, "config_model", question)
     raise CannotCheck(
-        f"--{side}-model {target} builds no model that can be run; give FILE.py:NAME, "
-        "a transformers config, or a data-bin with fairseq's flags after --"
+        f"--{side}-model {target} builds no model that can be run; give FILE.py:NAME, a config that "
+        "names its class, a transformers config, or a data-bin with fairseq's flags after --"
     )
 
 

@@ -34,6 +34,8 @@ class PairRun(NamedTuple):
     new: RunSide
     given: ModelInput
     building: DiffOptions
+    # What the interpreter must have.
+    package: str
 
 
 def prepare(old: Checkpoint, new: Checkpoint, adapter: Checkpoint | None, options: SameOptions) -> PairRun:
@@ -56,7 +58,9 @@ def prepare(old: Checkpoint, new: Checkpoint, adapter: Checkpoint | None, option
                 f"running {checkpoint.path} in float32 needs about {byte_size(needed)} of memory, and "
                 f"{byte_size(available)} is available; use a larger machine, or leave out --outputs"
             )
-    return PairRun(RunSide(old, builders[0], adapter), RunSide(new, builders[1]), given, building)
+    return PairRun(
+        RunSide(old, builders[0], adapter), RunSide(new, builders[1]), given, building, packages[-1]
+    )
 
 
 def check_outputs(run: PairRun, pairs: Sequence[TensorPair], log: Log) -> frozenset[str] | None:
@@ -103,7 +107,7 @@ def _asked(run: PairRun, pairs: Sequence[TensorPair]) -> dict[str, Any]:
             question["input"]["tensors"] = _places(run.given.tensors, {}, spool)
         spool.flush()
         try:
-            answer = ask("outputs", question, "the two models' outputs", None, run.building)
+            answer = ask("outputs", question, "a run of both models", None, run.building, run.package)
         except Unavailable as obstacle:
             raise CannotCheck(f"the models could not be run: {obstacle}") from None
     if "stopped" in answer:
