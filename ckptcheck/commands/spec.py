@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from ckptcheck.commands.answer import answer
 from ckptcheck.compare.pairing import pair
+from ckptcheck.config.setting_names import known_kind, name_of
+from ckptcheck.config.tree import Config
 from ckptcheck.files.output import Output, resolve_output
 from ckptcheck.files.staging import stage_text, staged
 from ckptcheck.frameworks import conventions_of
@@ -34,6 +38,8 @@ def spec(target: str, output: str, options: DiffOptions, force: bool = False) ->
         note_given(target)
         out.require_free()
         frozen = load_target(target, None, options)
+        if frozen.has_run_settings:
+            frozen = replace(frozen, settings=_of_the_model(frozen.settings))
         note_given(*frozen.paths)
         log.take([*frozen.remarks, *(remark for each in frozen.vocabularies for remark in each.remarks)])
         log.take(filter(None, [frozen.unknown_tensors]))
@@ -67,6 +73,15 @@ def spec(target: str, output: str, options: DiffOptions, force: bool = False) ->
             )
 
     return answer(check)
+
+
+def _of_the_model(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A spec's settings are all taken for the model's, which a script's unknown flags need not be."""
+    kept = Config()
+    for path, value in leaves(settings):
+        if known_kind(name := name_of(path)) or name.about == "model":
+            kept.set(path, value)
+    return kept.values
 
 
 def _bindings(target: Model) -> list[Binding]:

@@ -36,14 +36,18 @@ def best_fit(roots: Sequence[Any], stored: dict[str, Any] | None, trained: Colle
     return max((each for each in found if each.fit == most), key=rank, default=nothing)
 
 
+def unwrapped(model: Any) -> Any:
+    while len(model._modules) == 1 and next(iter(model._modules)) in _WRAPPERS:
+        model = next(model.children())
+    return model
+
+
 def _candidates(root: Any, stored: dict[str, Any] | None) -> Iterator[Candidate]:
     shapes = {name: (described(each) or [None])[0] for name, each in root.state_dict(keep_vars=True).items()}
     if not shapes:
         return
     if stored is None:
-        while len(root._modules) == 1 and next(iter(root._modules)) in _WRAPPERS:
-            root = next(root.children())
-        yield Candidate(root, "", "", 1, True, True)
+        yield Candidate(unwrapped(root), "", "", 1, True, True)
         return
     sizes: Counter[str] = Counter()
     named: Counter[str] = Counter()

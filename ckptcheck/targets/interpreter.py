@@ -76,7 +76,7 @@ def ask(
     seconds, python = time_limit(), python_for(package or _PACKAGES.get(builder, "torch"), options)
     with scratch_folder() as folder:
         given = {"builder": builder, "seconds": seconds, "scratch": str(folder)}
-        text = json.dumps({**question, **stored(checkpoint), **given}, default=str)
+        text = json.dumps({**question, **stored(checkpoint), **given}, default=str, skipkeys=True)
         (folder / "question.json").write_text(text, "utf-8")
         run = _run(python, options.python or python, folder, seconds, builder)
         try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import threading
 from typing import Any, Sequence
 
@@ -29,12 +30,15 @@ _READS = frozenset("item tolist numpy __array__ __bool__ __int__ __float__ __ind
 def install() -> None:
     machine.install()
     _create_parameters_on_meta()
-    _enter()
+    mode = _entered()
+    mode.__enter__()
+    if threading.current_thread() is threading.main_thread():
+        atexit.register(mode.__exit__, None, None, None)
 
     @around(threading.Thread, "_bootstrap_inner")
     def in_thread(original: Function, thread: Any) -> None:
-        _enter()
-        original(thread)
+        with _entered():
+            original(thread)
 
     after_import("torch.utils._device", _default_to_the_cpu)
     for wrapper in (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel):
@@ -48,8 +52,8 @@ def install() -> None:
             around(torch.distributed, name)(lambda *args, **kwargs: None)
 
 
-def _enter() -> None:
-    (_Weightless() if hasattr(_Weightless, "__enter__") else _Weightless.push()).__enter__()
+def _entered() -> Any:
+    return _Weightless() if hasattr(_Weightless, "__enter__") else _Weightless.push()
 
 
 def _create_parameters_on_meta() -> None:

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 import torch
 
-from ..best_fit import Candidate, best_fit
+from ..best_fit import Candidate, best_fit, unwrapped
 from ..describe import config_settings, described, plain_settings
 from ..fake_cuda.marks import unwatched
 from ..patching import Function, around
@@ -156,9 +156,10 @@ def _described(is_settled: bool) -> dict[str, Any]:
             return {"fit": 0}
         is_settled = is_settled or (bool(_optimizers_of(best.model)) and not is_awaiting_load())
         answer = restores.unnoticed(lambda: trace_load(best.model, question))
-    settings = plain_settings(arguments.parsed()) or config_settings(built.arguments.get(id(best.model), {}))
+    inner = unwrapped(best.model)
+    settings = plain_settings(arguments.parsed()) or config_settings(built.arguments.get(id(inner), {}))
     story = {
-        "name": type(best.model).__name__,
+        "name": type(inner).__name__,
         "part": best.part,
         "owner": best.owner,
         "is_plausible": best.is_plausible,
