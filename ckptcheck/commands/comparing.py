@@ -91,4 +91,14 @@ def _log_coverage(comparison: Comparison, log: Log) -> None:
     if comparison.settings:
         from ckptcheck.commands.setting_coverage import log_settings
 
-        log_settings(comparison, log)
+        log_settings(_without_those_of_the_run(comparison, log), log)
+
+
+def _without_those_of_the_run(comparison: Comparison, log: Log) -> Comparison:
+    """A built model answers the question, whatever else has changed among its script's flags."""
+    others = [change.setting for change in comparison.unjudged if not change.in_model]
+    if not (others and comparison.match.model.has_run_settings):
+        return comparison
+    why = "that has changed, and ckptcheck cannot tell whether the model computes something else for it"
+    log.skip("setting", listing(others, 6), why, matters=False)
+    return replace(comparison, unjudged=[change for change in comparison.unjudged if change.in_model])
