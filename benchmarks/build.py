@@ -1,4 +1,4 @@
-"""`diff --build` on a script that loads 70 billion parameters, beside the script reaching its model on meta."""
+"""`diff --build` on a script that loads 70 billion parameters, beside building its model on meta."""
 
 import sys
 
