@@ -42,7 +42,7 @@ def inspect(
 
 def diff(
     checkpoint: Weights,
-    target: Weights | None = None,
+    target: Weights | None,
     *,
     key: str | None = None,
     old_vocab: FilePath | None = None,

@@ -102,7 +102,7 @@ def test_a_resume_meets_the_real_groups_of_the_optimizer():
 
 def test_a_script_that_fails_after_it_has_a_model_is_incomplete():
     report = ckptcheck.diff(
-        "old.pt", build=True, flags=["train.py", "--then", "open('absent.csv')"]
+        "old.pt", None, build=True, flags=["train.py", "--then", "open('absent.csv')"]
     ).to_dict()
     assert (report["verdict"], report["complete"]) == ("pass", False)
     assert "absent.csv" in str(report["skipped"])
