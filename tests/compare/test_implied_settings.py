@@ -69,6 +69,7 @@ def test_another_part_a_background_class_and_an_allowed_tensor_are_quiet():
         ("main()", "--num-classes 2 --resume", 1),
         ("main()", "--img-size 64 --finetune", 1),
         ("interpolate_pos_embed(model, state)", "--img-size 64 --finetune", 0),
+        ("main()", "--lora_rank 8 --per_device_train_batch_size 2 --init-from", 1),
         ("main()", "--depth 9 --teacher-ckpt", 0),
     ],
 )

@@ -47,7 +47,11 @@ def target_of(
 def _described(
     job: Job, need: RequiredPath, checkpoint: Checkpoint, present: Sequence[RequiredPath], opened: Opener
 ) -> Model:
-    if job.trainer.model_from == "folder":
+    # A script that starts from a bare file has no folder to build its model from.
+    is_bare = (
+        need.role == "weights" and job.code.path and not (checkpoint.companions or checkpoint.source.is_dir())
+    )
+    if job.trainer.model_from == "folder" and not is_bare:
         return _from_folder(job, need, checkpoint, present, opened)
     named = [other for other in present if other.role == "vocab"]
     if job.trainer.encoded_data and not named:
@@ -57,7 +61,7 @@ def _described(
     # A model inside the model is built from its own settings.
     if need.role == "part":
         return Model(_name(job), vocabularies=vocabularies, settings=settings_shared_with_part(job))
-    settings = job.settings if job.trainer.model_from == "flags" else {}
+    settings = job.settings if job.trainer.model_from == "flags" or is_bare else {}
     skip = Skipped(
         f"the settings that {_name(job)} leaves at their defaults",
         "launch builds no model",
