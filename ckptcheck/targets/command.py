@@ -58,6 +58,8 @@ class Story(TypedDict):
     # Where zeros stood in for a weight's values before the last parameter was made.
     guessed: str | None
     failed_others: list[str]
+    # How long its trainer is to run.
+    run: dict[str, Any]
     # For each group of each optimizer: its parameters' shapes and dtypes, and the names of its options.
     optimizers: list[list[tuple[list[Any], list[str]]]]
 
@@ -91,6 +93,7 @@ def load(command: TrainingCommand, checkpoint: Checkpoint | None, options: DiffO
     model = built_target(base, reply["model"], checkpoint)
     return replace(
         model,
+        run=story["run"],
         optimizers=tuple(map(_optimizer, story["optimizers"])),
         remarks=(*model.remarks, *trained_apart(reply["model"], checkpoint, name)),
     )
@@ -166,7 +169,7 @@ def _run(
         }
         (scratch / "question.json").write_text(json.dumps(question, default=str), "utf-8")
         words, variables = _started(command, options)
-        variables |= {_VARIABLE: str(scratch), "PYTORCH_JIT": "0", "TORCH_COMPILE_DISABLE": "1"}
+        variables |= {_VARIABLE: str(scratch), **interpreter.NO_KERNELS}
         try:
             run = run_contained(
                 words, scratch, seconds + 5, variables, hook="command.start", copy_ahead=False

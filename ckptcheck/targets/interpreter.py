@@ -27,6 +27,8 @@ MAX_REASON_CHARACTERS = 300
 _START = Path(__file__).parent.parent / "probe" / "start.py"
 _PACKAGES = {"transformers_model": "transformers", "fairseq_model": "fairseq"}
 _PYTHONS = ("bin/python", "Scripts/python.exe", "python.exe")
+# Nothing is computed, so nothing need be compiled or fetched for it.
+NO_KERNELS = {"PYTORCH_JIT": "0", "TORCH_COMPILE_DISABLE": "1", "USE_HUB_KERNELS": "NO"}
 _NUMBER_FORMATS = {"float16": "e", "float32": "f", "float64": "d", "int32": "i", "int64": "q"}
 _FRAME = re.compile(r'File "(?!.*(?:-packages|/lib/python|ckptcheck/probe/|<frozen))(.*)", line (\d+)')
 
@@ -145,7 +147,7 @@ def _run(python: str, shown: str, folder: Path, seconds: int, builder: str) -> C
     from ckptcheck.sandbox.launch import NotStarted, run_contained, run_uncontained
 
     command = [python, str(_START), str(folder)]
-    variables = {"CUDA_VISIBLE_DEVICES": "", "PYTORCH_JIT": "0"}
+    variables = {"CUDA_VISIBLE_DEVICES": "", **NO_KERNELS}
     # The probe stops itself on time; this is for one that never got so far.
     limit = seconds + 5
     try:

@@ -9,6 +9,8 @@ from .asked import question
 
 _namespaces: list[Any] = []
 _configs: list[Any] = []
+# The length of the run, as a trainer was told it. Scripts often write that out, with no flag.
+run: dict[str, Any] = {}
 
 
 def install() -> None:

@@ -167,6 +167,7 @@ def _described(is_settled: bool) -> dict[str, Any]:
         "is_settled": is_settled or bool(restores.loads),
         "is_interrupted": bool(models.unfinished()),
         "guessed": built.last_guess_before_parameter,
+        "run": plain_settings(arguments.run),
         "failed_others": restores.failed_others,
         "optimizers": [_groups(each) for each in _optimizers_of(best.model)],
     }

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..patching import Function, after_import, around
-from . import progress
+from . import arguments, progress
 from .asked import question
 
 # With these a LightningModule may still add layers, or change what is loaded.
@@ -21,6 +21,7 @@ def install() -> None:
 
 
 def _fit(original: Function, trainer: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
+    _note_length(trainer, "max_epochs")
     homes = (getattr(getattr(model, name, None), "__module__", "lightning.") for name in _LATE_HOOKS)
     is_finished = all(home.startswith(("lightning.", "pytorch_lightning.")) for home in homes)
     if is_finished and not question["resume"] and not kwargs.get("ckpt_path"):
@@ -31,9 +32,17 @@ def _fit(original: Function, trainer: Any, model: Any, *args: Any, **kwargs: Any
 def _train(
     original: Function, trainer: Any, resume_from_checkpoint: Any = None, *args: Any, **kw: Any
 ) -> Any:
+    _note_length(trainer.args, "num_train_epochs")
     if not (question["resume"] or resume_from_checkpoint):
         progress.conclude_if_ready()
     return original(trainer, resume_from_checkpoint, *args, **kw)
+
+
+def _note_length(holder: Any, epochs: str) -> None:
+    for name in ("max_steps", epochs):
+        if (getattr(holder, name, None) or 0) > 0:
+            arguments.run = {name: getattr(holder, name)}
+            return
 
 
 def _watch_fsdp(module: Any) -> None:
