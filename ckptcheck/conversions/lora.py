@@ -46,12 +46,15 @@ class LoraWeight(Compound):
 
         def start(base: RowReader, a: RowReader, b: RowReader, *magnitudes: RowReader) -> RowReader:
             left, right = widened(b(ALL)).reshape(-1, rank) * scale, widened(a(ALL)).reshape(rank, -1)
+            if self.tensor.dtype == "float64":
+                left = left.astype("float64")
             if is_by_input:
                 left, right = right.T.copy(), left.T.copy()
 
             def added(rows: slice) -> Block:
                 block = left[rows] @ right
-                return block + widened(base(rows)).reshape(block.shape)
+                block += widened(base(rows)).reshape(block.shape)
+                return block
 
             def stretched(block: Block, axis: int, lengths: Block) -> Block:
                 norms = (block**2).sum(axis, keepdims=True) ** 0.5

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ckptcheck.fixes.converted_values import converted_blocks
 from ckptcheck.fixes.edits import Edit
 from ckptcheck.fixes.rows import NEW, RowMap
 from ckptcheck.formats.checkpoints.numbers import (
@@ -46,6 +45,8 @@ def edited_blocks(edit: Edit, big_endian: bool) -> Iterator[bytes]:
         yield from (block for part in edit.parts for block in edited_blocks(part, big_endian))
         return
     if edit.formula:
+        from ckptcheck.fixes.converted_values import converted_blocks
+
         arrays = converted_blocks(edit, edit.formula)
     elif edit.fresh or edit.tensor is None:
         arrays = _fresh(edit.fresh or "", edit.shape)
