@@ -184,9 +184,12 @@ def fix(checkpoint: str, target: str | None, out: str) -> Report:
       ckptcheck fix old.pt data-bin/ -o fitted.pt
       ckptcheck fix model/ new-tokenizer/ -o model-fitted
       ckptcheck fix old.pt models.py:Tagger --allow 'classifier.*' -o fitted.safetensors
+      ckptcheck fix adapter/ base/ --merge -o merged
 
     OUT appears only after the copy has been read back and has passed diff.
     """
+    # A merge makes many small products, between which BLAS's threads would only spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from ckptcheck.commands.fix import fix
     from ckptcheck.records.options import COMMAND_TARGET, DiffOptions, FixOptions
 
