@@ -42,6 +42,8 @@ def old_vocabularies(conventions: Conventions, given: str | None) -> Iterator[Ca
         yield Candidates("inside", [labels])
     if given is not None:
         return
+    if "tokenizer" in checkpoint.companions:
+        yield Candidates("inside", _if_readable(read_file, checkpoint.companions["tokenizer"]))
     if checkpoint.format == "gguf":
         yield Candidates("inside", in_metadata({**checkpoint.settings, **checkpoint.saved}, checkpoint.path))
     for name, value in checkpoint.saved.items():

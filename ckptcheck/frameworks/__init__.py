@@ -12,6 +12,11 @@ from ckptcheck.records.checkpoint import Checkpoint
 # Each folder has a `FRAMEWORK`. Where several apply, the first speaks.
 FRAMEWORKS = (
     "peft",
+    "diffusers",
+    "nemo",
+    "megatron",
+    "verl",
+    "opennmt",
     "fairseq",
     "llama_factory",
     "axolotl",

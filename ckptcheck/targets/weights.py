@@ -7,6 +7,7 @@ from ckptcheck.formats.checkpoints.file_readers import reader_for
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.facts.files import NeedsClasses
 from ckptcheck.records.model import Model
+from ckptcheck.targets import vocabulary
 from ckptcheck.targets.request import Request
 
 
@@ -19,7 +20,15 @@ def load(request: Request) -> Model | None:
     key = request.checkpoint.key if request.checkpoint and request.options.key else None
     if key in other.other_keys:
         other = read_checkpoint(source, key)
+    if _is_encoded_text(other) and not (request.checkpoint and _is_encoded_text(request.checkpoint)):
+        return vocabulary.load(request) or as_target(other)
     return as_target(other) if other.tensors else None
+
+
+def _is_encoded_text(other: Checkpoint) -> bool:
+    """A list of sentences as ids, which a data file keeps beside its dictionaries."""
+    tensors = other.tensors.items()
+    return bool(other.saved and tensors) and all(name.isdigit() and "int" in t.dtype for name, t in tensors)
 
 
 def as_target(other: Checkpoint) -> Model:

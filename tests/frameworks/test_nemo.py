@@ -76,3 +76,10 @@ def test_a_file_that_the_config_names_must_be_there():
 def test_a_compressed_archive_must_be_unpacked():
     pack(mode="w:gz")
     assert ask("inspect", "asr.nemo").status == 2
+
+
+def test_a_placeholder_for_the_vocabularys_size_is_no_change():
+    config = "encoder: {{d_model: 8}}\ndecoder: {{_target_: asr.ConvASRDecoder, num_classes: {}}}\n"
+    Path("unpacked/model_config.yaml").write_text(config.format(7))
+    Path("train.yaml").write_text(config.format(-1))
+    assert ask("diff", "unpacked", "train.yaml").alarms == []

@@ -20,6 +20,16 @@ def read_checkpoint(source: Source, key: str | None = None) -> Checkpoint:
         from ckptcheck.formats.checkpoints.companions import beside_file
 
         refuse_rank_file(source)
-        checkpoint = beside_file(read_file(source, key))
+        checkpoint = _with_other_parts(source, key) or beside_file(read_file(source, key))
     refuse_partial(checkpoint)
     return checkpoint
+
+
+def _with_other_parts(file: Source, key: str | None) -> Checkpoint | None:
+    from ckptcheck.formats.checkpoints.rank_names import FAIRSEQ_PART
+
+    if not FAIRSEQ_PART.fullmatch(file.name):
+        return None
+    from ckptcheck.formats.checkpoints.rank_files import read_set_of
+
+    return read_set_of(file, key)

@@ -89,6 +89,10 @@ def check_state_files(checkpoint: Checkpoint) -> list[Source]:
         if not file.is_file():
             raise dead_link(file)
         _ = read_table(file) if file.name.endswith(".json") else read_file(file)
+    if checkpoint.source.is_dir():
+        from ckptcheck.formats.checkpoints.accelerate_state import check_further_state
+
+        files += check_further_state(checkpoint.source)
     return files
 
 

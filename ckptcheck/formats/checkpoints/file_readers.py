@@ -31,10 +31,17 @@ def _first_member(head: bytes) -> bytes:
     return head[30 : 30 + int.from_bytes(head[26:28], "little")]
 
 
+def _is_tar(head: bytes) -> bool:
+    return head[257:262] == b"ustar"
+
+
 def reader_for(source: Source) -> str | None:
     head = source.read(0, HEAD_BYTES)
     # An index may be damaged, or have more metadata than the head holds.
     by_name = "shard_index" if _INDEX_NAME.search(source.name) else None
+    # Most tar archives hold data, so one counts as weights only under this name, or when it is asked for.
+    if source.name.endswith(".nemo") and _is_tar(head):
+        return "nemo_archive"
     return next((name for name, recognises in READERS.items() if recognises(head)), by_name)
 
 
@@ -45,6 +52,8 @@ def is_torch_file(source: Source) -> bool:
 def read_file(source: Source, key: str | None = None) -> Checkpoint:
     """One file alone, without those that belong with it."""
     reader = reader_for(source)
+    if reader is None and _is_tar(source.read(0, HEAD_BYTES)):
+        reader = "nemo_archive"
     if reader is None:
         from ckptcheck.formats.checkpoints.bad_downloads import refuse
 

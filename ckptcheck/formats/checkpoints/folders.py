@@ -12,6 +12,7 @@ from ckptcheck.formats.checkpoints.companions import with_companions
 from ckptcheck.formats.checkpoints.file_readers import read_file, reader_for
 from ckptcheck.formats.checkpoints.hub_folder import entry_files
 from ckptcheck.formats.checkpoints.parts import SHARD_NAME, by_name
+from ckptcheck.formats.checkpoints.rank_names import FAIRSEQ_PART, rank_sets
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import NoCheckpoint
 from ckptcheck.records.findings import Skipped
@@ -19,7 +20,7 @@ from ckptcheck.records.source import Source
 from ckptcheck.records.wording import command, listing, path_word
 
 # Tried in this order. A folder that none of them knows is searched for loose files.
-LAYOUTS = ("pipeline", "hub_folder", "distributed", "zero")
+LAYOUTS = ("pipeline", "hub_folder", "nemo_folder", "megatron", "distributed", "zero", "rank_files")
 
 SAVE_FOLDER = re.compile(
     r"(tmp[-_])?((checkpoint|ckpt|(global_?)?step|iter|epoch|snapshot)s?[-_=.]?\d.*|.*\.ckpt|\d+|last|latest)"
@@ -29,6 +30,7 @@ _NOT_WEIGHTS = re.compile(
 )
 _MARKS_A_WHOLE_FOLDER = re.compile(
     r"model_index\.json|.*\.distcp|pytorch_model_fsdp_0|global_step\d+|.*_model_states\.pt"
+    r"|mp_rank_[\d_]+|model_world_size_.*|consolidated\.01\.pth|latest_checkpointed_iteration\.txt"
 )
 _NAMES_WEIGHTS = re.compile("model|weight|param|ckpt|checkpoint|adapter")
 _USUAL_NAME = re.compile(r"model\.[a-z.]+")
@@ -58,10 +60,13 @@ def weight_files(folder: Source) -> list[Source]:
 
 def loose_files(files: Mapping[str, Source]) -> list[Source]:
     """The files that hold weights, or that are named as if they did and may be damaged."""
+    # One of fairseq's parts stands for all of its set.
+    sets = rank_sets(filter(FAIRSEQ_PART.fullmatch, files))
+    further = {name for found in sets for name in list(found.members)[1:]}
     return [
         file
         for name, file in files.items()
-        if _is_named_like_weights(name) and file.is_file() and _may_hold_weights(file)
+        if name not in further and _is_named_like_weights(name) and file.is_file() and _may_hold_weights(file)
     ]
 
 

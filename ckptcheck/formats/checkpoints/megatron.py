@@ -98,7 +98,9 @@ def _stage(
     parts: Mapping[tuple[int, ...], Checkpoint], sizes: Sequence[int], stage: int, chunk: str
 ) -> dict[str, Tensor]:
     groups = ([parts[rank, stage, expert] for rank in range(sizes[0])] for expert in range(sizes[2]))
-    return in_turn((across_tensor_ranks([_chunk(p, chunk) for p in group]) for group in groups), EXPERT_NUMBER)
+    return in_turn(
+        (across_tensor_ranks([_chunk(p, chunk) for p in group]) for group in groups), EXPERT_NUMBER
+    )
 
 
 def _root(part: Checkpoint) -> dict[str, Any]:
@@ -113,7 +115,9 @@ def _chunk(part: Checkpoint, chunk: str) -> Checkpoint:
     return replace(part, tensors=dict(_nested(reader, _root(part).get(chunk), (), set())))
 
 
-def _nested(reader: TensorReader, node: Any, path: tuple[str, ...], seen: set[int]) -> Iterator[tuple[str, Tensor]]:
+def _nested(
+    reader: TensorReader, node: Any, path: tuple[str, ...], seen: set[int]
+) -> Iterator[tuple[str, Tensor]]:
     """The older models save a dict for each module, and not one flat state dict."""
     if (tensor := reader.tensor(node)) is not None:
         yield ".".join(path), tensor

@@ -19,7 +19,8 @@ CONFIG = "model_config.yaml"
 
 _WEIGHTS = "model_weights.ckpt"
 _ARTIFACT = "nemo:"
-_TOKENIZER_FILES = ("model_path", "model", "vocab_path", "vocab_file")
+_TOKENIZER_FILES = [("tokenizer", name) for name in ("model_path", "model", "vocab_path", "vocab_file")]
+_TOKEN_LAYERS = ("ConvASRDecoder", "LSTMDecoder", "RNNTDecoder", "TransducerDecoder", "Joint")
 _CHARACTER_LISTS = (("decoder", "vocabulary"), ("joint", "vocabulary"))
 
 
@@ -37,12 +38,23 @@ def read(folder: Source, files: Mapping[str, Source], key: str | None) -> Checkp
         if not (file.is_file() or file.is_dir()):
             raise broken(folder, f"lacks {file.name}, which {'.'.join(path)} in {CONFIG} names", COPY_AGAIN)
     companions, saved = {**checkpoint.companions, "nemo_config": files[CONFIG]}, dict(checkpoint.saved)
-    tokenizers = [file for name in _TOKENIZER_FILES if (file := artifacts.get(("tokenizer", name)))]
+    tokenizers = [artifacts[path] for path in _TOKENIZER_FILES if path in artifacts]
     if tokenizers:
         companions["tokenizer"] = tokenizers[0]
-    else:
-        saved |= {"vocabulary": value for path, value in leaves(settings) if path in _CHARACTER_LISTS}
+    elif characters := [value for path, value in leaves(settings) if path in _CHARACTER_LISTS and value]:
+        saved["vocabulary"] = characters[0]
+    settings = _without_filled_in(settings)
     return replace(checkpoint, source=folder, settings=settings, companions=companions, saved=saved)
+
+
+def _without_filled_in(table: Mapping[str, Any]) -> dict[str, Any]:
+    """A training config has placeholders such as -1 for what NeMo takes from the vocabulary."""
+    is_sized = str(table.get("_target_")).endswith(_TOKEN_LAYERS)
+    return {
+        name: _without_filled_in(value) if isinstance(value, Mapping) else value
+        for name, value in table.items()
+        if not (is_sized and name in ("num_classes", "vocab_size", "vocabulary"))
+    }
 
 
 def _weights(folder: Source, files: Mapping[str, Source], key: str | None) -> Checkpoint | None:

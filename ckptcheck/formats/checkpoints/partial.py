@@ -23,7 +23,7 @@ _WIDTH_SETTINGS = ("hidden_size", "d_model", "n_embd")
 MAX_VECTOR_WIDTHS = 16
 _ZERO_OPTIMIZER = re.compile(r".*zero_pp_rank_\d+.*_optim_states\.pt")
 # Tensor parallelism leaves no mark inside a file: `consolidated.01.pth`, `mp_rank_01/model_optim_rng.pt`.
-_RANK_IN_PATH = re.compile(r"(consolidated\.|mp_rank_|-model_part-)(\d+)(?=[^/]*(/[^/]*)?$)")
+_RANK_IN_PATH = re.compile(r"(consolidated\.|mp_rank_)(\d+)(?=[^/]*(/[^/]*)?$)")
 
 
 def refuse_rank_file(file: Source) -> None:
@@ -45,7 +45,9 @@ def refuse_partial(checkpoint: Checkpoint) -> None:
                 path, "zero placeholders" if is_zero else "placeholders", folder, tensors, keys=tuple(names)
             )
         )
-    if names := _flattened(tensors):
+    if checkpoint.format == "rank-files":
+        return
+    if names := flat_tensors(checkpoint):
         raise Fault(Partial(path, "flattened", folder, tensors, keys=tuple(names)))
     if names := _flat_slices(tensors, checkpoint.settings or {}):
         raise Fault(Partial(path, "flat slice", folder, tensors, keys=tuple(names)))
@@ -58,7 +60,7 @@ def signs_of_a_part(checkpoint: Checkpoint) -> Iterator[Fact]:
         yield Partial(source.path, "meta", source.parent.path, tensors, keys=tuple(names))
     if (shard := SHARD_NAME.fullmatch(source.name)) and int(shard[3]) > len(checkpoint.files):
         yield OneShard(source.path, int(shard[3]), source.parent.path, severity="note")
-    elif other := _other_rank(source):
+    elif len(checkpoint.files) < 2 and (other := _other_rank(source)):
         yield OneRank(source.path, other, severity="warning")
 
 
@@ -69,7 +71,8 @@ def _placeholders(tensors: Mapping[str, Tensor]) -> list[str]:
     return empty if weights > 1 or len(empty) == len(tensors) > 1 else []
 
 
-def _flattened(tensors: Mapping[str, Tensor]) -> list[str]:
+def flat_tensors(checkpoint: Checkpoint) -> list[str]:
+    tensors = checkpoint.tensors
     if names := [name for name in tensors if "flat_param" in name and _FLAT_NAME.search(name)]:
         return names
     if any(len(tensor.shape) > 1 for tensor in tensors.values()):

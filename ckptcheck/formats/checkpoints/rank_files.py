@@ -16,6 +16,7 @@ from ckptcheck.formats.checkpoints.rank_names import (
     WORLD_SIZE,
     RankSet,
     grid,
+    model_set,
     rank_sets,
     require_ranks,
     tracked_folder,
@@ -30,7 +31,6 @@ from ckptcheck.records.findings import Skipped
 from ckptcheck.records.settings import setting
 from ckptcheck.records.source import Source
 
-_STATE = re.compile(r"optim|extra_state|sched|rng|random_state|scaler|dataloader")
 _VERL_STEP = re.compile(r"global_step_(\d{1,18})")
 
 
@@ -56,22 +56,20 @@ def read_set_of(file: Source, key: str | None) -> Checkpoint | None:
 
 def _read_folder(folder: Source, files: Mapping[str, Source], key: str | None) -> Checkpoint | None:
     names = [name for name in files if name.endswith(WEIGHT_SUFFIXES)]
-    sets = rank_sets(names)
-    models = [found for found in sets if not _STATE.search(found.pieces[0])]
-    if len(models) != 1:
-        return None
-    # Beside other weights, such as a merged copy, the set is one choice among several.
-    if any(name not in models[0].members and not _STATE.search(name) and name != "data.pt" for name in names):
-        return None
-    checkpoint = _read_set(folder, models[0], key)
+    model = model_set(names)
+    checkpoint = _read_set(folder, model, key) if model else None
     if checkpoint is None:
         return None
-    states = [found for found in sets if found is not models[0]]
+    states = [found for found in rank_sets(names) if found != model]
     remarks = [fact for found in states for fact in _state_damage(folder, found, len(checkpoint.files))]
     saved = dict(checkpoint.saved)
     if step := _VERL_STEP.fullmatch(folder.name) or _VERL_STEP.fullmatch(folder.parent.name):
         saved.setdefault("global_step", int(step[1]))
-    configs = (folder.child("huggingface").child("config.json"), files.get("config.json"), files.get("params.json"))
+    configs = (
+        folder.child("huggingface").child("config.json"),
+        files.get("config.json"),
+        files.get("params.json"),
+    )
     config = next((file for file in configs if file and file.is_file()), None)
     settings = checkpoint.settings or (read_table(config) if config else {})
     return replace(checkpoint, settings=settings, saved=saved, remarks=(*checkpoint.remarks, *remarks))

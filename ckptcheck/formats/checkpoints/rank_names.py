@@ -21,7 +21,10 @@ FAIRSEQ_PART = re.compile(r".+-(model_part-|shard)\d{1,9}\.pt")
 # Under these, ranks hold different slices of each layer. Otherwise each has FSDP's shard, or a copy.
 TENSOR_MARKS = ("-model_part-", "consolidated.")
 
-_RANK = re.compile(r"(-model_part-|^consolidated\.|-shard|(?<![a-z])(?<!lora[-_])rank[-_]?)(\d{1,9})(?=[-_.])")
+_STATE = re.compile(r"optim|extra_state|sched|rng|random_state|scaler|sampler|^(data|training_args)\b")
+_RANK = re.compile(
+    r"(-model_part-|^consolidated\.|-shard|(?<![a-z])(?<!lora[-_])rank[-_]?)(\d{1,9})(?=[-_.])"
+)
 
 
 class RankSet(NamedTuple):
@@ -52,8 +55,19 @@ def rank_sets(names: Iterable[str]) -> list[RankSet]:
     return [found for found in sets.values() if _is_of_ranks(found)]
 
 
+def model_set(names: Iterable[str]) -> RankSet | None:
+    """The one set of weights among these files. Beside others, such as a merged copy, there is a choice."""
+    models = [name for name in names if not _STATE.search(name)]
+    sets = rank_sets(models)
+    return sets[0] if sets and len(sets[0].members) == len(models) else None
+
+
+def is_one_save(names: Iterable[str]) -> bool:
+    return model_set(names) is not None
+
+
 def _is_of_ranks(found: RankSet) -> bool:
-    """`rank_4.pt` and `rank_8.pt` are a sweep over a matrix rank, and `rank_1.pt` may be the best of a run."""
+    """`rank_4.pt` and `rank_8.pt` are a sweep over a matrix rank, as they have no rank 0."""
     name = next(iter(found.members))
     if WORLD_SIZE.search(name) or FAIRSEQ_PART.fullmatch(name) or found.marks[0] in TENSOR_MARKS:
         return True

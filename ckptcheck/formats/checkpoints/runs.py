@@ -12,6 +12,7 @@ from ckptcheck.formats.checkpoints.companions import check_state_files
 from ckptcheck.formats.checkpoints.folders import SAVE_FOLDER, loose_files
 from ckptcheck.formats.checkpoints.hub_folder import entry_files
 from ckptcheck.formats.checkpoints.parts import by_name, read_table, side_by_side
+from ckptcheck.formats.checkpoints.rank_names import is_one_save, tracked_folder
 from ckptcheck.formats.checkpoints.zero import tagged_folder
 from ckptcheck.formats.pickles.values import members, scalar, sequence
 from ckptcheck.records.checkpoint import Checkpoint
@@ -74,6 +75,8 @@ def find_saves(folder: Source) -> list[Source]:
     loose = [file for file in loose if not _NOT_A_SAVE.fullmatch(file.name)]
     if not (inner or loose) and "checkpoints" in files and files["checkpoints"].is_dir():
         return find_saves(files["checkpoints"]) or loose_files(by_name(files["checkpoints"]))
+    if not inner and is_one_save(file.name for file in loose):
+        return []
     return [*inner, *loose] if inner or len(loose) > 1 else []
 
 
@@ -87,7 +90,8 @@ def read_run(folder: Source, sources: Sequence[Source]) -> Run:
             saves.append(found)
         else:
             unopened[source.name] = found
-    tagged = tagged_folder(by_name(folder))
+    files = by_name(folder)
+    tagged = tagged_folder(files) or tracked_folder(files)
     return Run(list(_with_gaps_found(_by_step(saves))), unopened, tagged.name if tagged else None)
 
 

@@ -121,7 +121,7 @@ def _children(node: Any) -> Sequence[Any]:
 
 
 def _members(checkpoint: Checkpoint) -> Iterator[Member]:
-    if checkpoint.format != "torch-distributed":
+    if checkpoint.format not in ("torch-distributed", "nemo"):
         for file in checkpoint.files:
             yield from read_members(file).values() if file.read(0, 4) == b"PK\x03\x04" else ()
         return

@@ -29,6 +29,8 @@ def read_training_state(checkpoint: Checkpoint) -> TrainingState:
         schedulers += [plain(found) for _, found in states if not _is_optimizer(found)]
         if not any(_is_optimizer(found) for _, found in states) and name not in checkpoint.other_keys:
             records[name] = plain(node)
+        elif not _is_optimizer(node) and (counters := _counters(node)):
+            records[name] = counters
     if "trainer_state" in checkpoint.companions:
         records["trainer_state"] = read_json(checkpoint.companions["trainer_state"])
     return TrainingState(tuple(optimizers), tuple(schedulers), records)
@@ -41,6 +43,11 @@ def _saved(checkpoint: Checkpoint) -> Iterator[tuple[str, Any, Checkpoint]]:
         companion = read_file(checkpoint.companions[role]) if role in checkpoint.companions else None
         if companion and companion.pickled:
             yield role, companion.pickled.root, companion
+
+
+def _counters(wrapper: Any) -> dict[str, int]:
+    """A wrapper around an optimizer may count the steps itself."""
+    return {str(name): value for name, value in (mapping(wrapper) or {}).items() if type(value) is int}
 
 
 def _is_optimizer(node: Any) -> bool:

@@ -6,7 +6,8 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ckptcheck.formats.checkpoints import read_checkpoint, reader_for
+from ckptcheck.formats.checkpoints import read_checkpoint
+from ckptcheck.formats.checkpoints.file_readers import reader_for
 from ckptcheck.formats.checkpoints.folders import weight_files
 from ckptcheck.frameworks.diffusers.module_names import DENOISER, ModuleName, module_name
 from ckptcheck.records.checkpoint import Checkpoint, Shape, Tensor
@@ -50,14 +51,18 @@ def on_base(lora: Checkpoint, source: Source) -> Model | None:
     places = {part.module: module_name(part.module, length) for part in parts.values()}
     if not any(place.component or _UNET.match(place.name) for place in places.values()):
         return None
-    places = {module: place._replace(component=place.component or DENOISER) for module, place in places.items()}
+    places = {
+        module: place._replace(component=place.component or DENOISER) for module, place in places.items()
+    }
     unjudged = _unjudged(places, layers, base.path)
     if len(unjudged) == len(places):
         raise CannotCheck(f"no module of {lora.path} could be compared: {next(iter(unjudged.values()))}")
     tensors = {}
     for name, part in parts.items():
         if part.module in unjudged or places[part.module] in layers:
-            tensors[name] = Tensor(_shape(lora.tensors[name].shape, part, layers.get(places[part.module])), "")
+            tensors[name] = Tensor(
+                _shape(lora.tensors[name].shape, part, layers.get(places[part.module])), ""
+            )
     remarks: list[Fact | Skipped] = [r for r in base.remarks if not isinstance(r, NeedsClasses)]
     for why in dict.fromkeys(unjudged.values()):
         modules = [module for module, reason in unjudged.items() if reason == why]
@@ -104,7 +109,9 @@ def _layers(base: Checkpoint, block_length: int) -> dict[ModuleName, Shape]:
     return layers
 
 
-def _unjudged(places: Mapping[str, ModuleName], layers: Mapping[ModuleName, Shape], base: str) -> dict[str, str]:
+def _unjudged(
+    places: Mapping[str, ModuleName], layers: Mapping[ModuleName, Shape], base: str
+) -> dict[str, str]:
     """The modules that were not found, and that a loader may find all the same, with the reason."""
     components = {place.component for place in layers}
     is_unet = any(place.component == DENOISER and _UNET.match(place.name) for place in layers)

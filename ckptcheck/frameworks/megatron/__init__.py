@@ -21,7 +21,9 @@ class MegatronConventions(Conventions):
 
 class Megatron(Framework):
     def conventions(self, checkpoint: Checkpoint) -> Conventions | None:
-        return MegatronConventions(checkpoint) if "make_vocab_size_divisible_by" in checkpoint.settings else None
+        return (
+            MegatronConventions(checkpoint) if "make_vocab_size_divisible_by" in checkpoint.settings else None
+        )
 
     def resume(self, run: SavedRun) -> Resume | None:
         if "tensor_model_parallel_size" not in run.saved or "iteration" not in run.state.records:

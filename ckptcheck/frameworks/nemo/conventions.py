@@ -52,4 +52,6 @@ def speech_conventions(checkpoint: Checkpoint) -> Conventions | None:
 
 
 def _rows(checkpoint: Checkpoint) -> dict[str, int]:
-    return {name: t.shape[0] for name, t in checkpoint.tensors.items() if _BY_TOKEN.fullmatch(name) and t.shape}
+    return {
+        name: t.shape[0] for name, t in checkpoint.tensors.items() if _BY_TOKEN.fullmatch(name) and t.shape
+    }
