@@ -9,7 +9,8 @@ from ckptcheck.compare.matching import Match
 from ckptcheck.compare.resume import optimizer as optimizer_fit
 from ckptcheck.compare.resume import schedule
 from ckptcheck.compare.resume.facts import ComponentChanged, StateAbsent
-from ckptcheck.conventions.resuming import Resume, SavedRun, family_named, plain_resume
+from ckptcheck.conventions.optimizers import kind_named
+from ckptcheck.conventions.resuming import Resume, SavedRun, plain_resume
 from ckptcheck.formats.checkpoints.training_state import read_training_state
 from ckptcheck.frameworks import frameworks
 from ckptcheck.records.checkpoint import Checkpoint
@@ -27,7 +28,7 @@ def check_resume(match: Match, weights_fit: bool, ranks: int | None, log: Log) -
     resume = next(filter(None, (framework.resume(run) for framework in frameworks())), None) or plain_resume(
         run
     )
-    facts = list(_absent(checkpoint, state, resume))
+    facts = list(_absent(checkpoint, state, resume)) or list(resume.refusals)
     if not facts:
         facts += _optimizer_facts(match, weights_fit, state, resume, log)
         # A finished run as the target says nothing of how long the resumed one is to be.
@@ -56,6 +57,7 @@ def _keeps_state_elsewhere(checkpoint: Checkpoint, resume: Resume) -> bool:
     """Distributed saves hold it in shards, which are not opened."""
     return (
         resume.is_sharded
+        or resume.has_optimizer_folder
         or any("optim" in name for name in checkpoint.other_keys)
         or (checkpoint.pickled is None and any("optim" in name for name in checkpoint.saved))
     )
@@ -93,8 +95,8 @@ def _optimizer_facts(
     if len(state.optimizers) > 1:
         return []
     optimizer, tensors = state.optimizers[0], target.tensors or {}
-    wanted = None if resume.asserted else family_named({**target.settings, **target.run})
-    facts = list(optimizer_fit.other_family(optimizer, wanted, target.path))
+    wanted = None if resume.asserted else kind_named({**target.settings, **target.run})
+    facts = list(optimizer_fit.other_kind(optimizer, wanted, target.path))
     # Its parameters may belong to another of the file's models.
     if not facts and not checkpoint.other_keys:
         facts += optimizer_fit.stale_moments(optimizer, checkpoint.tensors, tensors)

@@ -2,24 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ckptcheck.records.facts import Fact
 from ckptcheck.records.settings import setting
-from ckptcheck.records.training import Optimizer, TrainingState
+from ckptcheck.records.training import TrainingState
 
 # State with the parameter's own shape. Factored and quantized optimizers keep other tensors too.
 FULL_MOMENTS = ("exp_avg", "exp_avg_sq", "momentum_buffer", "square_avg", "sum", "exp_inf")
-# Optimizers of one family load each other's state and go on. The first option that a group has decides.
-_FAMILY_OPTIONS = {
-    "betas": "adam",
-    "alpha": "rmsprop",
-    "lr_decay": "adagrad",
-    "rho": "adadelta",
-    "nesterov": "sgd",
-}
-_FAMILY_NAMES = re.compile(r"adagrad|adadelta|rmsprop|sgd|adam(?!ax)")
 
 RATE_SETTINGS = ("lr", "learning_rate")
 STEP_LIMITS = ("max_steps", "max_update", "max_iters", "total_steps", "max_train_steps")
@@ -54,6 +45,10 @@ class Resume(NamedTuple):
     # The number of ranks that saved it, and whether its optimizer state is split among them.
     ranks: int | None = None
     is_sharded: bool = False
+    # Whether its optimizer is in a file or folder of FSDP's, which any number of ranks can read.
+    has_optimizer_folder: bool = False
+    # Further reasons for which this trainer would not go on.
+    refusals: tuple[Fact, ...] = ()
 
 
 class SavedRun(NamedTuple):
@@ -81,22 +76,6 @@ def first_number(settings: Mapping[str, Any], names: tuple[str, ...]) -> float |
         value = value[0] if isinstance(value, list) and len(value) == 1 else value
         if type(value) in (int, float) and 0 < value < 1e18:
             return float(value)
-    return None
-
-
-def family_of(optimizer: Optimizer) -> str | None:
-    options = optimizer.groups[0].options if optimizer.groups else {}
-    return next((family for option, family in _FAMILY_OPTIONS.items() if option in options), None)
-
-
-def family_named(settings: Mapping[str, Any]) -> str | None:
-    """The family of the optimizer that a config asks for."""
-    for key in ("optimizer", "optim", "opt", "optimizer_name", "optimizer_type"):
-        value = settings.get(key) or setting(settings, key)
-        if isinstance(value, Mapping):
-            value = next((value[n] for n in ("_target_", "class_path", "name", "type") if n in value), None)
-        if isinstance(value, str) and (found := _FAMILY_NAMES.search(value.lower())):
-            return found[0]
     return None
 
 

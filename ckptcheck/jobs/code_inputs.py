@@ -33,6 +33,7 @@ def trace_code(job: Job, program_at: Callable[[str], Program]) -> None:
     except RecursionError:
         raise CannotCheck("it is nested too deeply to follow") from None
     job.uses, job.trains = trace.uses, trace.trains
+    job.passed, job.restores_optimizer = trace.passed, trace.restores_optimizer
     job.tested = set(map(job.path, trace.tested))
     for name, parameter in defaults.items():
         is_used = name in trace.read or name not in code.names or not code.parameters

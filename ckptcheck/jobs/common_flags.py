@@ -25,7 +25,7 @@ CHECKPOINT_NAMES = (
 )
 DATA_FOLDER_NAMES = r"dict(\..+)?\.txt"
 # Training programs of which only the name is known.
-OTHER_PROGRAMS = r"trl|swift|onmt_\w+"
+OTHER_PROGRAMS = r"swift|onmt_\w+"
 CONFIG_FLAGS = ("config", "cfg", "config_file", "cfg_file", "cfg_path", "config_path", "conf", "c", "yaml")
 
 # Flags of any program that name a file or folder that it writes.

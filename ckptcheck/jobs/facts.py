@@ -172,3 +172,31 @@ class HydraRefuses(Fact):
     rule = "broken-file"
     topic = "training_command"
     refusal: str
+
+
+class ResumeIgnored(Fact):
+    """A resume flag that never reaches the trainer."""
+
+    rule = "resume-state"
+    topic = "trainers"
+    flag: str
+    why: str
+    advice: str
+
+
+class SaveFolderRefused(Fact):
+    """An output folder that the trainer will not start with. `why` continues after its path."""
+
+    rule = "stale-file"
+    topic = "trainers"
+    trainer: str
+    why: str
+    advice: str
+
+
+class LoadIsRestricted(Circumstance):
+    """The file is read with `weights_only`, which refuses the classes that it names."""
+
+    topic = "trainers"
+    loader: str
+    advice: str

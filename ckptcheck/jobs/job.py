@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -26,6 +27,7 @@ from ckptcheck.shell.words import Command, SourceSpan, Word, is_known, spelled, 
 
 _YES = ("true", "yes")
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
+_SHARD = re.compile(r"(.+)-[0-9]+-of-([0-9]{1,9})(\.\w+)")
 FILE_SUFFIXES = (
     *CHECKPOINT_SUFFIXES,
     *DOCUMENT_SUFFIXES,
@@ -90,6 +92,8 @@ class Job:
     resizes: bool | None = None
     # Its flags and config keys, nested as a checkpoint saves them.
     settings: dict[str, Any] = field(default_factory=dict)
+    # The trainer's own defaults, for settings that the command leaves out.
+    assumed: dict[str, Any] = field(default_factory=dict)
     # The names of the options that have been dealt with.
     taken: set[str] = field(default_factory=set)
     config: Config = field(default_factory=Config)
@@ -100,6 +104,9 @@ class Job:
     # The paths that it asks the existence of.
     tested: set[str] = field(default_factory=set)
     trains: bool = False
+    # The texts that its code passes by keyword, under the name of the call and the keyword.
+    passed: dict[tuple[str, str], list[str]] = field(default_factory=dict)
+    restores_optimizer: bool = False
     # Options that ask for weights or data by a name, or by a switch, that leads to no file.
     unfound: list[tuple[Role, Option]] = field(default_factory=list)
 
@@ -111,6 +118,11 @@ class Job:
     def label(self) -> str:
         spot = self.command.words[0].spot
         return f"the command at {spot.label}" if spot.path else "this"
+
+    @property
+    def states_everything(self) -> bool:
+        """Whether a setting that is not among its options is at its default."""
+        return not (self.options.unread or self.config.skipped or self.code.replaces_defaults)
 
     def listed_options(self) -> Iterator[Option]:
         """The texts in the config's lists of tables, which no flag could override."""
@@ -223,7 +235,9 @@ class Job:
             snapshot = hub_cache.snapshot(
                 name, self.options.text("model_revision") or "main", self.path(cache)
             )
-            if snapshot and _holds(snapshot, flag):
+            # The loader fetches a shard that the cache lacks.
+            will_fetch = _lacks_shards(snapshot) and not hub_cache.is_offline(environment)
+            if snapshot and _holds(snapshot, flag) and not (will_fetch and flag.role == "weights"):
                 return need._replace(path=snapshot, found=Presence("present", snapshot))
         if has_owner and self.disk.is_folder(self.path(owner)):
             return need
@@ -248,6 +262,14 @@ def _holds(path: str, flag: Flag) -> bool:
     if flag.holds is None or not os.path.isdir(path):
         return True
     return any(re.fullmatch(flag.holds, name) for name in names_in(path))
+
+
+def _lacks_shards(folder: str | None) -> bool:
+    names = names_in(folder)
+    if not any(name.endswith(".index.json") for name in names):
+        return False
+    sets = Counter(found.groups() for name in names if (found := _SHARD.fullmatch(name)))
+    return not any(number == int(total) for (_, total, _), number in sets.items())
 
 
 def program_name(command: Command) -> str:

@@ -61,6 +61,17 @@ class Program:
         return frozenset(value.lower() for value in constants if isinstance(value, str))
 
     @cached_property
+    def imported(self) -> dict[str, str]:
+        """For each name that it imports, the package."""
+        found = {}
+        for node in self._nodes:
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                for alias in node.names:
+                    module = getattr(node, "module", None) or alias.name
+                    found[alias.asname or alias.name.partition(".")[0]] = module.partition(".")[0]
+        return found
+
+    @cached_property
     def functions(self) -> list[ast.FunctionDef]:
         return [node for node in self._nodes if isinstance(node, ast.FunctionDef)]
 

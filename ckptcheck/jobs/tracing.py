@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import os
+import re
 from collections import ChainMap, Counter
 from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import contextmanager
@@ -48,7 +49,8 @@ class CodeTrace:
         # The arguments that code on the way reads, and those that any code assigns.
         self.read: set[str] = set()
         self.changed: set[str] = set()
-        self.trains = False
+        self.trains = self.restores_optimizer = False
+        self.passed: dict[tuple[str, str], list[str]] = {}
         self._program, self._values, self._exists = program, dict(values), exists
         self._functions = {node.name: node for node in program.tree.body if isinstance(node, ast.FunctionDef)}
         self._followed: Counter[ast.FunctionDef] = Counter()
@@ -217,6 +219,7 @@ class CodeTrace:
         if found := file_use(name, values, keywords):
             self._note(*found, name, node)
             return found[1] if last == "open" else UNDECIDED
+        self._note_handed_on(name, keywords)
         # A bare `model.train()` only sets a mode.
         self.trains |= bool(TRAINS.search(last)) and (
             name.lower() == "trainer.train" or last != "train" or bool(values)
@@ -230,6 +233,14 @@ class CodeTrace:
             self.tested.append(path)
             return bool(path) and self._exists(path)
         return _text_of_call(name, owner, values)
+
+    def _note_handed_on(self, call: str, keywords: Mapping[str, Any]) -> None:
+        owner, _, last = call.rpartition(".")
+        if last == "load_state_dict" and re.fullmatch(r"opt|.*optim.*", owner) and self._certainty == "sure":
+            self.restores_optimizer = True
+        for keyword, value in keywords.items():
+            if isinstance(value, str) and value and is_known(value):
+                self.passed.setdefault((last, keyword), []).append(value)
 
     def _follow(self, function: ast.FunctionDef, values: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
         self._followed[function] += 1

@@ -5,15 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from ckptcheck.conventions.general import Conventions
 from ckptcheck.files.suffixes import WEIGHT_SUFFIXES
 
 if TYPE_CHECKING:
+    from ckptcheck.config.options import Option
     from ckptcheck.jobs.job import Job, RequiredPath
     from ckptcheck.records.checkpoint import Checkpoint
     from ckptcheck.records.facts import Fact
+    from ckptcheck.records.log import Log
 
 # weights: the model starts from them. resume: optimizer state comes too. part: a model inside the model.
 Role = Literal["weights", "resume", "part", "adapter", "data", "vocab", "config", "file"]
@@ -33,6 +35,20 @@ class Flag(NamedTuple):
     or_saves: bool = False
     # For a folder, a pattern that some name in it must match.
     holds: str | None = None
+
+
+class Tuning(Protocol):
+    """Whether a command trains an adapter or all weights, and the option that names the modules."""
+
+    @property
+    def is_adapter(self) -> bool: ...
+
+    @property
+    def named_by(self) -> Option | None: ...
+
+    def check_base(self, base: Checkpoint, log: Log) -> None: ...
+
+    def check_resumed(self, saved: Checkpoint, base: Checkpoint | None, log: Log) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -74,6 +90,12 @@ class Trainer:
     new_model: Callable[[Job], Conventions | None] | None = None
     # Why its loader cannot take an intact checkpoint, where it cannot.
     refusal: Callable[[Job, RequiredPath, Checkpoint], Fact | None] | None = None
+    # What follows from a checkpoint that names classes. Without this, the trainer loads its own.
+    judge_classes: Callable[[Job, RequiredPath, Checkpoint, Fact], Fact | None] | None = None
+    # What the command trains, where its flags say.
+    tuning: Callable[[Job], Tuning | None] | None = None
+    # Whether the program's own code hands a file to it, for a command that shows no sign.
+    is_in_code: Callable[[Job], bool] | None = None
 
 
 def each(names: str, flag: Flag) -> dict[str, Flag]:

@@ -11,7 +11,7 @@ from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.source import Source
 from ckptcheck.shell import slurm
 from ckptcheck.shell.conditions import Truth
-from ckptcheck.shell.disk import resolve, shown
+from ckptcheck.shell.disk import Change, resolve, shown
 from ckptcheck.shell.evaluator import Shell
 from ckptcheck.shell.programs import ENVIRONMENT_SCRIPTS, SCRIPT_SUFFIXES, SHELLS
 from ckptcheck.shell.scope import Scope
@@ -85,6 +85,9 @@ def start_shell(shell: Shell, command: Command) -> None:
         loaded := _load(shell, words[0], folder) if words else shell.input and (_inline([shell.input]), name)
     ):
         arguments = [loaded[1], *(word.text for word in words[1:])]
+        if name == "sbatch":
+            arguments[0] = slurm.SPOOLED_SCRIPT
+            shell.disk.record(os.path.dirname(arguments[0]), Change("folder", command.words[0].spot))
         given = {option: word.text for option, word in options.items()}
         for task in slurm.tasks(loaded[0], given, folder, environment, shell.observer.skip):
             run(shell, loaded[0], arguments, *task)

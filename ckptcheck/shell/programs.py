@@ -46,7 +46,7 @@ BYSTANDERS = QUERIES | _names(
     pip pip3 uv scontrol squeue tensorboard md5sum sha256sum ckptcheck"""
 )
 
-SBATCH_SHORT = {"D": "chdir", "a": "array", "J": "job-name"}
+SBATCH_SHORT = {"D": "chdir", "a": "array", "J": "job-name", "N": "nodes", "n": "ntasks"}
 SBATCH_SWITCHES = _names(
     """parsable exclusive requeue no-requeue wait W hold H quiet Q verbose v contiguous overcommit O
     oversubscribe s no-kill k test-only spread-job get-user-env nice"""

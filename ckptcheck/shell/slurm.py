@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from ckptcheck.shell.disk import resolve
 from ckptcheck.shell.programs import SBATCH_SHORT, SBATCH_SWITCHES
 from ckptcheck.shell.script import Script
-from ckptcheck.shell.words import Word
+from ckptcheck.shell.words import SourceSpan, Word
 
 MAX_TASKS = 64
 
-_DIRECTIVE = re.compile(r"#SBATCH\s+(?:--([\w-]+)[=\s]\s*|-(\w)\s*)[\"']?([^\s\"']+)")
+# Slurm runs a copy of the script, in a folder that holds nothing else.
+SPOOLED_SCRIPT = "/var/spool/slurmd/jobNNNNN/slurm_script"
+
+_NOWHERE = SourceSpan(None, b"", 0, 0)
+_COUNTS = {"nodes": ("SLURM_NNODES", "SLURM_JOB_NUM_NODES"), "ntasks": ("SLURM_NTASKS", "SLURM_NPROCS")}
 _TASK_RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9})(?::([1-9][0-9]{0,8}))?)?")
 
 
@@ -44,6 +49,10 @@ def tasks(
         variables.update(re.findall(r"(\w+)=([^,]*)", options.get("export", "")))
     if "job-name" in options:
         variables["SLURM_JOB_NAME"] = options["job-name"]
+    for option, names in _COUNTS.items():
+        # A range leaves the number to the scheduler.
+        if options.get(option, "").isdigit():
+            variables.update(dict.fromkeys(names, options[option]))
     folder = resolve(folder, options.get("chdir", "."))
     numbers = list(islice(_task_numbers(options.get("array", "")), MAX_TASKS + 1))
     if not numbers or "SLURM_ARRAY_TASK_ID" in environment:
@@ -56,14 +65,22 @@ def tasks(
 
 
 def _directives(script: Script) -> dict[str, str]:
-    found = {}
+    found: dict[str, str] = {}
     for line in script.between(0, len(script.content)).splitlines():
         # sbatch stops reading directives at the first command.
         if line.strip() and not line.lstrip().startswith("#"):
             break
-        if match := _DIRECTIVE.match(line):
-            found[match[1] or SBATCH_SHORT.get(match[2], match[2])] = match[3]
+        if re.match(r"#SBATCH\s", line):
+            options, _ = split_options([Word(text, _NOWHERE) for text in _split(line[len("#SBATCH") :])])
+            found |= {name: word.text for name, word in options.items()}
     return found
+
+
+def _split(text: str) -> list[str]:
+    try:
+        return shlex.split(text, comments=True)
+    except ValueError:
+        return text.split()
 
 
 def _task_numbers(text: str) -> Iterator[int]:

@@ -16,12 +16,13 @@ from ckptcheck.records.facts import Fact
 
 def resumes(job: Job, need: RequiredPath, checkpoint: Checkpoint) -> bool:
     """Much code takes bare weights under `--resume` too."""
-    if need.role != "resume" or job.options.get(*table.EVALUATES):
+    # Whatever the flag is called, code that always restores an optimizer resumes the one file that it has.
+    is_restored = job.restores_optimizer and job.of("weights", "resume") == [need]
+    if not (need.role == "resume" or is_restored) or job.options.get(*table.EVALUATES):
         return False
     state = read_training_state(checkpoint)
-    return job.trainer.needs_state or bool(
-        state.optimizers or state.records.keys() & job.trainer.progress_records
-    )
+    needs_state = need.role == "resume" and (job.trainer.needs_state or is_restored)
+    return needs_state or bool(state.optimizers or state.records.keys() & job.trainer.progress_records)
 
 
 def adjust_severity(job: Job, need: RequiredPath, fact: Fact) -> Fact:

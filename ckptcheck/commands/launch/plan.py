@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from itertools import chain
 
 from ckptcheck.commands.launch.configs import read_configs, settings_of
 from ckptcheck.commands.launch.typing_slips import pasted_dashes
@@ -130,6 +131,7 @@ class LaunchPlan:
         if not job.of("weights", "resume"):
             _newest_for_keyword(job)
         job.settings = settings_of(job)
+        job.settings |= {n: value for n, value in job.assumed.items() if not any(job.options.every(n))}
 
     def _read_code(self, job: Job) -> None:
         path = resolve(job.command.folder, job.command.words[0].text)
@@ -194,7 +196,8 @@ def _trainers() -> list[Trainer]:
 def _trainer(job: Job) -> Trainer:
     by_name = (t for t in _trainers() if t.programs and re.fullmatch(t.programs, job.program))
     by_flags = (t for t in _trainers() if any(all(map(job.options.shows, group)) for group in t.signs))
-    return next(by_name, None) or next(by_flags, table.ANY_PROGRAM)
+    by_code = (t for t in _trainers() if t.is_in_code and t.is_in_code(job))
+    return next(chain(by_name, by_flags, by_code), table.ANY_PROGRAM)
 
 
 def _read_flag(job: Job, option: Option, flag: Flag) -> bool:
@@ -203,28 +206,38 @@ def _read_flag(job: Job, option: Option, flag: Flag) -> bool:
     job.read(option, flag)
     if len(job.needs) == start:
         return option in job.keywords or option.text.lower() in OFF
-    for need in job.needs[start:]:
-        is_present = need.found.state == "present"
-        is_read = job.loads(need.path) or re.search(table.READERS, job.program)
-        if flag.or_saves and job.writes_at(need.path):
-            job.needs.remove(need)
-            job.save = job.save or need.path
-        elif is_present and (not flag.or_saves or _is_one_model(job, need)):
-            continue
-        elif flag.or_saves and not is_read and not _saves_elsewhere(job, need):
-            job.needs.remove(need)
-            if not is_present:
-                job.needs.append(need._replace(severity="note"))
-            elif any(name.endswith(CHECKPOINT_SUFFIXES) for name in names_in(need.found.path)):
-                # It may load one of them.
-                job.needs.append(need._replace(role="file", is_guess=True))
-            job.save = job.save or need.path
+    read, job.needs[start:] = job.needs[start:], []
+    for need in read:
+        if flag.or_saves and _may_be_output(job, need):
+            _take_as_output(job, need)
         elif flag.absent == "either" and need.found.state in ("absent", "empty") and _is_own(job, need):
-            job.needs.remove(need)
             job.is_first_run = True
-        elif flag.role == "data" and not is_present and "download" in job.code.names:
-            job.needs[job.needs.index(need)] = need._replace(severity="note", is_guess=True)
+        elif flag.role == "data" and need.found.state != "present" and "download" in job.code.names:
+            job.needs.append(need._replace(severity="note", is_guess=True))
+        else:
+            job.needs.append(need)
     return True
+
+
+def _may_be_output(job: Job, need: RequiredPath) -> bool:
+    """For a flag that other programs use for the place that they save to."""
+    if job.writes_at(need.path):
+        return True
+    if need.found.state == "present" and _is_one_model(job, need):
+        return False
+    is_read = job.loads(need.path) or re.search(table.READERS, job.program)
+    return not is_read and not _saves_elsewhere(job, need)
+
+
+def _take_as_output(job: Job, need: RequiredPath) -> None:
+    job.save = job.save or need.path
+    if job.writes_at(need.path):
+        return
+    if need.found.state != "present":
+        job.needs.append(need._replace(severity="note"))
+    elif any(name.endswith(CHECKPOINT_SUFFIXES) for name in names_in(need.found.path)):
+        # It may load one of them.
+        job.needs.append(need._replace(role="file", is_guess=True))
 
 
 def _is_one_model(job: Job, need: RequiredPath) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from ckptcheck.commands.comparing import check_fit
 from ckptcheck.commands.launch.auto_resume import (
@@ -67,9 +68,8 @@ class RestoreChecks:
 
     def _restore(self, job: Job, need: RequiredPath, present: Sequence[RequiredPath]) -> Comparison | None:
         checkpoint, path = self.open(need), shown(need.found.path)
-        # A framework loads its own classes.
-        is_own = job.trainer is not ANY_PROGRAM
-        facts = [f for f in self._opened[path][1] if not (is_own and isinstance(f, NeedsClasses))]
+        judged = (_as_its_loader_sees(job, need, checkpoint, fact) for fact in self._opened[path][1])
+        facts = [fact for fact in judged if fact]
         inputs = tuple(other.found.path for other in present if not other.implicit)
         flags = tuple(
             (o.flag, o.text)
@@ -78,9 +78,10 @@ class RestoreChecks:
         )
         key = (path, need.role, inputs, flags, job.command.ranks, job.code.path)
         refusal = job.trainer.refusal(job, need, checkpoint) if checkpoint and job.trainer.refusal else None
-        if checkpoint is None or refusal:
+        refusals = [refusal] if refusal else self._check_tuning(job, need, checkpoint, present)
+        if checkpoint is None or refusals:
             self._log.check_routine(f"{path} exists", path)
-            facts += [refusal] if refusal else []
+            facts += refusals
         elif key not in self._comparisons:
             facts += self._compare(job, need, checkpoint, present, key)
             if need.implicit:
@@ -88,6 +89,22 @@ class RestoreChecks:
                 facts = as_leftover(job, need, facts) or overridden_start(job, need, checkpoint) or facts
         self._reporter.report(job, need, [unasked(job, need, f) for f in facts] if need.implicit else facts)
         return self._comparisons.get(key)
+
+    def _check_tuning(
+        self, job: Job, need: RequiredPath, checkpoint: Checkpoint | None, present: Sequence[RequiredPath]
+    ) -> list[Fact]:
+        """Returns what stops a resume. A base's fault is reported at the option that names the modules."""
+        tuning = job.trainer.tuning(job) if job.trainer.tuning else None
+        if checkpoint is None or tuning is None or (not tuning.is_adapter and not job.states_everything):
+            return []
+        attempt = partial(self._reporter.attempt, "restore", "the adapter's target modules", checkpoint.path)
+        if need.role == "resume":
+            base = next((self.open(other) for other in present if other.role == "weights"), None)
+            return attempt(partial(tuning.check_resumed, checkpoint, base))
+        if need.role == "weights" and tuning.named_by:
+            facts = attempt(partial(tuning.check_base, checkpoint))
+            self._reporter.report(job, need._replace(word=tuning.named_by.word), facts)
+        return []
 
     def _compare(
         self,
@@ -123,6 +140,16 @@ class RestoreChecks:
         facts = self._reporter.attempt("restore", f"whether {checkpoint.path} fits the model", path, fit)
         switched = switched_parts(job, checkpoint) if need.role != "part" else ()
         return [*switched, *(adjust_severity(job, need, fact) for fact in facts)]
+
+
+def _as_its_loader_sees(
+    job: Job, need: RequiredPath, checkpoint: Checkpoint | None, fact: Fact
+) -> Fact | None:
+    if not isinstance(fact, NeedsClasses) or job.trainer is ANY_PROGRAM:
+        return fact
+    judge = job.trainer.judge_classes
+    # Otherwise a framework loads its own classes.
+    return judge(job, need, checkpoint, fact) if judge and checkpoint else None
 
 
 def _with_defaults(job: Job, checkpoint: Checkpoint) -> Job:

@@ -14,7 +14,8 @@ from ckptcheck.compare.resume.facts import (
     ParametersSwapped,
     StrayMoments,
 )
-from ckptcheck.conventions.resuming import FULL_MOMENTS, family_of
+from ckptcheck.conventions.optimizers import OptimizerKind, kind_of_state
+from ckptcheck.conventions.resuming import FULL_MOMENTS
 from ckptcheck.records.checkpoint import Shape, Tensor
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.training import Optimizer
@@ -26,10 +27,15 @@ def moment_shapes(optimizer: Optimizer) -> list[Shape | None]:
     return [next((state[name].shape for name in FULL_MOMENTS if name in state), None) for state in states]
 
 
-def other_family(optimizer: Optimizer, wanted: str | None, asker: str) -> Iterator[Fact]:
-    saved = family_of(optimizer)
-    if saved and wanted and saved != wanted:
-        yield OtherOptimizer(None, asker, saved, wanted)
+def other_kind(optimizer: Optimizer, wanted: OptimizerKind | None, asker: str) -> Iterator[Fact]:
+    """State of an unknown kind may be that of the script's own class of the same name."""
+    saved = kind_of_state(optimizer)
+    if not (saved and wanted) or wanted.finds_all_in(optimizer):
+        return
+    if saved.name != wanted.name:
+        yield OtherOptimizer(None, asker, saved.name, wanted.name)
+    elif not wanted.is_any_form:
+        yield OtherOptimizer(None, asker, f"another form of {saved.name}", wanted.name)
 
 
 def other_optimizers(saved: Sequence[Optimizer], new: Sequence[Optimizer], asker: str) -> Iterator[Fact]:
@@ -39,7 +45,7 @@ def other_optimizers(saved: Sequence[Optimizer], new: Sequence[Optimizer], asker
         yield OtherGroups(None, asker, was, now)
         return
     for old, other in zip(saved, new, strict=True):
-        yield from list(other_family(old, family_of(other), asker)) or other_order(
+        yield from list(other_kind(old, kind_of_state(other), asker)) or other_order(
             old, moment_shapes(other), asker
         )
 

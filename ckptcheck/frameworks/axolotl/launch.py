@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ckptcheck.frameworks.huggingface.launch import HF_TRAINER, HUB_MODEL, trainer_restores
+from ckptcheck.frameworks.huggingface.launch import HF_TRAINER, HUB_MODEL, listed, trainer_restores
+from ckptcheck.frameworks.peft.launch import LoraChoice
 from ckptcheck.jobs.data_sets import add_data_set, listed_sets
 from ckptcheck.jobs.job import Job
 from ckptcheck.jobs.trainer import Flag
@@ -18,6 +19,19 @@ def _restores(job: Job) -> None:
             add_data_set(job, keys, entry, "path")
 
 
+def _tuning(job: Job) -> LoraChoice | None:
+    options = job.options
+    method = options.text("adapter")
+    if method not in ("lora", "qlora"):
+        return None if method else LoraChoice(is_adapter=False)
+    # With these, the listed modules are not all that is adapted.
+    if options.get("lora_target_linear", "lora_target_parameters", "lora_model_dir"):
+        return LoraChoice(is_adapter=True)
+    given = options.get("lora_target_modules")
+    targets = listed(given)
+    return LoraChoice(True, targets[0] if given and targets and not given.items else targets, given)
+
+
 TRAINER = replace(
     HF_TRAINER,
     name="axolotl",
@@ -29,5 +43,7 @@ TRAINER = replace(
         "tokenizer_config": Flag("vocab", hub=True, always_path=True),
         "lora_model_dir": Flag("adapter", hub=True, always_path=True),
     },
+    default_save="model-out",
     implicit_restores=_restores,
+    tuning=_tuning,
 )

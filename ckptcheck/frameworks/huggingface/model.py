@@ -12,6 +12,7 @@ from ckptcheck.conventions.general import Conventions
 from ckptcheck.formats.model_config import is_model_config
 from ckptcheck.formats.vocabularies import tokenizer
 from ckptcheck.formats.vocabularies.labels import labels_of
+from ckptcheck.frameworks.huggingface.folder import refused_index
 from ckptcheck.frameworks.huggingface.sizes import saved_sizes
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.facts import Fact
@@ -48,6 +49,8 @@ def load(request: Request, file: Source, config: Mapping[str, Any]) -> Model:
     found = tokenizer.in_folder(request.source) if request.source.is_dir() else []
     if request.options.values:
         target = replace(target, checkpoint=own_weights(request))
+    if request.checkpoint and (refusal := refused_index(request.checkpoint)):
+        target = replace(target, remarks=(*target.remarks, refusal))
     labels = list(_labels(target, request.conventions))
     target = replace(target, remarks=(*target.remarks, *(s for s in labels if isinstance(s, Skipped))))
     return with_vocabularies(

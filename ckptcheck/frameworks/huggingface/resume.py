@@ -25,4 +25,5 @@ def resume(run: SavedRun) -> Resume:
         batching={name: arguments.get(name) for name in names},
         ranks=sum(bool(re.fullmatch(r"rng_state(_\d+)?\.pth", name)) for name in files) or None,
         is_sharded=any(name.startswith("global_step") for name in files),
+        has_optimizer_folder=any(re.fullmatch(r"optimizer_\d+|optimizer\.bin", name) for name in files),
     )

@@ -21,9 +21,9 @@ class Lightning(Framework):
         return resume(run)
 
     def trainers(self) -> Sequence[Trainer]:
-        from ckptcheck.frameworks.lightning.launch import TRAINER
+        from ckptcheck.frameworks.lightning.launch import SCRIPT, TRAINER
 
-        return [TRAINER]
+        return [TRAINER, SCRIPT]
 
 
 FRAMEWORK = Lightning()

@@ -20,7 +20,9 @@ class Peft(Framework):
                 return model
         file = request.json_file("config.json")
         if file and file.document and "peft_type" in file.document:
-            return Model(file.source.path, settings=file.document)
+            from ckptcheck.frameworks.peft import untrained
+
+            return untrained.load(request, file) or Model(file.source.path, settings=file.document)
         return None
 
 

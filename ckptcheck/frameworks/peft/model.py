@@ -103,7 +103,7 @@ def on_base(adapter: Checkpoint, config: Mapping[str, Any], base: str, options: 
     is_plain = is_plain and config.get("target_modules") not in (None, "all-linear")
     is_plain = is_plain and not model.settings.get("quantization_config")
     try:
-        shapes = peft.lora_tensors(config, wrapped, model.settings.get("model_type")) if is_plain else ()
+        shapes = peft.lora_tensors(config, wrapped) if is_plain else ()
         tensors = {name: Tensor(shape, "") for name, shape in shapes}
         if is_plain and not tensors:
             raise Fault(_no_modules(adapter, config, base, wrapped))

@@ -20,9 +20,8 @@ TASK_CLASSES = {
 }
 
 _OWN_PART = re.compile(r"\.(lora_|ia3_|hada_|lokr_|oft_|boft_|vera_|token_adapter\.).*$")
-# GPT-2's Conv1D stores its weight as [in, out].
+# GPT-2's Conv1D stores its weight as [in, out]. Its bias tells it from a Linear of the same name.
 _TRANSPOSED = re.compile(r"\.(c_attn|q_attn|c_proj|c_fc)$")
-_TRANSPOSING_FAMILIES = ("gpt2", "openai-gpt", "imagegpt")
 _EMBEDDING = re.compile(r"(^|\.)(\w*embeddings?|embed_tokens|embed_in|embed_positions|wte|wpe|shared)$")
 _TIED_OUTPUT = re.compile(r"(^|\.)(lm_head|proj_out|embed_tokens)\.weight$")
 _TIED_INPUT = re.compile(r"(^|\.)(embed_tokens|wte|word_embeddings|shared)\.weight$")
@@ -62,17 +61,16 @@ def as_wrapped(base: Mapping[str, Tensor], adapter: Mapping[str, Tensor]) -> dic
     return wrapped
 
 
-def lora_tensors(
-    config: Mapping[str, Any], base: Mapping[str, Tensor], family: object
-) -> Iterator[tuple[str, Shape]]:
+def lora_tensors(config: Mapping[str, Any], base: Mapping[str, Tensor]) -> Iterator[tuple[str, Shape]]:
     for name, tensor in base.items():
         module = name.removesuffix(".weight")
-        if module == name or len(tensor.shape) < 2 or not _is_targeted(module, config):
+        if module == name or len(tensor.shape) < 2 or not is_targeted(module, config):
             continue
         patterns = (config.get("rank_pattern") or {}).items()
         rank = next((r for key, r in patterns if re.match(rf"(.*\.)?({key})$", module)), config.get("r", 8))
         rows, columns, *kernel = tensor.shape
-        if family in _TRANSPOSING_FAMILIES and _TRANSPOSED.search(module):
+        bias = base.get(f"{module}.bias")
+        if _TRANSPOSED.search(module) and bias and bias.shape == (columns,):
             rows, columns = columns, rows
         start = f"{PREFIX}{module}.lora_"
         if _EMBEDDING.search(module) and not kernel:
@@ -115,7 +113,7 @@ def trains_row(config: Mapping[str, Any], adapter: Mapping[str, Tensor], index: 
     ) or any(is_word_table(name) and is_saved_whole(name, config) for name in adapter)
 
 
-def _is_targeted(module: str, config: Mapping[str, Any]) -> bool:
+def is_targeted(module: str, config: Mapping[str, Any]) -> bool:
     targets = config.get("target_modules")
     if _names(module, config.get("exclude_modules")) or not _names(module, targets):
         return False

@@ -5,9 +5,13 @@ from __future__ import annotations
 import os
 
 from ckptcheck.config.options import Option
+from ckptcheck.files.paths import is_within
 from ckptcheck.jobs.data_sets import add_data_set, listed_sets
+from ckptcheck.jobs.facts import AtWord, SaveFolderRefused
 from ckptcheck.jobs.job import Job, latest_step
 from ckptcheck.jobs.trainer import Flag, Role, Trainer
+from ckptcheck.shell.disk import shown
+from ckptcheck.shell.words import is_known
 
 _STATE = "recipe_state.pt"
 _FOLDERS = (r"epoch_(\d+)", r"step_(\d+)")
@@ -35,6 +39,7 @@ def _restores(job: Job) -> None:
     if home.found.state != "present" and not (resumes and job.save):
         job.needs.append(home)
         return
+    _check_output_folder(job, home.path)
     homes = [home.path]
     if resumes and job.save:
         # Where a resumed run reads its files has changed from one release to the next.
@@ -49,8 +54,10 @@ def _restores(job: Job) -> None:
         need(adapter, adapter.text, "file", [*homes[1:], home.path])
     if files:
         names = _shard_names(job, files)
+        # A full fine-tuning goes on from the weights that it saved, and an adapter from its base.
+        places = homes if adapter or _trains_adapter(job) else [*homes[1:], home.path]
         for name in names:
-            need(files, name, "file" if names[1:] else "weights", homes)
+            need(files, name, "file" if names[1:] else "weights", places)
     if resumes:
         need(
             recipe or resumes,
@@ -58,6 +65,21 @@ def _restores(job: Job) -> None:
             "file",
             [*homes[1:], home.path],
         )
+
+
+def _trains_adapter(job: Job) -> bool:
+    names = [job.options.text("model._component_") or "", *(word.text for word in job.options.positional)]
+    return any("lora" in name or "dora" in name for name in names)
+
+
+def _check_output_folder(job: Job, home: str) -> None:
+    """Early releases saved beside the weights."""
+    given = job.options.get(*job.trainer.saves)
+    if given and job.save and is_known(job.save) and is_within(job.save, home):
+        why = f"lies in the checkpoint_dir, {shown(home)}"
+        advice = "Save to a folder outside it"
+        refusal = SaveFolderRefused(shown(job.save), "a recent torchtune", why, advice, severity="warning")
+        job.faults.append(refusal.given(AtWord(given.word)))
 
 
 def _shard_names(job: Job, files: Option) -> list[str]:
