@@ -66,6 +66,19 @@ def test_the_verdict_on_another_optimizer_is_that_of_torch(old, new):
     ask("diff", "old.pt", "new.pt").assert_clean()
 
 
+TORCH_OPTIMIZERS = "Adam AdamW NAdam RAdam Adamax SGD ASGD RMSprop Adagrad Adadelta Rprop Adafactor"
+
+
+@pytest.mark.parametrize("old", TORCH_OPTIMIZERS.split())
+def test_saved_state_fits_the_optimizers_that_torch_can_step_with_it(old):
+    model = LanguageModel()
+    run_saved("old.pt", model, getattr(torch.optim, old)(model.parameters()), steps=1)
+    for new in TORCH_OPTIMIZERS.split():
+        config = write("new.yaml", f"optimizer:\n  _target_: torch.optim.{new}\n")
+        resumes = torch_resumes("old.pt", model, getattr(torch.optim, new)(model.parameters()))
+        assert ask("diff", "old.pt", config, "--resume").rules == ([] if resumes else ["resume-state"]), new
+
+
 @pytest.mark.parametrize("steps", [4, 9, 10])
 def test_a_one_cycle_schedule_has_ended_when_torch_refuses_its_next_step(steps):
     def fresh():
