@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ckptcheck.compare.resume.facts import NothingToAdapt, OtherModulesAdapted, OtherTuning, ResumeRefused
 from ckptcheck.jobs.facts import LoadIsRestricted, ResumeIgnored, SaveFolderRefused
 from ckptcheck.records.facts import Fact
+from ckptcheck.records.facts.trainers import NothingToAdapt, OtherModulesAdapted, OtherTuning, ResumeRefused
 from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.wording import listing
 from ckptcheck.rules.base import finding, in_view_of, to_finding

@@ -25,6 +25,7 @@ from ckptcheck.jobs.job import Job, RequiredPath
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.facts.files import Broken, TensorsNotInShards
+from ckptcheck.records.facts.trainers import TrainerStops
 from ckptcheck.records.settings import setting
 from ckptcheck.shell.disk import shown
 from ckptcheck.shell.words import is_known, spelled
@@ -54,14 +55,14 @@ def as_leftover(job: Job, need: RequiredPath, facts: Sequence[Fact]) -> list[Fac
     if not misfits:
         return []
     first, *others = sorted(misfits, key=lambda fact: not fact.is_error)
-    rest = [fact for fact in facts if fact not in misfits and not isinstance(fact, ResumeFact)]
+    rest = [fact for fact in facts if fact not in misfits and not isinstance(fact, ResumeFact | TrainerStops)]
     return [first.given(ResumedUnasked(job, shown(need.path), True, others)), *rest]
 
 
 def unasked(job: Job, need: RequiredPath, fact: Fact) -> Fact:
     """No flag names the file, so say why it matters, and how to do without it."""
     stops_resume = fact.is_error and isinstance(
-        fact, Broken | TensorsNotInShards | WrongChecksums | ResumeFact
+        fact, Broken | TensorsNotInShards | WrongChecksums | ResumeFact | TrainerStops
     )
     return fact.given(ResumedUnasked(job, shown(need.path))) if stops_resume else fact
 

@@ -125,36 +125,3 @@ class ResumeSummary(ResumeFact):
     saved_rates: Sequence[float]
     new_rate: float | None
     steps_left: int | None
-
-
-class ResumeRefused(ResumeFact):
-    """Saved state that a trainer cannot go on from under the new settings, in its framework's words."""
-
-    topic = "trainers"
-    cause: str
-    effect: str
-    advice: Sequence[str]
-
-
-class OtherTuning(ResumeFact):
-    """A run that trained all weights, resumed with an adapter, or the reverse."""
-
-    topic = "trainers"
-    wants_adapter: bool
-
-
-class OtherModulesAdapted(ResumeFact):
-    """An adapter's run, resumed with other target modules."""
-
-    topic = "trainers"
-    was: Sequence[str]
-    now: Sequence[str]
-
-
-class NothingToAdapt(Fact):
-    """A base with none of the modules that a new adapter is to go on."""
-
-    rule = "nothing-loads"
-    topic = "trainers"
-    wanted: str | Sequence[str]
-    present: Sequence[str]

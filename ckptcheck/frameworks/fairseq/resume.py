@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ckptcheck.compare.resume.facts import ResumeRefused
 from ckptcheck.conventions.resuming import Resume, SavedRun, as_count, table_at
 from ckptcheck.records.facts import Fact
+from ckptcheck.records.facts.trainers import ResumeRefused
 from ckptcheck.records.settings import setting
 
 # The class that each switch wraps the optimizer in. The first that is set decides.

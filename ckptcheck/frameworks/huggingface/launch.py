@@ -6,7 +6,6 @@ import ast
 import os
 import re
 
-from ckptcheck.compare.resume.facts import ResumeRefused
 from ckptcheck.config.options import Option
 from ckptcheck.frameworks.huggingface.folder import refused_index
 from ckptcheck.jobs.common_flags import KEYWORDS
@@ -15,6 +14,7 @@ from ckptcheck.jobs.job import Job, RequiredPath, latest_step, names_in
 from ckptcheck.jobs.trainer import WEIGHTS, Flag, Trainer, each
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.facts import Fact
+from ckptcheck.records.facts.trainers import ResumeRefused
 from ckptcheck.records.findings import Fix
 from ckptcheck.shell.disk import shown
 from ckptcheck.shell.words import is_known

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ckptcheck.config.options import Option
 from ckptcheck.frameworks.peft.tensors import adapted_module
 from ckptcheck.records.checkpoint import Checkpoint
+from ckptcheck.records.facts.trainers import OtherModulesAdapted, OtherTuning
 from ckptcheck.records.log import Log
 
 
@@ -29,7 +30,6 @@ class LoraChoice(NamedTuple):
 
     def check_resumed(self, saved: Checkpoint, base: Checkpoint | None, log: Log) -> None:
         """The optimizer holds only what is trained, so its groups differ where that does."""
-        from ckptcheck.compare.resume.facts import OtherModulesAdapted, OtherTuning
         from ckptcheck.frameworks.peft import untrained
 
         if base and _is_adapter(base):

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from ckptcheck.compare.resume.facts import NothingToAdapt
 from ckptcheck.frameworks.huggingface import model as transformers
 from ckptcheck.frameworks.peft.tensors import is_targeted
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.facts import Fact
+from ckptcheck.records.facts.trainers import NothingToAdapt
 from ckptcheck.records.model import Model
 from ckptcheck.targets.request import Request
 
