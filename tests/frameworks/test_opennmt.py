@@ -6,14 +6,16 @@ from tests.support import ask
 
 
 def dictionaries(*words):
-    return {side: ["<unk>", "<blank>", "<s>", "</s>", *words] for side in ("src", "tgt")}
+    tokens = ["<unk>", "<blank>", "<s>", "</s>", *words]
+    return {side: {"idxToLabel": dict(enumerate(tokens))} for side in ("src", "tgt")}
 
 
 def checkpoint():
-    model = {f"{side}.embeddings.weight": torch.zeros(6, 4) for side in ("encoder", "decoder")}
+    model = {f"{side}.word_lut.weight": torch.zeros(6, 4) for side in ("encoder", "decoder")}
     optimizer = torch.optim.SGD(torch.nn.Linear(1, 1).parameters(), lr=0.1).state_dict()
     optim = {"training_step": 2001, "optimizer": optimizer}
-    torch.save({"model": model, "dicts": dictionaries("a", "b"), "optim": optim}, "model.pt")
+    rest = {"generator": {"0.weight": torch.zeros(6, 4)}, "dicts": dictionaries("a", "b"), "optim": optim}
+    torch.save({"model": model, **rest}, "model.pt")
     return "model.pt"
 
 

@@ -14,6 +14,7 @@ from ckptcheck.records.checkpoint import Checkpoint, Shape, Tensor
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.facts.files import NeedsClasses
+from ckptcheck.records.facts.lora import LoraOfOtherBase
 from ckptcheck.records.findings import Skipped
 from ckptcheck.records.model import Loader, Model
 from ckptcheck.records.source import Source
@@ -57,19 +58,33 @@ def on_base(lora: Checkpoint, source: Source) -> Model | None:
     unjudged = _unjudged(places, layers, base.path)
     if len(unjudged) == len(places):
         raise CannotCheck(f"no module of {lora.path} could be compared: {next(iter(unjudged.values()))}")
-    tensors = {}
-    for name, part in parts.items():
-        if part.module in unjudged or places[part.module] in layers:
-            tensors[name] = Tensor(
-                _shape(lora.tensors[name].shape, part, layers.get(places[part.module])), ""
-            )
+    absent = {module for module, place in places.items() if place not in layers and module not in unjudged}
+    misfits = {}
+    # Cross-attention goes first, as its width is what tells the families apart.
+    for name in sorted(parts, key=lambda name: not _reads_context(parts[name], places)):
+        own = lora.tensors[name].shape
+        if own != (needed := _shape(own, parts[name], layers.get(places[parts[name].module]))):
+            misfits[name] = (own, needed)
     remarks: list[Fact | Skipped] = [r for r in base.remarks if not isinstance(r, NeedsClasses)]
+    if misfits:
+        dimension = "cross_attention_dim" if _reads_context(parts[next(iter(misfits))], places) else None
+        remarks.append(
+            LoraOfOtherBase(lora.path, base.path, misfits, len(absent), dimension, keys=(*misfits,))
+        )
+    # No edit makes a LoRA fit another base, so what that fact explains is not a difference to be fixed.
+    tensors = {
+        name: Tensor(lora.tensors[name].shape, "")
+        for name, part in parts.items()
+        if misfits or part.module not in absent
+    }
     for why in dict.fromkeys(unjudged.values()):
         modules = [module for module, reason in unjudged.items() if reason == why]
         remarks.append(Skipped(f"{count(len(modules), 'module')} ({listing(modules, 1)})", why, "tensors"))
-    contexts = {shape[1] for place, shape in layers.items() if place.name.endswith("attn2_to_k")}
-    sizes = {"cross_attention_dim": contexts.pop()} if len(contexts) == 1 else {}
-    return Model(base.path, tensors, loader=_LOADER, sizes=sizes, remarks=tuple(remarks))
+    return Model(base.path, tensors, loader=_LOADER, remarks=tuple(remarks))
+
+
+def _reads_context(part: _Part, places: Mapping[str, ModuleName]) -> bool:
+    return part.factor == "down" and places[part.module].name.endswith(("attn2_to_k", "attn2_to_v"))
 
 
 def _parts(tensors: Mapping[str, Tensor]) -> dict[str, _Part]:

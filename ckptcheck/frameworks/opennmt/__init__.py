@@ -7,10 +7,19 @@ from typing import TYPE_CHECKING
 from ckptcheck.frameworks.base import Framework
 
 if TYPE_CHECKING:
+    from ckptcheck.conventions.general import Conventions
     from ckptcheck.conventions.resuming import Resume, SavedRun
+    from ckptcheck.records.checkpoint import Checkpoint
 
 
 class OpenNmt(Framework):
+    def conventions(self, checkpoint: Checkpoint) -> Conventions | None:
+        if "generator" not in checkpoint.saved:
+            return None
+        from ckptcheck.frameworks.opennmt.conventions import OpenNmtConventions, word_tables
+
+        return OpenNmtConventions(checkpoint) if word_tables(checkpoint) else None
+
     def resume(self, run: SavedRun) -> Resume | None:
         from ckptcheck.conventions.resuming import Resume, as_count, table_at
 

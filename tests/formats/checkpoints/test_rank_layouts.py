@@ -182,3 +182,19 @@ def test_a_gap_in_the_random_states_is_a_warning():
     accelerate_state()
     os.remove("state/random_states_1.pkl")
     assert ask("inspect", "state").only("broken-file")["severity"] == "warning"
+
+
+def test_inspect_does_not_advise_the_command_that_it_refused():
+    for step in (1, 2):
+        Path(f"run/step{step}").mkdir(parents=True)
+        Path(f"run/step{step}/notes.txt").write_text("no weights")
+    answer = ask("inspect", "run")
+    assert answer.status == 2
+    assert "ckptcheck inspect" not in str(answer)
+
+
+def test_one_ranks_file_points_to_its_folder():
+    names = {"model_world_size_2_rank_0.pt": "ckptcheck inspect actor", "model.pt": "full state dict"}
+    for name, advice in names.items():
+        save(f"actor/{name}", {"flat_param": torch.zeros(4)})
+        assert advice in str(ask("inspect", f"actor/{name}").only("partial-checkpoint")["fixes"][0])
