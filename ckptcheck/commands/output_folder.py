@@ -7,7 +7,7 @@ from dataclasses import replace
 from ckptcheck.formats.checkpoints import read_checkpoint
 from ckptcheck.formats.checkpoints.runs import Run, Save, find_saves, read_run
 from ckptcheck.records.checkpoint import Checkpoint
-from ckptcheck.records.errors import CannotCheck, Fault, NoCheckpoint
+from ckptcheck.records.errors import CannotCheck, Fault, NoCheckpoint, SeveralCheckpoints
 from ckptcheck.records.facts.circumstances import InNewestSave
 from ckptcheck.records.facts.files import UnsafePickle
 from ckptcheck.records.findings import Table
@@ -18,6 +18,14 @@ from ckptcheck.records.wording import count, listing
 
 def choose_in_folder(folder: Source, key: str | None, log: Log) -> Checkpoint | None:
     """The folder's own weights, or else the newest whole save in it. None where there is no such one."""
+    try:
+        return _choose(folder, key, log)
+    except SeveralCheckpoints as several:
+        # Its advice is to run this very command.
+        raise NoCheckpoint(several.choice) from None
+
+
+def _choose(folder: Source, key: str | None, log: Log) -> Checkpoint | None:
     sources = find_saves(folder)
     if not sources:
         return read_checkpoint(folder, key)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Sequence
 
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.facts.files import Broken, Missing
-from ckptcheck.records.wording import command
+from ckptcheck.records.wording import command, listing, path_word
 
 COPY_AGAIN = "Copy or download the file again, or use an earlier checkpoint"
 
@@ -37,6 +38,13 @@ class NotFound(CannotCheck):
 
 class NoCheckpoint(CannotCheck):
     """A folder holds no weights, or several sets and no rule to choose by."""
+
+
+class SeveralCheckpoints(NoCheckpoint):
+    def __init__(self, folder: object, names: Sequence[str]) -> None:
+        self.choice = f"{folder} holds {listing(names)}; name one of them"
+        newest = command("ckptcheck", "inspect", path_word(str(folder)))
+        super().__init__(f"{self.choice}; {newest} finds the newest")
 
 
 def broken(path: object, damage: str, advice: str | None = None) -> Fault:

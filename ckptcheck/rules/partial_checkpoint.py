@@ -17,6 +17,7 @@ _GATHER = Fix(
 _CAUSES = {
     "distributed file": "is one file of a distributed save",
     "zero optimizer": "is one rank's part of a ZeRO optimizer",
+    "rank file": "is one rank's file",
     "rank's part": "holds only one rank's part of {tensors}",
     "zero placeholders": "holds empty placeholders for {tensors}",
     "placeholders": "holds empty placeholders for {tensors}",
@@ -73,6 +74,8 @@ def _fixes(fact: Partial) -> list[Fix]:
             "python", "-m", "deepspeed.utils.zero_to_fp32", path_word(above), "merged", f"--tag={tag}"
         )
         return [_whole_folder(folder), Fix("Or merge the ranks into whole weights", merge)]
+    if fact.form == "rank file":
+        return [_whole_folder(folder)]
     if fact.form == "placeholders":
         return [
             Fix("Under ZeRO stage 3, set stage3_gather_16bit_weights_on_model_save and save again"),

@@ -84,6 +84,17 @@ def other_weights():
 
 
 @maker
+def nemo_archive():
+    import tarfile
+
+    save("nemo/model_weights.ckpt", model().state_dict())
+    write("nemo/model_config.yaml", "encoder: {d_model: 8}\n")
+    with tarfile.open("m.nemo", "w", format=tarfile.USTAR_FORMAT) as archive:
+        archive.add("nemo", ".")
+    yield "m.nemo", "inspect m.nemo --values", {"is_sized": True}
+
+
+@maker
 def zero_shards():
     shutil.copytree(ROOT / "tests/formats/checkpoints/deepspeed_saves/stage3", "zero")
     for kind in ("model", "optim"):

@@ -14,10 +14,10 @@ from ckptcheck.formats.checkpoints.hub_folder import entry_files
 from ckptcheck.formats.checkpoints.parts import SHARD_NAME, by_name
 from ckptcheck.formats.checkpoints.rank_names import FAIRSEQ_PART, rank_sets
 from ckptcheck.records.checkpoint import Checkpoint
-from ckptcheck.records.errors import NoCheckpoint
+from ckptcheck.records.errors import NoCheckpoint, SeveralCheckpoints
 from ckptcheck.records.findings import Skipped
 from ckptcheck.records.source import Source
-from ckptcheck.records.wording import command, listing, path_word
+from ckptcheck.records.wording import listing
 
 # Tried in this order. A folder that none of them knows is searched for loose files.
 LAYOUTS = ("pipeline", "hub_folder", "nemo_folder", "megatron", "distributed", "zero", "rank_files")
@@ -102,8 +102,7 @@ def _read_loose(folder: Source, files: Mapping[str, Source], key: str | None) ->
         refuse_foreign_folder(folder, files)
     if len(chosen) != 1:
         names = [file.name for file in chosen] or [name for name in files if SAVE_FOLDER.fullmatch(name)]
-        advice = f"name one of them; {command('ckptcheck', 'inspect', path_word(folder))} finds the newest"
-        raise NoCheckpoint(f"{folder} holds {f'{listing(names)}; {advice}' if names else 'no checkpoint'}")
+        raise SeveralCheckpoints(folder, names) if names else NoCheckpoint(f"{folder} holds no checkpoint")
     checkpoint = replace(read_file(chosen[0], key), source=folder)
     if others := [file.name for file in candidates if file is not chosen[0]]:
         skip = Skipped(

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ckptcheck.formats.checkpoints.parts import SHARD_NAME
+from ckptcheck.formats.checkpoints.rank_names import WORLD_SIZE
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
 from ckptcheck.records.errors import Fault
 from ckptcheck.records.facts import Fact
@@ -32,6 +33,8 @@ def refuse_rank_file(file: Source) -> None:
         raise Fault(Partial(file.path, "distributed file", file.parent.path))
     if _ZERO_OPTIMIZER.fullmatch(file.name):
         raise Fault(Partial(file.path, "zero optimizer", file.parent.path))
+    if (world := WORLD_SIZE.search(file.name)) and int(world[1]) > 1:
+        raise Fault(Partial(file.path, "rank file", file.parent.path))
 
 
 def refuse_partial(checkpoint: Checkpoint) -> None:

@@ -70,6 +70,7 @@ class Partial(Fact):
     form: Literal[
         "distributed file",
         "zero optimizer",
+        "rank file",
         "zero without ranks",
         "rank's part",
         "zero placeholders",
