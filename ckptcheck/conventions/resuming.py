@@ -13,7 +13,10 @@ from ckptcheck.records.training import TrainingState
 FULL_MOMENTS = ("exp_avg", "exp_avg_sq", "momentum_buffer", "square_avg", "sum", "exp_inf")
 
 RATE_SETTINGS = ("lr", "learning_rate")
-STEP_LIMITS = ("max_steps", "max_update", "max_iters", "total_steps", "max_train_steps")
+STEP_LIMITS = (
+    *("max_steps", "max_update", "max_iters", "total_steps", "max_train_steps"),
+    *("train_steps", "train_iters"),
+)
 EPOCH_LIMITS = ("max_epochs", "max_epoch", "num_train_epochs", "num_epochs", "n_epochs", "epochs")
 RESUME_SETTINGS = (
     *(*RATE_SETTINGS, *STEP_LIMITS, *EPOCH_LIMITS, "optimizer", "optim", "criterion", "lr_scheduler"),

@@ -28,3 +28,10 @@ def test_a_data_file_stands_for_its_dictionaries():
 def test_the_step_is_the_one_before_the_saved_one():
     answer = ask("launch", "--", "python", "train.py", "-train_from", checkpoint())
     assert [finding["data"]["step"] for finding in answer["findings"]] == [2000]
+
+
+def test_a_last_step_that_is_already_reached_is_reported():
+    words = ("--", "python", "train.py", "-train_from", checkpoint(), "-train_steps")
+    ask("launch", *words, 1000).only("resume-state")
+    assert ask("launch", *words, 3000).alarms == []
+    assert ask("launch", *words, 1000, "-reset_optim", "all").alarms == []
