@@ -33,7 +33,7 @@ def torch_resumes(path, model, optimizer, scheduler=None):
         if scheduler:
             scheduler.load_state_dict(state["scheduler"])
         step(model, optimizer, scheduler)
-    except (ValueError, KeyError, RuntimeError):
+    except (ValueError, KeyError, RuntimeError, TypeError):
         return False
     return True
 
