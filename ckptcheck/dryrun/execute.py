@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 import os
+import shlex
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ckptcheck.dryrun import events
+from ckptcheck.dryrun import events, nvidia_smi
 from ckptcheck.probe.fake_cuda.session import VARIABLE
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.run import Trace
@@ -40,6 +42,7 @@ def execute(command: Sequence[str], limits: RunLimits) -> Trace:
             "trained": str(trained),
         }
         variables = {**_CPU_ONLY, "PYTHONUNBUFFERED": "1", VARIABLE: json.dumps(plan)}
+        variables["PATH"] = os.pathsep.join([_with_nvidia_smi(scratch), os.environ.get("PATH", os.defpath)])
         try:
             run = run_contained(
                 command,
@@ -53,6 +56,16 @@ def execute(command: Sequence[str], limits: RunLimits) -> Trace:
         except NotStarted as reason:
             raise CannotCheck(f"{command[0]} could not be started: {reason}") from None
         return _trace(run, log, scratch)
+
+
+def _with_nvidia_smi(scratch: Path) -> str:
+    """A folder for the PATH. Loggers call that program whenever torch says that there is a GPU."""
+    program = scratch / "gpu" / "nvidia-smi"
+    program.parent.mkdir()
+    start = shlex.join([sys.executable, "-I", "-S", nvidia_smi.__file__])
+    program.write_bytes(os.fsencode(f'#!/bin/sh\nexec {start} "$@"\n'))
+    program.chmod(0o755)
+    return str(program.parent)
 
 
 def _trace(run: ContainedRun, log: Path, scratch: Path) -> Trace:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from ckptcheck.compare.resume.facts import OptimizerRefused
 from ckptcheck.jobs.facts import LoadIsRestricted, ResumeIgnored, SaveFolderRefused
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.facts.trainers import NothingToAdapt, OtherModulesAdapted, OtherTuning, ResumeRefused
@@ -59,6 +60,17 @@ def _other_modules(fact: OtherModulesAdapted) -> Finding:
         Fix("Keep the target modules of the saved run"),
         Fix("Or start a new run, with a new output_dir and no resume"),
         effect=f"{_OTHER_GROUPS} or, if their number is the same, hand the moments to other modules",
+    )
+
+
+@to_finding.register
+def _optimizer_refused(fact: OptimizerRefused) -> Finding:
+    return finding(
+        fact,
+        "the saved optimizer has other parameter groups than the script's",
+        Fix("Freeze and group the parameters as the saved run did, and change that after the restore"),
+        Fix("Or load the weights alone, and let the optimizer start afresh", lossy=True),
+        effect="its load_state_dict stopped with a ValueError",
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import sys
 import time
@@ -13,6 +14,7 @@ from ckptcheck.commands.run import coverage
 from ckptcheck.commands.run.limits import limit_met
 from ckptcheck.commands.run.restores import explain_restores
 from ckptcheck.compare.data.facts import BatchesIgnored
+from ckptcheck.compare.resume.facts import OptimizerRefused
 from ckptcheck.compare.run import lookups
 from ckptcheck.compare.run.batches import batch_faults, id_in_batch
 from ckptcheck.compare.run.facts import (
@@ -34,6 +36,7 @@ from ckptcheck.reports.report import Report
 
 EVALUATION_BATCHES = 3
 _INTERPRETERS = ("python", "bash", "sh", "zsh")
+_OTHER_GROUPS = re.compile(r"loaded state dict (has a different number of|contains a) parameter group")
 # A shorter epoch cannot be the cause of these.
 _NOT_FROM_CUTTING = ("AttributeError", "ImportError", "ModuleNotFoundError", "NameError", "SyntaxError")
 
@@ -96,7 +99,10 @@ def _is_explained(trace: Trace, log: Log) -> bool:
 
 
 def _crashed(crash: Crash, trace: Trace) -> Fact:
-    return Crashed(None, crash, trace.steps).given(AtSite(crash.site._replace(library=None)))
+    site = AtSite(crash.site._replace(library=None))
+    if any(_OTHER_GROUPS.match(raised.message) for raised in crash.causes):
+        return OptimizerRefused(None).given(site)
+    return Crashed(None, crash, trace.steps).given(site)
 
 
 def _confirmed(command: Sequence[str], limits: RunLimits, log: Log) -> Trace:

@@ -125,3 +125,9 @@ class ResumeSummary(ResumeFact):
     saved_rates: Sequence[float]
     new_rate: float | None
     steps_left: int | None
+
+
+class OptimizerRefused(ResumeFact):
+    """An optimizer's `load_state_dict` that raised in a dry run, as its groups are not the saved ones."""
+
+    topic = "trainers"
