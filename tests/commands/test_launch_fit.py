@@ -194,7 +194,8 @@ def test_a_larger_tokenizer_is_healthy_where_the_script_resizes():
 def test_llama_factory_resumes_unasked_unless_told_to_overwrite():
     text = "model_name_or_path: wide\ntemplate: x\ndo_train: true\noutput_dir: out\nrope_scaling: linear\n"
     # Its default is LoRA, which cannot go on from a full run.
-    assert "all weights" in ask("launch", write("sft.yaml", text)).only("resume-state")["message"]
+    write("sft.yaml", text)
+    assert "all weights" in ask("launch", "sft.yaml").only("resume-state")["message"]
     write("sft.yaml", text + "finetuning_type: full\n")
     assert "left there by another run" in ask("launch", "sft.yaml").only("shape-mismatch")["message"]
     write("sft.yaml", text + "overwrite_output_dir: true\ndataset_dir: REMOTE:org/data\n")

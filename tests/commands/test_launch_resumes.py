@@ -248,6 +248,16 @@ def test_fairseq_asserts_the_wrapper_of_its_optimizer(flags, rules):
     assert ask("launch", "--", *line.split()).rules == rules
 
 
+@pytest.mark.parametrize(("offline", "rules"), [("0", []), ("1", ["broken-file"])])
+def test_a_shard_that_the_cache_lacks_is_fetched_unless_the_hub_is_offline(offline, rules):
+    folder = "hub/models--lab--tiny/snapshots/main"
+    shards = {name: f"pytorch_model-0000{n}-of-00002.bin" for n, name in enumerate("ab", 1)}
+    save(f"{folder}/{shards['a']}", {"a": torch.ones(2)})
+    write(f"{folder}/pytorch_model.bin.index.json", json.dumps({"metadata": {}, "weight_map": shards}))
+    variables = f"HF_HUB_CACHE=hub HF_HUB_OFFLINE={offline} TRANSFORMERS_OFFLINE=0"
+    assert ask("launch", "--", f"{variables} python train.py --model_name_or_path lab/tiny").rules == rules
+
+
 def test_sbatch_reads_every_option_of_a_line_and_counts_nodes():
     save("work/2.pt", {"weight": torch.ones(2)})
     lines = "#SBATCH -J 'a b' -N 2 --chdir=work # there\npython train.py --init_from $SLURM_NNODES.pt\n"
