@@ -35,7 +35,8 @@ def audit(document, folder=os.curdir):
     """Call it as soon as the report is made, while the files are as it saw them."""
     for error in _validator().iter_errors(_sample(document)):
         faults.append(f"the report breaks its schema at {error.json_path}: {error.message}")
-    audit_offers((fix["command"] or "" for one in document["findings"] for fix in one["fixes"]), folder)
+    fixes = (fix for one in document["findings"] for fix in one["fixes"])
+    audit_offers((fix["command"] or "" for fix in fixes if "where the files are" not in fix["title"]), folder)
 
 
 def audit_offers(lines, folder=os.curdir):

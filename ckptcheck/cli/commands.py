@@ -284,6 +284,19 @@ def check(config: str | None) -> Report:
     return check(config)
 
 
+@click.command(cls=ReportingCommand, short_help="Describe the files that check needs and git does not hold.")
+@click.option("--config", type=PATH, help="The config of the gate.  [default: the nearest, here or above]")
+def lock(config: str | None) -> Report:
+    """Write ckptcheck.lock, so that check works in a clone that has no weights and no data.
+
+    Run it where the files are, and commit the result. It holds names, shapes, settings and counts, and no
+    numbers of a model or text of the data.
+    """
+    from ckptcheck.commands.lock import lock
+
+    return lock(config)
+
+
 @click.command(cls=ReportingCommand, short_help="Look through this project and write a first ckptcheck.toml.")
 @click.option("--force", is_flag=True, help="Replace a ckptcheck.toml that exists.")
 def init(force: bool) -> Report:
@@ -333,4 +346,4 @@ def explain(rule: str | None) -> None:
 
 
 # In the order of the help.
-COMMANDS = (inspect, diff, vocab, launch, run, fix, same, reindex, spec, check, init, explain)
+COMMANDS = (inspect, diff, vocab, launch, run, fix, same, reindex, spec, check, lock, init, explain)

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ckptcheck.files.changes import InputChanged
-from ckptcheck.records.errors import CannotCheck, Fault, NotFound, cause_of
+from ckptcheck.records.errors import CannotCheck, Fault, NotDescribed, NotFound, cause_of
 from ckptcheck.records.inputs import recording
+from ckptcheck.records.locking import current_lock
 from ckptcheck.records.log import Log
 from ckptcheck.reports.report import Report, conclude
 
@@ -31,6 +32,7 @@ def _spoiled(path: str) -> Report:
 
 
 def _concluded(check: Callable[[Log], object], log: Log) -> Report:
+    reason = absent = None
     try:
         check(log)
     except Fault as fault:
@@ -38,10 +40,15 @@ def _concluded(check: Callable[[Log], object], log: Log) -> Report:
         log.stopped_early = True
     except NotFound as absence:
         log.add(absence.fact)
-        return replace(conclude(log, str(absence)), not_found=absence.fact)
+        reason, absent = str(absence), absence.fact
+    except NotDescribed as absence:
+        log.skipped.append(absence.gap)
+        log.check_routine("what the lock knows of its files")
     except CannotCheck as obstacle:
-        return conclude(log, str(obstacle))
+        reason = str(obstacle)
     except OSError as error:
         cause = cause_of(error)
-        return conclude(log, f"{error.filename}: {cause}" if error.filename else cause)
-    return conclude(log)
+        reason = f"{error.filename}: {cause}" if error.filename else cause
+    if (lock := current_lock()) and lock.review(log):
+        reason = absent = None
+    return replace(conclude(log, reason), not_found=absent)

@@ -36,9 +36,9 @@ def check_fields(fields: Sequence[Field], limits: FieldLimits, options: VocabOpt
     bound = bind(fields, limits, options.fields, log)
     if not bound:
         return 0
-    from ckptcheck.formats.datasets.scan import scan
+    from ckptcheck.formats.datasets.summary import scan_or_recall
 
-    every = [_finished(scanned, options, log) for scanned in scan(bound, log, options.scheduler)]
+    every = [_finished(scanned, options, log) for scanned in scan_or_recall(bound, log, options.scheduler)]
     is_whole = not any(isinstance(fact, Broken) for fact in log.facts)
     log.add(*[unless_explained(fact, log.facts) for fact in ids_out_of_range(every)], *long_sequences(every))
     log.add(*target_faults(every))

@@ -8,6 +8,7 @@ from ckptcheck.compare.values import OtherWeightsPassedOver
 from ckptcheck.formats.checkpoints.file_readers import read_file
 from ckptcheck.records.checkpoint import ITEM_BYTES, Checkpoint, Tensor, is_contiguous
 from ckptcheck.records.errors import CannotCheck, Fault
+from ckptcheck.records.locking import lockable
 from ckptcheck.records.log import Log
 from ckptcheck.records.source import Source
 
@@ -27,7 +28,7 @@ def check_shadowed(checkpoint: Checkpoint, values: bool, log: Log) -> None:
             continue
         pairs = _pairs(checkpoint, file, log)
         differing = [name for name, (ours, theirs) in pairs.items() if ours.shape != theirs.shape]
-        if differing := differing or (_all_that_moved(pairs) if values else _seen_to_differ(pairs)):
+        if differing := differing or (_all_that_moved(pairs) if values else _sampled(file, taken, pairs)):
             log.add(
                 OtherWeightsPassedOver(
                     taken.path,
@@ -67,6 +68,10 @@ def _all_that_moved(pairs: _Pairs) -> list[str]:
 
     found = distances({name: pair for name, pair in pairs.items() if comparable(*pair)})
     return [name for name, distance in found.items() if distance.moved]
+
+
+def _sampled(file: Source, taken: Source, pairs: _Pairs) -> list[str]:
+    return lockable("differs from")(lambda _file, _name: _seen_to_differ(pairs))(file, taken.name)
 
 
 def _seen_to_differ(pairs: _Pairs) -> list[str]:

@@ -15,9 +15,12 @@ from ckptcheck.formats.checkpoints.parts import read_table
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import Fault
 from ckptcheck.records.fitting import fingerprint
+from ckptcheck.records.locking import lockable
 from ckptcheck.records.log import Log
 from ckptcheck.records.model import Model
 from ckptcheck.records.roles import WORD_ROLES
+from ckptcheck.records.source import Source
+from ckptcheck.records.token_order import agree, revealed
 from ckptcheck.records.vocabulary import Embedding, Pairing, Vocabulary
 from ckptcheck.records.wording import listing
 
@@ -148,7 +151,7 @@ def _with_old(
         log.check(f"token order against {listing(compared, 4)}")
     for (why, matters), paths in gaps.items():
         log.skip("token-order", f"token order of {listing(paths)}", why, matters=matters)
-    return [search.pairing._replace(old=search.old) for search in searches]
+    return [search.found() for search in searches]
 
 
 class _OldVocabularySearch:
@@ -158,6 +161,12 @@ class _OldVocabularySearch:
         self.old = pairing.new if self._mark and self._mark == fingerprint(pairing.new) else None
         # Why the order has not been compared, and whether that matters.
         self.gap = None if self.old else ("the old vocabulary was not found; pass --old-vocab", True)
+
+    def found(self) -> Pairing:
+        if self.old is None:
+            return self.pairing
+        old, new = revealed(self.old, self.pairing.new)
+        return self.pairing._replace(new=new, old=old)
 
     def consider(self, usable: list[Vocabulary], place: Candidates, log: Log) -> None:
         embedding, new, _ = self.pairing
@@ -177,6 +186,8 @@ class _OldVocabularySearch:
             )
             if is_given:
                 log.add(WrongOldVocabulary(old.path, old.size, embedding.rows, severity="warning"))
+        elif not _is_same_file(old, new) and (old.order or new.order) and agree(old, new) is None:
+            self.gap = (f"the lock's digests do not tell whether it starts as {old.path} does", True)
         elif not _is_same_file(old, new):
             self.old, self.gap = old, None
         elif is_given or place.place == "inside" or (place.place == "beside" and checkpoint.source.is_dir()):
@@ -224,9 +235,15 @@ def _is_named_and_older(vocabulary: Vocabulary, conventions: Conventions) -> boo
     checkpoint = conventions.checkpoint
     if not (os.path.isfile(vocabulary.path) and checkpoint.files and checkpoint.files[0].is_local):
         return False
-    if os.path.getmtime(checkpoint.files[0].path) - os.path.getmtime(vocabulary.path) < MIN_AGE_SECONDS:
+    if not any(_is_same_file(named, vocabulary) for named in at_saved_paths(conventions)):
         return False
-    return any(_is_same_file(named, vocabulary) for named in at_saved_paths(conventions))
+
+    # A clone keeps no dates, so a lock records the answer for these very tokens.
+    @lockable("saved after")
+    def is_saved_after(weights: Source, _tokens: str) -> bool:
+        return os.path.getmtime(weights.path) - os.path.getmtime(vocabulary.path) >= MIN_AGE_SECONDS
+
+    return is_saved_after(checkpoint.files[0], fingerprint(vocabulary))
 
 
 def _is_same_file(one: Vocabulary, other: Vocabulary) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from ckptcheck.records.roles import TOKENLESS_ROLES, WORD_ROLES, roles_in, words
+from ckptcheck.records.token_order import revealed
 from ckptcheck.records.vocabulary import Embedding, Pairing, Vocabulary
 
 
@@ -36,7 +37,10 @@ def pair(embeddings: Sequence[Embedding], vocabularies: Sequence[Vocabulary]) ->
 
 
 def same_tokens(one: Vocabulary, other: Vocabulary) -> bool:
-    return one is other or (one.size == other.size and one.ids == other.ids)
+    if one is other or one.size != other.size:
+        return one is other
+    one, other = revealed(one, other)
+    return one.ids == other.ids
 
 
 def merge_shared(pairings: Sequence[Pairing]) -> list[Pairing]:

@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ckptcheck.compare.unsplit_tokens import no_longer_special
+from ckptcheck.records.errors import NotDescribed
 from ckptcheck.records.facts import Fact
+from ckptcheck.records.facts.locks import OrderNotAsLocked
+from ckptcheck.records.token_order import agree, are_comparable
 from ckptcheck.records.vocabulary import TokenChanges, Vocabulary
 
 
@@ -25,6 +28,10 @@ def _share_most_tokens(one: Vocabulary, other: Vocabulary) -> bool:
     """Two languages, or words and tags, share little but their special tokens."""
     if one.role and other.role and one.role != other.role:
         return False
+    if one.order or other.order:
+        # A lock has no words to count, so two of one format and nearly one size are taken for versions.
+        is_near = one.format == other.format and 10 * abs(one.size - other.size) <= one.size
+        return bool(agree(one, other)) or (is_near and one.role == other.role)
     ours, theirs = (
         v.ids.keys() - v.fillers - {v.tokens.get(index) for index in v.specials.values()}
         for v in (one, other)
@@ -54,7 +61,11 @@ def version_differences(
 ) -> Iterator[Fact]:
     """`is_trained` says that there are weights for the old one."""
     yield from no_longer_special(old, new)
-    if changes.moved or changes.usurping:
+    if not are_comparable(old, new):
+        if agree(old, new) is None:
+            raise NotDescribed(new.path, "token order")
+        yield OrderNotAsLocked(new.path, old.path, severity="error" if is_trained else "warning")
+    elif changes.moved or changes.usurping:
         yield OtherVersion(new.path, old, new, changes, severity="error" if is_trained else "warning")
     elif changes.added or changes.removed:
         yield OtherVersion(new.path, old, new, changes, severity="note")

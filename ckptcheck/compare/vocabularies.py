@@ -20,6 +20,8 @@ from ckptcheck.compare.special_ids import special_id_differences
 from ckptcheck.compare.unsplit_tokens import no_longer_special
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.facts import Fact, Severity
+from ckptcheck.records.facts.locks import OrderNotAsLocked
+from ckptcheck.records.token_order import are_comparable, revealed
 from ckptcheck.records.vocabulary import Embedding, Pairing, TokenChanges, Vocabulary
 
 # Code often adds a few rows of its own: padding, unknown, start and end.
@@ -28,6 +30,7 @@ _ROUND_SIZES = (8, 64, 128)
 
 
 def changes_between(old: Vocabulary, new: Vocabulary) -> TokenChanges:
+    old, new = revealed(old, new)
     if old.ids == new.ids:
         return TokenChanges([], [], [], [])
     moved = [token for token, index in new.ids.items() if old.ids.get(token, index) != index]
@@ -94,7 +97,7 @@ def _difference(pairing: Pairing, pairings: Sequence[Pairing], match: Match) -> 
     embedding, new, old = pairing
     path, names = match.checkpoint.path, tuple(embedding.axes)
     needed = max(rows_needed(pairing, match), new.size)
-    changes = changes_between(old, new) if old else None
+    changes = changes_between(old, new) if old and are_comparable(old, new) else None
     difference: Fact
     if needed != embedding.rows:
         severity, outcome = _size_verdict(pairing, needed, match)
@@ -113,6 +116,8 @@ def _difference(pairing: Pairing, pairings: Sequence[Pairing], match: Match) -> 
         )
     elif changes and (changes.moved or changes.usurping):
         difference = VocabularyOrder(path, match, names, pairing, pairings, changes, keys=names)
+    elif old and not changes:
+        difference = OrderNotAsLocked(new.path, old.path, keys=names)
     elif changes and changes.added:
         return UntrainedTokens(new.path, len(changes.added), needed, severity="note")
     else:

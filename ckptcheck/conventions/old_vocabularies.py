@@ -11,7 +11,7 @@ from ckptcheck.files.locate import locate
 from ckptcheck.files.paths import folders_up
 from ckptcheck.formats.vocabularies import find_in_folder, read_file, read_vocabularies
 from ckptcheck.formats.vocabularies.gguf_tokens import in_metadata
-from ckptcheck.formats.vocabularies.maps import find_vocabularies
+from ckptcheck.formats.vocabularies.maps import saved_under
 from ckptcheck.formats.vocabularies.saved_classes import saved_classes
 from ckptcheck.records.errors import CannotCheck, Fault
 from ckptcheck.records.source import Source
@@ -48,9 +48,7 @@ def old_vocabularies(conventions: Conventions, given: str | None) -> Iterator[Ca
         yield Candidates("inside", in_metadata({**checkpoint.settings, **checkpoint.saved}, checkpoint.path))
     for name, value in checkpoint.saved.items():
         holder = checkpoint.companions.get(name, checkpoint.source)
-        if "optim" not in name and (
-            inside := find_vocabularies({name: value}, holder, "pickle", named_only=True)
-        ):
+        if inside := saved_under(name, value, holder):
             yield Candidates("inside", inside)
     yield Candidates("beside", _if_readable(find_in_folder, checkpoint.folder))
     yield Candidates("saved path", at_saved_paths(conventions))

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 from ckptcheck.files.suffixes import holds_weights
 from ckptcheck.files.text import head_text
+from ckptcheck.records.locking import current_lock
 from ckptcheck.records.source import Source
 
 MAX_REVISION_BYTES = 100
@@ -53,6 +54,11 @@ def hub_name(path: str) -> str | None:
 
 def snapshot(name: str, revision: str, cache: str) -> str | None:
     """The folder of one revision, which is a branch, a tag or a commit."""
+    folder, lock = _in_cache(name, revision, cache), current_lock()
+    return lock.hub_snapshot(name, revision, folder) if lock else folder
+
+
+def _in_cache(name: str, revision: str, cache: str) -> str | None:
     home = os.path.join(cache, f"models--{name.replace('/', '--')}")
     pointer = Source(os.path.join(home, "refs", revision))
     if pointer.is_file() and os.access(pointer.path, os.R_OK):

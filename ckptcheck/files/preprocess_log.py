@@ -6,6 +6,7 @@ import re
 from typing import NamedTuple
 
 from ckptcheck.files.text import decoded
+from ckptcheck.records.locking import lockable
 from ckptcheck.records.source import Source
 
 _TAIL_BYTES = 1 << 20
@@ -22,7 +23,12 @@ class PreprocessLog(NamedTuple):
 
 def read_log(folder: Source) -> PreprocessLog:
     source = folder.child("preprocess.log")
-    raw = source.read(max(source.size() - _TAIL_BYTES, 0), _TAIL_BYTES) if source.is_file() else b""
+    return _read(source) if source.is_file() else PreprocessLog({}, {})
+
+
+@lockable("log")
+def _read(source: Source) -> PreprocessLog:
+    raw = source.read(max(source.size() - _TAIL_BYTES, 0), _TAIL_BYTES)
     text = decoded(raw, "replace")
     prefixes = dict(_PREFIX.findall(text.rpartition("Namespace(")[2]))
     return PreprocessLog(

@@ -8,6 +8,7 @@ from ckptcheck.files import hub_cache
 from ckptcheck.files.remote import RemoteSource
 from ckptcheck.records.errors import CannotCheck, NotFound
 from ckptcheck.records.facts.files import Missing
+from ckptcheck.records.locking import current_lock
 from ckptcheck.records.source import Source
 
 # A model's page, or a file's, as a browser shows it.
@@ -23,6 +24,12 @@ def open_url(url: str) -> Source:
     scheme, _, rest = url.partition("://")
     if scheme == "hf" and (local := hub_cache.cached(rest)) and hub_cache.is_enough(local):
         return local
+    lock = current_lock()
+    return lock.remote(url, lambda: _connect(url)) if lock else _connect(url)
+
+
+def _connect(url: str) -> Source:
+    scheme, _, rest = url.partition("://")
     source = _web(url) if scheme in ("http", "https") else _service(scheme, rest)
     if source.is_file() or source.is_dir():
         return source

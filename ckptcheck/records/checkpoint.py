@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import errno
 import math
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.findings import Skipped
+from ckptcheck.records.locking import current_lock
 from ckptcheck.records.source import Source
 
 Shape = tuple[int, ...]
@@ -57,6 +60,30 @@ class ByteRange(NamedTuple):
 
     def read(self, offset: int, length: int) -> bytes:
         return self.source.read(self.offset + offset, min(length, self.size - offset))
+
+
+class _Elsewhere(Source):
+    is_local = False
+
+
+class AbsentStorage:
+    """Of a tensor that only a lock describes."""
+
+    size = 1 << 62
+    big_endian = False
+
+    def __init__(self, source: Source) -> None:
+        self.source: Source = _Elsewhere(source.path)
+        # Values are read in threads, which are in no command's context.
+        self._lock = current_lock()
+
+    def start(self) -> None:
+        return None
+
+    def read(self, offset: int, length: int) -> bytes:
+        if self._lock:
+            self._lock.opening(self.source)
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), self.source.path)
 
 
 class Tensor(NamedTuple):

@@ -29,6 +29,10 @@ class Coverage:
     def is_settled(self, subject: str) -> bool:
         return os.path.normpath(subject) in self._settled
 
+    @property
+    def subjects(self) -> list[str]:
+        return sorted({*self._open, *self._settled})
+
     def take(self, other: Coverage) -> None:
         self._open = other._open | self._open
         self._settled |= other._settled

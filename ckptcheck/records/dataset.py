@@ -192,6 +192,8 @@ class Scan:
     # How often each valid id occurs, and whether that was counted from a sample.
     counts: NDArray[Any] | None = None
     is_sampled: bool = False
+    # The valid ids past the end of `counts`, which a lock keeps only for the smallest.
+    uncounted: int = 0
     # For text: the number of words that the vocabulary lacks, and the commonest.
     unknown: int = 0
     unknown_words: Counter[str] = field(default_factory=Counter)
@@ -206,6 +208,7 @@ class Scan:
         self.total += other.total
         self.rows += other.rows
         self.negative += other.negative
+        self.uncounted += other.uncounted
         self.ignored += other.ignored
         self.unknown += other.unknown
         self.longest = max(self.longest, other.longest)
@@ -217,13 +220,21 @@ class Scan:
         for mark, tally in other.marks.items():
             self.marks.setdefault(mark, Tally()).add(tally, start)
         if other.counts is not None:
-            self.counts = other.counts if self.counts is None else self.counts + other.counts
+            self._add_counts(other.counts)
         if other.text:
             self.text = self.text or TextTally()
             self.text.add(other.text)
         if other.unknown_words:
             commonest = (self.unknown_words + other.unknown_words).most_common(KEPT_UNKNOWN_WORDS)
             self.unknown_words = Counter(dict(commonest))
+
+    def _add_counts(self, counts: NDArray[Any]) -> None:
+        if self.counts is None:
+            self.counts = counts
+            return
+        kept = min(len(self.counts), len(counts))
+        self.uncounted += int(self.counts[kept:].sum()) + int(counts[kept:].sum())
+        self.counts = self.counts[:kept] + counts[:kept]
 
 
 class Scanned(NamedTuple):

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.facts.files import Broken, Missing
+from ckptcheck.records.findings import Skipped
 from ckptcheck.records.wording import command, listing, path_word
 
 COPY_AGAIN = "Copy or download the file again, or use an earlier checkpoint"
@@ -34,6 +35,17 @@ class NotFound(CannotCheck):
             state += ": the server has nothing there (HTTP 404)"
         super().__init__(f"{fact.path} {state}")
         self.fact = fact
+
+
+class NotDescribed(CannotCheck):
+    """A file is absent, and the lock does not hold what is asked about it."""
+
+    def __init__(self, path: str, what: str) -> None:
+        why = (
+            "it is not here, and the lock does not record that; if an entry is new, run ckptcheck lock again"
+        )
+        super().__init__(f"the {what} of {path} could not be checked: {why}")
+        self.gap = Skipped(f"the {what} of {path}", why, "file")
 
 
 class NoCheckpoint(CannotCheck):

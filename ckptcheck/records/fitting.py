@@ -20,6 +20,8 @@ MAX_RECORD_BYTES = 1 << 20
 def fingerprint(vocabulary: Vocabulary) -> str:
     from hashlib import sha256
 
+    if vocabulary.order:
+        return vocabulary.order.fingerprint
     return sha256(json.dumps(sorted(vocabulary.ids.items())).encode()).hexdigest()[:32]
 
 

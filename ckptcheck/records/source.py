@@ -6,6 +6,7 @@ import os
 from typing import Any, BinaryIO
 
 from ckptcheck.records.inputs import MAX_HEAD_BYTES, Inputs, current_inputs
+from ckptcheck.records.locking import current_lock
 
 
 class Source:
@@ -52,6 +53,8 @@ class Source:
         return os.path.getsize(self.path)
 
     def open(self) -> BinaryIO:
+        if lock := current_lock():
+            lock.opening(self)
         stream = open(self.path, "rb")  # noqa: SIM115
         if inputs := current_inputs() or self._inputs:
             inputs.note_read(self.path, stream.fileno())

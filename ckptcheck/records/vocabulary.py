@@ -12,6 +12,14 @@ from ckptcheck.records.findings import Skipped
 from ckptcheck.records.wording import listing
 
 
+class TokenOrder(NamedTuple):
+    """What a lock keeps in place of a vocabulary's words."""
+
+    # For some lengths, the digest of that many first tokens. The greatest takes in all of them.
+    digests: Mapping[int, str]
+    fingerprint: str
+
+
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
     """Tokens and their ids. `size` is the number of rows needed: at least the largest id plus one."""
@@ -45,6 +53,8 @@ class Vocabulary:
     # Whether its framework would refuse it, so that its size and ids prove nothing.
     refused: bool = False
     remarks: tuple[Fact | Skipped, ...] = ()
+    # Set where it comes from a lock. Most words in `ids` are then made up; see `token_order`.
+    order: TokenOrder | None = None
 
     @cached_property
     def tokens(self) -> Mapping[int, str]:

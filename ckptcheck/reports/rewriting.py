@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from ckptcheck.records.findings import Finding, Skipped, Table
-from ckptcheck.records.wording import command, path_word
+from ckptcheck.records.findings import Finding, Fix, Skipped, Table
+from ckptcheck.records.wording import command, count, path_word
 from ckptcheck.reports.report import Report, distinct, judged
 from ckptcheck.reports.terminal import outcome, summary
 
@@ -59,15 +59,63 @@ def merged(title: str, parts: Sequence[tuple[str, Report]], folder: str) -> Repo
         checked=tuple(dict.fromkeys(checked)),
         skipped=tuple(dict.fromkeys(skipped)),
         reason="; ".join(f"{name}: {part.reason}" for name, part in parts if part.reason) or None,
-        tables=(Table(title, (), tuple((outcome(part), name, summary(part)) for name, part in parts)),),
+        tables=(Table(title, (), tuple((outcome(part), name, _summary(part)) for name, part in parts)),),
         extra={
             "entries": [
-                {"name": name, "verdict": part.verdict, "complete": part.complete} for name, part in parts
+                {
+                    "name": name,
+                    "verdict": part.verdict,
+                    "complete": part.complete,
+                    "locked": part.extra.get("locked", []),
+                }
+                for name, part in parts
             ]
         },
         stopped_early=any(part.stopped_early for _, part in parts),
         has_failed_part=any(part.fail_on == "incomplete" and part.gaps for _, part in parts),
     )
+
+
+def _summary(part: Report) -> str:
+    locked = part.extra.get("locked")
+    return summary(part) + (f" ({count(len(locked), 'file')} from the lock)" if locked else "")
+
+
+def with_files_elsewhere(report: Report) -> Report:
+    """A command that writes a copy needs the real files, which a clone lacks."""
+
+    def placed(fix: Fix) -> Fix:
+        return replace(fix, title=f"{fix.title} (where the files are)") if fix.command else fix
+
+    return replace(
+        report, findings=tuple(replace(f, fixes=tuple(map(placed, f.fixes))) for f in report.findings)
+    )
+
+
+def is_quiet(report: Report) -> bool:
+    return not (report.errors or report.warnings)
+
+
+def have_same_alarms(real: Report, locked: Report) -> bool:
+    """An answer from a lock may lack an alarm only if it says that it is incomplete."""
+    ours, theirs = (
+        sorted((f.rule, f.severity) for f in report.errors + report.warnings) for report in (real, locked)
+    )
+    is_honest = len(locked.gaps) > len(real.gaps) and all(alarm in ours for alarm in theirs)
+    return (ours == theirs or is_honest) and (locked.reason is None or real.reason is not None)
+
+
+def reworded(value: Any, change: Callable[[str], str]) -> Any:
+    """A report, or a part of one, with all of its text changed."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, Report | Finding | Fix | Skipped):
+        return replace(value, **{name: reworded(part, change) for name, part in vars(value).items()})
+    if isinstance(value, dict):
+        return {key: reworded(part, change) for key, part in value.items()}
+    if type(value) in (tuple, list, frozenset):
+        return type(value)(reworded(part, change) for part in value)
+    return value
 
 
 def _seen_from_here(finding: Finding, folder: str) -> Finding:

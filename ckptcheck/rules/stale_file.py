@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from ckptcheck.compare.values import OtherWeightsPassedOver
 from ckptcheck.records.facts.loading import RestoredFirst
+from ckptcheck.records.facts.locks import NotAsLocked
 from ckptcheck.records.findings import Finding, Fix
-from ckptcheck.records.wording import evidence
+from ckptcheck.records.wording import evidence, listing
 from ckptcheck.rules.base import finding, to_finding
 
 
@@ -28,4 +29,14 @@ def _restored_first(fact: RestoredFirst) -> Finding:
         f"{fact.path} lies beside the checkpoint; "
         f"{fact.trainer} restores it first if that folder is used again",
         Fix(f"Give the new run a {fact.save_flag} of its own"),
+    )
+
+
+@to_finding.register
+def _not_as_locked(fact: NotAsLocked) -> Finding:
+    return finding(
+        fact,
+        f"ckptcheck.lock no longer describes {listing([fact.path or '', *fact.others])}",
+        Fix("Write the lock again, and commit it", "ckptcheck lock"),
+        effect="the file was used here, but a clone without it gets its answer from the old description",
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ckptcheck.compare.data.facts import ClassesMoved
 from ckptcheck.compare.differences import FittedToAnother, OrderNotAsFrozen, VocabularyOrder
 from ckptcheck.compare.side_by_side import OtherVersion
+from ckptcheck.records.facts.locks import OrderNotAsLocked
 from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.wording import count, evidence
 from ckptcheck.rules.base import finding, to_finding
@@ -89,4 +90,17 @@ def _classes_moved(fact: ClassesMoved) -> Finding:
         data={"field": fact.name, "moved": len(fact.moved)},
         evidence=evidence(fact.moved, lambda n: f"{ours[n]} in the data, {known[n.casefold()]} in the model"),
         effect="it would train without a word, teaching each such class to another's output",
+    )
+
+
+@to_finding.register
+def _not_as_locked(fact: OrderNotAsLocked) -> Finding:
+    return finding(
+        fact,
+        f"{fact.path} gives its tokens other ids than {fact.other} did",
+        Fix(
+            "Keep the old ids, and append new tokens at the end; to see what moved, check where the files are"
+        ),
+        data={"moved": None},
+        effect="it would load silently, and train with tokens on others' rows",
     )

@@ -1,10 +1,12 @@
 """Programs and files made for a release keep working. Files in stored/ are added to, and never changed."""
 
 import shutil
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
+from ckptcheck.locking.remarks import FACTS
 from tests.compatibility.surface import PROMISED, surface
 from tests.models import copy_fixtures
 from tests.support import ask
@@ -51,3 +53,31 @@ def test_a_stored_copy_still_knows_the_vocabulary_that_it_was_fitted_to(copy):
     answer.assert_clean()
     assert any("token order" in line for line in answer["checked"])
     ask("diff", f"fitted/{copy}", "fitted/vocab.json").only("vocab-order")
+
+
+@pytest.mark.usefixtures("_stored")
+def test_a_stored_lock_still_answers_for_weights_data_and_vocabularies():
+    shutil.copy("lock-1.json", "ckptcheck.lock")
+    shutil.rmtree("tagger")
+    for pattern in ("old.pt", "*/*.bin", "*/*.idx", "old-bin/*"):
+        for path in list(Path().glob(pattern)):
+            path.unlink()
+    answer = ask("check", "--config", "locked-gate-1.toml")
+    assert answer.rules == ["vocab-size", "vocab-size", "id-out-of-range"]
+    assert all(entry["locked"] for entry in answer["entries"])
+    assert any("all 3,306 ids" in line for line in answer["checked"])
+
+
+def test_the_facts_that_a_lock_stores_keep_their_fields():
+    promised = {
+        "broken": {"damage", "advice", "intact_weights"},
+        "tensors-not-in-shards": {"shards"},
+        "only-as-variant": {"variant", "file"},
+        "unsafe-pickle": {"globals"},
+        "needs-classes": {"globals", "protocol", "modules"},
+        "partial": {"form", "folder", "tensors"},
+        "malformed": {"flaws"},
+        "wider-ids": {"name", "dtype"},
+    }
+    for name, kept in promised.items():
+        assert kept | {"path", "severity", "keys"} <= {field.name for field in fields(FACTS[name])}

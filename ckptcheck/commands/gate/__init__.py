@@ -6,6 +6,11 @@ import os
 
 from ckptcheck.commands.answer import answer
 from ckptcheck.commands.gate.config import find_config, read_entries
+from ckptcheck.commands.gate.running import run_entries
+from ckptcheck.locking.lock_file import LOCK_NAME, DamagedLock, LockFile, read_lock
+from ckptcheck.locking.places import Checkout
+from ckptcheck.records.errors import CannotCheck
+from ckptcheck.records.source import Source
 from ckptcheck.records.wording import count
 from ckptcheck.reports.report import Report
 from ckptcheck.reports.rewriting import merged
@@ -20,14 +25,15 @@ def check(config: str | None = None) -> Report:
 
 def _run_all(config: str) -> Report:
     entries, folder = read_entries(config), os.path.normpath(os.path.dirname(config))
-    outer = os.getcwd()
-    # Checkpoints hold relative paths of their own, so joining the config's paths would not be enough.
-    os.chdir(folder)
+    lock_file = Source(os.path.normpath(os.path.join(folder, LOCK_NAME)))
     try:
-        parts = [(entry.name, entry.run()) for entry in entries]
-    finally:
-        os.chdir(outer)
+        lock = read_lock(lock_file) if lock_file.is_file() else LockFile()
+    except DamagedLock as damage:
+        raise CannotCheck(str(damage)) from None
+    reports = run_entries(entries, Checkout(os.path.realpath(folder)), lock)
     title = f"{count(len(entries), 'entry', 'entries')} of {config}"
     if folder != os.curdir:
         title += f", with paths from {folder}"
-    return merged(title, parts, folder)
+    return merged(
+        title, [(entry.name, report) for entry, report in zip(entries, reports, strict=True)], folder
+    )

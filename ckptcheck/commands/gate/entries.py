@@ -69,7 +69,20 @@ class GateEntry(NamedTuple):
 
     def run(self) -> Report:
         ask = getattr(import_module(f"ckptcheck.commands.{self.command}"), self.command)
-        report = ask(*COMMANDS[self.command].call(self.given))
+        return self.judge(ask(*COMMANDS[self.command].call(self.given)))
+
+    @property
+    def keys_text(self) -> str:
+        return repr((self.command, sorted(self.given.items())))
+
+    @property
+    def may_run_code(self) -> bool:
+        """The user's code reads files that ckptcheck does not see."""
+        return (
+            any(self.given.get(name) for name in ("build", "outputs", "python")) or ".py:" in self.keys_text
+        )
+
+    def judge(self, report: Report) -> Report:
         return as_part(report, self.given["ignore"], self.given["fail_on"])
 
 

@@ -64,13 +64,14 @@ def unknown_share(scanned: Scanned, split: str) -> float | None:
     counts, unknown = scan.counts, vocabulary.specials.get("unk")
     if counts is None or unknown is None or not 0 <= unknown < len(counts):
         return None
+    counted = int(counts.sum()) + scan.uncounted
     markers = {index for index in vocabulary.specials.values() if 0 <= index < len(counts)}
     if sum(index == unknown for index in vocabulary.specials.values()) > 1:
         return None  # The same id also pads or ends a sequence.
     if unknown == 0 and (scanned.bound.ignored is not None or "pad" not in vocabulary.specials):
         # There 0 may as well be the commonest class, or padding.
-        return None if scanned.field.layout == "sequences" else int(counts[0]) / max(int(counts.sum()), 1)
-    text = int(counts.sum()) - sum(int(counts[index]) for index in markers - {unknown})
+        return None if scanned.field.layout == "sequences" else int(counts[0]) / max(counted, 1)
+    text = counted - sum(int(counts[index]) for index in markers - {unknown})
     return int(counts[unknown]) / text if text else None
 
 
@@ -131,8 +132,9 @@ def _uses_placeholders(scanned: Scanned, vocabulary: Vocabulary) -> Fact | None:
     if counts is None or scanned.bound.ignored is not None:
         return None
     reserved = sorted(index for token in vocabulary.fillers if (index := vocabulary.ids[token]) < len(counts))
+    total = counts.sum() + scanned.whole.uncounted
     used = [index for index in reserved if counts[index]]
-    if len(used) <= MAX_PLACEHOLDERS or (share := counts[used].sum() / counts.sum()) <= MAX_PLACEHOLDER_SHARE:
+    if len(used) <= MAX_PLACEHOLDERS or (share := counts[used].sum() / total) <= MAX_PLACEHOLDER_SHARE:
         return None
     return UsesPlaceholders(
         field.shards[0].path, field.name, vocabulary.path, share, vocabulary.tokens[used[0]]

@@ -14,6 +14,7 @@ from ckptcheck.records.errors import CannotCheck, Fault, broken, dead_link
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.facts.files import Broken
 from ckptcheck.records.findings import Skipped
+from ckptcheck.records.locking import lockable
 from ckptcheck.records.source import Source
 from ckptcheck.records.wording import listing
 
@@ -121,6 +122,13 @@ def _with_settings(checkpoint: Checkpoint, role: str) -> Checkpoint:
         # Settings inside the file are surely its own.
         table = read_table(source)
         return replace(checkpoint, settings=checkpoint.settings or table)
+    held = _read_infos(source)
+    settings, infos = checkpoint.settings or held.settings, held.saved["infos"]
+    return replace(checkpoint, settings=settings, saved={**checkpoint.saved, "infos": infos})
+
+
+@lockable("infos")
+def _read_infos(source: Source) -> Checkpoint:
     from ckptcheck.formats.checkpoints.bad_downloads import refuse_failed_download
     from ckptcheck.formats.checkpoints.pickled import parse_leading
     from ckptcheck.formats.checkpoints.saved_settings import find_settings
@@ -128,8 +136,9 @@ def _with_settings(checkpoint: Checkpoint, role: str) -> Checkpoint:
 
     refuse_failed_download(source)
     infos = parse_leading(source, 1)[0].root
-    settings = checkpoint.settings or find_settings(members(infos) or {})
-    return replace(checkpoint, settings=settings, saved={**checkpoint.saved, "infos": infos})
+    return Checkpoint(
+        source, "pickle", {}, settings=find_settings(members(infos) or {}), saved={"infos": infos}
+    )
 
 
 def damage_beside(checkpoint: Checkpoint, damage: Fact) -> Fact:

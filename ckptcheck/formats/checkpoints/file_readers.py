@@ -8,6 +8,7 @@ from importlib import import_module
 
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import broken
+from ckptcheck.records.locking import lockable
 from ckptcheck.records.source import Source
 
 HEAD_BYTES = 1024
@@ -35,6 +36,7 @@ def _is_tar(head: bytes) -> bool:
     return head[257:262] == b"ustar"
 
 
+@lockable("format")
 def reader_for(source: Source) -> str | None:
     head = source.read(0, HEAD_BYTES)
     # An index may be damaged, or have more metadata than the head holds.
@@ -49,6 +51,7 @@ def is_torch_file(source: Source) -> bool:
     return reader_for(source) in ("torch_zip", "torch_legacy")
 
 
+@lockable("checkpoint")
 def read_file(source: Source, key: str | None = None) -> Checkpoint:
     """One file alone, without those that belong with it."""
     reader = reader_for(source)

@@ -16,11 +16,14 @@ from ckptcheck.formats.checkpoints.rank_names import FAIRSEQ_PART, rank_sets
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import NoCheckpoint, SeveralCheckpoints
 from ckptcheck.records.findings import Skipped
+from ckptcheck.records.locking import lockable
 from ckptcheck.records.source import Source
 from ckptcheck.records.wording import listing
 
 # Tried in this order. A folder that none of them knows is searched for loose files.
 LAYOUTS = ("pipeline", "hub_folder", "nemo_folder", "megatron", "distributed", "zero", "rank_files")
+# A lock describes these file by file, since git may hold their configs, and any other layout as one.
+_OF_SEPARATE_FILES = ("pipeline", "hub_folder")
 
 SAVE_FOLDER = re.compile(
     r"(tmp[-_])?((checkpoint|ckpt|(global_?)?step|iter|epoch|snapshot)s?[-_=.]?\d.*|.*\.ckpt|\d+|last|latest)"
@@ -39,13 +42,21 @@ _USUAL_NAME = re.compile(r"model\.[a-z.]+")
 def read_folder(folder: Source, key: str | None) -> Checkpoint:
     files = by_name(folder)
     for layout in LAYOUTS:
-        found: Checkpoint | None = import_module(f"{__package__}.{layout}").read(folder, files, key)
+        found = _read_as(layout, folder, files, key)
         if found is not None and found.source is not folder and "training_args.bin" in files:
             # The Trainer keeps its own files above those of FSDP or DeepSpeed.
             return with_companions(replace(found, source=folder), "", files)
         if found is not None:
             return found
     return _read_loose(folder, files, key)
+
+
+def _read_as(layout: str, folder: Source, files: Mapping[str, Source], key: str | None) -> Checkpoint | None:
+    def read(folder: Source, layout: str, key: str | None) -> Checkpoint | None:
+        found: Checkpoint | None = import_module(f"{__package__}.{layout}").read(folder, files, key)
+        return found
+
+    return (read if layout in _OF_SEPARATE_FILES else lockable("layout")(read))(folder, layout, key)
 
 
 def weight_files(folder: Source) -> list[Source]:
@@ -77,6 +88,7 @@ def _is_named_like_weights(name: str) -> bool:
     return name.startswith("model_optim") or not _NOT_WEIGHTS.search(name)
 
 
+@lockable("weights")
 def _may_hold_weights(file: Source) -> bool:
     # Encoded data ends in .bin too.
     if file.name.endswith(WEIGHT_SUFFIXES) and not file.name.endswith(".bin"):

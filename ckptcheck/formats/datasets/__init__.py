@@ -15,11 +15,12 @@ from ckptcheck.formats.checkpoints.bad_downloads import refuse_failed_download
 from ckptcheck.formats.checkpoints.file_readers import reader_for
 from ckptcheck.formats.datasets import fairseq_folder
 from ckptcheck.formats.datasets.field_names import split_in, split_of_folder
-from ckptcheck.formats.datasets.search import Search
+from ckptcheck.formats.datasets.search import FoundFields, Search
 from ckptcheck.formats.vocabularies.data_bin import DICTIONARY_NAME
 from ckptcheck.records.dataset import Field
 from ckptcheck.records.errors import Fault, broken, cause_of, dead_link
 from ckptcheck.records.findings import Skipped
+from ckptcheck.records.locking import lockable
 from ckptcheck.records.log import Log
 from ckptcheck.records.source import Source
 from ckptcheck.records.wording import listing
@@ -131,6 +132,7 @@ def _is_indexed(name: str, names: Collection[str], is_data_bin: bool) -> bool:
     return name.endswith(".idx")
 
 
+@lockable("may hold ids")
 def holds_unknown_data(source: Source) -> bool:
     """For a file that a search of its folder gave no field for: whether it holds ids, or may."""
     from ckptcheck.formats.datasets.unread import may_hold_ids
@@ -144,15 +146,26 @@ def holds_unknown_data(source: Source) -> bool:
 
 def _in_file(source: Source, search: Search, split: str, is_split_sure: bool = False) -> list[Field]:
     try:
-        fields = _read(source, search)
+        found = _read_aside(source, search.dtype, sorted(search.named), search.is_guess)
     except Fault as fault:
         search.log.add(fault.fact)
         return []
     except OSError as error:
         search.log.add(broken(source, f"could not be read: {cause_of(error)}").fact)
         return []
+    fields = found.fields
+    search.log.take(found.remarks)
+    search.log.coverage.settle(*found.passed_over)
+    search.log.coverage.passed_over |= found.passed_over
     split = split if is_split_sure else split_in(source.name) or split
     return [replace(f, shards=tuple(replace(s, split=s.split or split) for s in f.shards)) for f in fields]
+
+
+@lockable("data")
+def _read_aside(source: Source, dtype: str | None, named: Collection[str], is_guess: bool) -> FoundFields:
+    log = Log()
+    fields = _read(source, Search(log, dtype, named, is_guess))
+    return FoundFields(fields, [*log.facts, *log.skipped], log.coverage.passed_over)
 
 
 def _read(source: Source, search: Search) -> list[Field]:

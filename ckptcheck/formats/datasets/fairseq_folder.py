@@ -13,11 +13,13 @@ from dataclasses import replace
 
 from ckptcheck.files.preprocess_log import read_log
 from ckptcheck.formats.datasets.field_names import split_in
+from ckptcheck.formats.datasets.search import FoundFields
 from ckptcheck.formats.vocabularies import fairseq_dictionary
 from ckptcheck.formats.vocabularies.data_bin import DATA_NAME, SPECIALS
 from ckptcheck.formats.vocabularies.labels import listed_labels
 from ckptcheck.records.dataset import Field, Shard
 from ckptcheck.records.errors import Fault, broken
+from ckptcheck.records.locking import lockable
 from ckptcheck.records.log import Log
 from ckptcheck.records.source import Source
 
@@ -49,8 +51,6 @@ def _fields(folder: Source, files: Sequence[Source], log: Log, shift: int = 0) -
     if not indexes:
         yield from _raw_fields(folder, files)
         return
-    from ckptcheck.formats.datasets.indexed import read_index, read_shard
-
     shards: dict[str, list[Shard]] = {}
     for file in indexes:
         parts = DATA_NAME.fullmatch(file.name)
@@ -58,12 +58,13 @@ def _fields(folder: Source, files: Sequence[Source], log: Log, shift: int = 0) -
             log.skip("data", file.path, "it holds no token ids", file.path, matters=False)
             continue
         try:
-            index = read_index(file)
-            if index.layout == "megatron":
-                yield Field(index.data.name, (read_shard(index, split_in(file.name)),), "packed")
+            (field,) = _read_indexed(file, shift).fields
+            if field.layout == "packed":
+                yield field
             else:
-                shard = read_shard(index, parts["split"], shift)
-                shards.setdefault(parts["language"] or "", []).append(shard)
+                shards.setdefault(parts["language"] or "", []).append(
+                    replace(field.shards[0], split=parts["split"])
+                )
         except Fault as fault:
             log.add(fault.fact)
     names = {file.name for file in files}
@@ -79,6 +80,16 @@ def _fields(folder: Source, files: Sequence[Source], log: Log, shift: int = 0) -
             vocabulary_path=_dictionary(folder, language),
             encoded_size=sizes.get(language or "None"),
         )
+
+
+@lockable("indexed")
+def _read_indexed(file: Source, shift: int) -> FoundFields:
+    from ckptcheck.formats.datasets.indexed import read_index, read_shard
+
+    index = read_index(file)
+    if index.layout == "megatron":
+        return FoundFields([Field(index.data.name, (read_shard(index, split_in(file.name)),), "packed")])
+    return FoundFields([Field("", (read_shard(index, "", shift),))])
 
 
 def _raw_fields(folder: Source, files: Sequence[Source]) -> Iterator[Field]:

@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from ckptcheck.formats.datasets.field_names import field_role
+from ckptcheck.records.dataset import Field
+from ckptcheck.records.facts import Fact
+from ckptcheck.records.findings import Skipped
 from ckptcheck.records.log import Log
 from ckptcheck.records.source import Source
+
+
+class FoundFields(NamedTuple):
+    """All that reading one file has given."""
+
+    fields: Sequence[Field]
+    remarks: Sequence[Fact | Skipped] = ()
+    # The files and columns that the remarks account for, each with the reason.
+    passed_over: Mapping[str, str] = {}
 
 
 class Search(NamedTuple):

@@ -6,6 +6,7 @@ import re
 from importlib import import_module
 
 from ckptcheck.records.errors import CannotCheck
+from ckptcheck.records.locking import lockable
 from ckptcheck.records.source import Source
 from ckptcheck.records.vocabulary import Vocabulary
 
@@ -25,6 +26,7 @@ def is_likely(name: str) -> bool:
     return bool(_LIKELY_NAME.search(name))
 
 
+@lockable("vocabularies")
 def read_file(source: Source) -> list[Vocabulary]:
     """The vocabularies in one file: usually one, and none where it is something else."""
     from ckptcheck.formats.checkpoints.bad_downloads import refuse_failed_download

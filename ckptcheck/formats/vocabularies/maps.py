@@ -67,6 +67,31 @@ def find_vocabularies(
     ]
 
 
+class DescribedEntry(dict[str, Any]):
+    """An entry of a checkpoint as a lock gives it: its vocabularies stand apart, since it has no tokens."""
+
+    vocabularies: list[Vocabulary]
+
+    @classmethod
+    def of(cls, rest: Any, vocabularies: list[Vocabulary]) -> DescribedEntry:
+        entry = cls(members(rest) or {})
+        entry.vocabularies = vocabularies
+        return entry
+
+
+def saved_under(name: str, value: Any, holder: Source) -> list[Vocabulary]:
+    """The vocabularies in one entry of a checkpoint."""
+    if isinstance(value, DescribedEntry):
+        return value.vocabularies
+    return [] if "optim" in name else find_vocabularies({name: value}, holder, "pickle", named_only=True)
+
+
+def names_tokens(key: str, node: Any) -> bool:
+    """Whether this is a list or table of words, by its key."""
+    is_named = _VOCABULARY_KEY.search(key) or _DIRECTION.fullmatch(key)
+    return bool(is_named) and "label" not in key and _as_ids(node, take_lists=True) is not None
+
+
 def _maps(
     root: Any, named_only: bool, json_file: str | None
 ) -> Iterator[tuple[tuple[str, ...], dict[str, int]]]:

@@ -7,6 +7,7 @@ import re
 from ckptcheck.formats.checkpoints.file_readers import is_torch_file, read_file
 from ckptcheck.formats.checkpoints.pickled import parse_leading
 from ckptcheck.formats.vocabularies.maps import find_vocabularies
+from ckptcheck.records.locking import lockable
 from ckptcheck.records.source import Source
 from ckptcheck.records.vocabulary import Vocabulary
 
@@ -15,6 +16,7 @@ _PICKLE_START = re.compile(
 )
 
 
+@lockable("pickle")
 def is_pickle(source: Source) -> bool:
     return bool(_PICKLE_START.match(source.read(0, 64)))
 

@@ -18,13 +18,17 @@ _NAMES = re.compile(
 )
 
 
+def names_classes(key: str) -> bool:
+    return _NAMES.fullmatch(key) is not None
+
+
 def saved_classes(checkpoint: Checkpoint) -> Vocabulary | None:
     path = checkpoint.companions.get("config", checkpoint.source).path
     if configured := labels_of(checkpoint.settings, path):
         return configured
     for place in class_places(checkpoint):
         for key, node in place.items():
-            if isinstance(key, str) and _NAMES.fullmatch(key) and (found := _classes(node, checkpoint.path)):
+            if isinstance(key, str) and names_classes(key) and (found := _classes(node, checkpoint.path)):
                 return found
     return None
 

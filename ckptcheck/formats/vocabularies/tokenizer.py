@@ -14,6 +14,7 @@ from ckptcheck.formats.vocabularies.tokenizer_classes import tokenizer_class
 from ckptcheck.formats.vocabularies.tokenizer_parts import framing_flaws
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.findings import Skipped
+from ckptcheck.records.locking import lockable
 from ckptcheck.records.source import Source
 from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.records.wording import count, listing
@@ -31,6 +32,7 @@ _FOLLOW_THE_FILE = ("PreTrainedTokenizerFast", "TokenizersBackend")
 _PLACEHOLDER = re.compile(r"\[unused\d+\]|<unused\d+>|<\|reserved_\w*\d\|>|madeupword\d{4,}|\[PAD\d+\]")
 
 
+@lockable("tokenizer")
 def read(source: Source) -> list[Vocabulary]:
     if source.name in SIDE_FILES:
         return in_folder(source.parent)
