@@ -1,6 +1,7 @@
 """`launch` on a 200-line script and `check` on ten entries, each beside a single check."""
 
 import shutil
+import subprocess
 from pathlib import Path
 
 from benchmarks.measure import CKPTCHECK, Job, report, side_by_side
@@ -37,3 +38,9 @@ def run(folder):
     }
     for name, pair in jobs.items():
         report(name, *side_by_side(*(Job([*CKPTCHECK, *words]) for words in pair)), "2")
+    check = ["check", "--config", folder / "ckptcheck.toml"]
+    subprocess.run([*CKPTCHECK, "lock", *check[1:]], check=True, capture_output=True)
+    for number in range(10):
+        (folder / f"{number}.pt").unlink()
+    locked = side_by_side(*(Job([*CKPTCHECK, *words]) for words in (check, diff)))
+    report("`check`, ten locked entries; beside one `diff`", *locked, "2")

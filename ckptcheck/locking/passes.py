@@ -18,7 +18,7 @@ _ENTRY = ""
 
 def marks_of(entry: str, read: Iterable[str], checkout: Checkout) -> dict[str, str] | None:
     """`entry` is the text of its keys, and `read` the files that it read. None where one has no name here."""
-    names = {checkout.name_of(path) for path in read}
+    names = {checkout.name_of(path) for path in read if not checkout.is_hub_pointer(path)}
     local = sorted(name for name in names if name and not is_url(name))
     if None in names or len(local) > MAX_MARKED_FILES:
         return None

@@ -12,6 +12,7 @@ from ckptcheck.files.locate import is_url, without_secrets
 from ckptcheck.files.paths import is_within
 
 _IN_HUB_CACHE = re.compile(r".*/models--([^/]+)/snapshots/([^/]+)(/.*)?")
+_HUB_POINTER = re.compile(r".*/models--[^/]+/refs/.+")
 
 
 class Checkout:
@@ -32,6 +33,10 @@ class Checkout:
         if os.path.isabs(path) and not is_within(place, self.top):
             return None
         return Path(os.path.relpath(place, self.folder)).as_posix()
+
+    def is_hub_pointer(self, path: str) -> bool:
+        """Such a file names a revision's commit, which the lock keeps under `models`."""
+        return _HUB_POINTER.fullmatch(Path(self.place_of(path)).as_posix()) is not None
 
     def place_of(self, path: str) -> str:
         return os.path.normpath(os.path.join(self.folder, path))

@@ -117,7 +117,7 @@ class Recorder:
         """Its name in the lock, unless a clone has it or it lies outside."""
         name = self._checkout.name_of(source.path)
         if name is None:
-            if not source.name.endswith(_NEVER_LOCKED):
+            if not (source.name.endswith(_NEVER_LOCKED) or self._checkout.is_hub_pointer(source.path)):
                 self.outside.add(source.path)
             return None
         if self._is_held(name):

@@ -87,6 +87,7 @@ def _entry(command: str, table: Mapping[str, Any], top: Mapping[str, Any], where
             raise CannotCheck(f"{where} needs {' or '.join(group)}{', not both' if present else ''}")
         # As it is written, so that the name holds no home folder.
         subjects += several(table[present[0]])
+    subjects += several(table.get("target", ()))
     name = " ".join([command, *map(without_secrets, subjects[:3]), *settings.get("args", ())])
     settings["ignore"] = (*top.get("ignore", ()), *settings.get("ignore", ()))
     settings.setdefault("fail_on", top.get("fail_on", JUDGING["fail_on"].default))

@@ -36,8 +36,8 @@ COMMANDS = {
     ),
     "diff": GateCommand(
         {"checkpoint": PATH, "target": PATH},
-        (("checkpoint",), ("target",)),
-        lambda given: (given["checkpoint"], given["target"], filled(DiffOptions, given)),
+        (("checkpoint",),),
+        lambda given: (given["checkpoint"], given.get("target"), filled(DiffOptions, given)),
     ),
     "same": GateCommand(
         {"old": PATH, "new": PATH},
