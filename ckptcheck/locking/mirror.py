@@ -35,7 +35,7 @@ def absent_paths(lock: LockFile, checkout: Checkout) -> list[str]:
     return list(filter(is_absent, lock.paths))
 
 
-class Mirror:
+class CloneView:
     def __init__(self, lock: LockFile, checkout: Checkout, names: list[str], temporary: str) -> None:
         """`names` are the locked paths that get a stand-in."""
         self._temporary = os.path.realpath(temporary)

@@ -11,7 +11,7 @@ from ckptcheck.files import git
 from ckptcheck.jobs.facts import PathAbsent
 from ckptcheck.locking.answers import question_of, recall, still_holds
 from ckptcheck.locking.lock_file import LOCK_NAME, LockFile, damaged
-from ckptcheck.locking.mirror import MORE_FILES, Mirror
+from ckptcheck.locking.mirror import MORE_FILES, CloneView
 from ckptcheck.locking.places import Checkout, digest_of
 from ckptcheck.locking.recorder import document_of
 from ckptcheck.locking.remarks import Wording
@@ -34,7 +34,7 @@ _DESCRIPTIONS = ("checkpoint", "infos", "layout", "vocabularies", "tokenizer", "
 
 class Replay:
     def __init__(
-        self, lock: LockFile, checkout: Checkout, mirror: Mirror | None, hides_hub: bool = False
+        self, lock: LockFile, checkout: Checkout, mirror: CloneView | None, hides_hub: bool = False
     ) -> None:
         """`hides_hub` has the lock answer even for models that are in this machine's cache."""
         self._lock, self._real, self._mirror, self._hides_hub = lock, checkout, mirror, hides_hub

@@ -60,20 +60,15 @@ def merged(title: str, parts: Sequence[tuple[str, Report]], folder: str) -> Repo
         skipped=tuple(dict.fromkeys(skipped)),
         reason="; ".join(f"{name}: {part.reason}" for name, part in parts if part.reason) or None,
         tables=(Table(title, (), tuple((outcome(part), name, _summary(part)) for name, part in parts)),),
-        extra={
-            "entries": [
-                {
-                    "name": name,
-                    "verdict": part.verdict,
-                    "complete": part.complete,
-                    "locked": part.extra.get("locked", []),
-                }
-                for name, part in parts
-            ]
-        },
+        extra={"entries": [_entry(name, part) for name, part in parts]},
         stopped_early=any(part.stopped_early for _, part in parts),
         has_failed_part=any(part.fail_on == "incomplete" and part.gaps for _, part in parts),
     )
+
+
+def _entry(name: str, part: Report) -> dict[str, Any]:
+    entry = {"name": name, "verdict": part.verdict, "complete": part.complete}
+    return {**entry, "locked": part.extra["locked"]} if part.extra.get("locked") else entry
 
 
 def _summary(part: Report) -> str:

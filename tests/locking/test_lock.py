@@ -31,7 +31,7 @@ def test_a_clone_says_which_answers_came_from_the_lock_and_is_left_as_it_was():
         assert answer["entries"][0]["locked"] == ["outputs/step-4.safetensors"]
         assert "1 file from the lock" in invoke("check").stdout
         assert sorted(os.listdir()) == before
-    assert ask("check")["entries"][0]["locked"] == []
+    assert "locked" not in ask("check")["entries"][0]
 
 
 def test_without_a_lock_an_ignored_path_gets_the_advice_to_write_one():

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from ckptcheck.commands.gate.entries import GateEntry
 from ckptcheck.locking.lock_file import LOCK_NAME, DamagedLock, LockFile
-from ckptcheck.locking.mirror import Mirror, absent_paths
+from ckptcheck.locking.mirror import CloneView, absent_paths
 from ckptcheck.locking.places import Checkout
 from ckptcheck.locking.replay import Replay
 from ckptcheck.records.errors import CannotCheck
@@ -49,7 +49,7 @@ def run_entries(
             if absent:
                 from tempfile import TemporaryDirectory
 
-                mirror = Mirror(
+                mirror = CloneView(
                     lock, checkout, absent, stack.enter_context(TemporaryDirectory(prefix="ckptcheck-"))
                 )
             replay = Replay(lock, checkout, mirror, hides_hub=as_clone)
