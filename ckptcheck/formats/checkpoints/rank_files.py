@@ -23,7 +23,7 @@ from ckptcheck.formats.checkpoints.rank_names import (
 )
 from ckptcheck.formats.checkpoints.split_tensors import across_tensor_ranks, as_split, require_alike
 from ckptcheck.formats.pickles.values import plain
-from ckptcheck.records.checkpoint import Checkpoint, Tensor
+from ckptcheck.records.checkpoint import Checkpoint, Shape, Tensor
 from ckptcheck.records.errors import Fault
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.facts.files import Broken
@@ -84,6 +84,11 @@ def _read_set(folder: Source, found: RankSet, key: str | None) -> Checkpoint | N
         return None
     require_ranks(folder, {file.name: file for file in files.values()})
     parts = side_by_side(lambda file: read_file(file, key), files.values(), folder)
+    has_slices = any(mark in TENSOR_MARKS for mark in found.marks)
+    is_split = has_slices or flat_tensors(sample) or any(t.layout == "shard" for t in sample.tensors.values())
+    # Files that differ, and do not say how they were cut, may be stages of a pipeline or separate models.
+    if not is_split and any(_shapes(part) != _shapes(sample) for part in parts):
+        return None
     groups: dict[int, list[Checkpoint]] = {}
     for numbers, part in zip(files, parts, strict=True):
         slices = [number for number, mark in zip(numbers, found.marks, strict=True) if mark in TENSOR_MARKS]
@@ -93,11 +98,18 @@ def _read_set(folder: Source, found: RankSet, key: str | None) -> Checkpoint | N
     if None in recorded:
         why = "the files do not record how many there were"
         remarks.append(Skipped(f"whether {folder} lacks its last ranks", why, "file", matters=False))
+    if not is_split and len(parts) > 1:
+        why = "they do not say, and the first rank's shapes were taken"
+        remarks.append(Skipped(f"whether the ranks in {folder} hold copies or slices", why, "tensors"))
     if flat := flat_tensors(parts[0]):
         why = "FSDP has flattened them, and only the training code can join them"
         remarks.append(Skipped(f"the shapes of the parameters in {folder}", why, "tensors", matters=False))
         tensors |= {n: as_split(tensors[n], 0, sum(part.tensors[n].elements for part in parts)) for n in flat}
     return as_one(folder, "rank-files", parts, tensors, remarks)
+
+
+def _shapes(part: Checkpoint) -> dict[str, Shape]:
+    return {name: tensor.shape for name, tensor in part.tensors.items()}
 
 
 def as_one(

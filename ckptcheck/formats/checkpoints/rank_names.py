@@ -17,7 +17,7 @@ TRACKER = "latest_checkpointed_iteration.txt"
 MAX_TRACKER_BYTES = 64
 WORLD_SIZE = re.compile(r"world_size_(\d{1,9})_rank_")
 # fairseq puts these before `.pt`. The name without them is no file, so any part stands for the set.
-FAIRSEQ_PART = re.compile(r".+-(model_part-|shard)\d{1,9}\.pt")
+FAIRSEQ_PART = re.compile(r"(.+-model_part-\d{1,9}(-shard\d{1,9})?|checkpoint.*-shard\d{1,9})\.pt")
 # Under these, ranks hold different slices of each layer. Otherwise each has FSDP's shard, or a copy.
 TENSOR_MARKS = ("-model_part-", "consolidated.")
 
@@ -68,6 +68,9 @@ def is_one_save(names: Iterable[str]) -> bool:
 
 def _is_of_ranks(found: RankSet) -> bool:
     """`rank_4.pt` and `rank_8.pt` are a sweep over a matrix rank, as they have no rank 0."""
+    # A rank's number and its shard's go together, so such files form no grid.
+    if sum(mark not in TENSOR_MARKS for mark in found.marks) > 1:
+        return False
     name = next(iter(found.members))
     if WORLD_SIZE.search(name) or FAIRSEQ_PART.fullmatch(name) or found.marks[0] in TENSOR_MARKS:
         return True

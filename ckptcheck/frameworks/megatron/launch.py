@@ -7,7 +7,7 @@ import re
 
 from ckptcheck.config.options import Option
 from ckptcheck.formats.checkpoints.rank_names import TRACKER
-from ckptcheck.jobs.job import Job, RequiredPath
+from ckptcheck.jobs.job import Job, RequiredPath, names_in
 from ckptcheck.jobs.trainer import Flag, Role, Trainer
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.facts import Fact
@@ -34,10 +34,14 @@ def _inputs(job: Job) -> None:
         _start(job, pretrained, Flag("weights"))
     elif load and job.options.get("exit_on_missing_checkpoint"):
         _start(job, load, Flag(role))
-    elif load and (job.path(load.text) != job.save or job.options.get("finetune")):
+    elif load and (job.path(load.text) != job.save or job.options.get("finetune") or _has_saves(job.save)):
         _start(job, load, Flag(role, "scratch"))
     else:
         job.is_first_run = not job.options.unread
+
+
+def _has_saves(folder: str | None) -> bool:
+    return any(name.startswith("iter_") for name in names_in(folder))
 
 
 def _start(job: Job, option: Option, flag: Flag) -> None:

@@ -97,6 +97,8 @@ def test_megatron_without_a_tracker_starts_from_random_weights():
     megatron()
     assert TRACKER in pretrain("--load", "ck/iter_0000100", "--save", "new").only("missing-file")["message"]
     assert pretrain("--load", "new", "--save", "new").alarms == []
+    os.remove(f"ck/{TRACKER}")
+    pretrain("--load", "ck", "--save", "ck").only("missing-file")
 
 
 def test_each_of_megatrons_weighted_prefixes_must_exist():
@@ -198,3 +200,38 @@ def test_one_ranks_file_points_to_its_folder():
     for name, advice in names.items():
         save(f"actor/{name}", {"flat_param": torch.zeros(4)})
         assert advice in str(ask("inspect", f"actor/{name}").only("partial-checkpoint")["fixes"][0])
+
+
+def test_numbered_files_of_no_known_split_are_not_called_broken():
+    for number in (0, 1):
+        save(f"stages/model_rank{number}.pt", {f"stage{number}.weight": torch.zeros(2, 2)})
+        save(f"pieces/model-shard{number + 1}.pt", {f"piece{number}.weight": torch.zeros(2, 2)})
+        save(f"alike/model_rank{number}.pt", {"a.weight": torch.zeros(2, 2)})
+    assert ask("inspect", "stages").alarms == ask("inspect", "pieces").alarms == []
+    assert ask("inspect", "alike").skips("copies or slices")
+
+
+def test_the_chunks_of_a_virtual_pipeline_take_turns():
+    for stage in (0, 1):
+        layers = ({"layers.0.norm.weight": torch.zeros(2 * chunk + stage + 1)} for chunk in (0, 1))
+        content = {f"model{chunk}": {"encoder": layer} for chunk, layer in enumerate(layers)}
+        save(f"iter_1/mp_rank_00_00{stage}/model_optim_rng.pt", content)
+    assert shapes("iter_1") == {f"encoder.layers.{layer}.norm.weight": (layer + 1,) for layer in range(4)}
+
+
+def test_each_expert_rank_adds_its_own_experts():
+    name = "layers.0.mlp.experts.local_experts.{}.linear_fc1.weight"
+    for rank in (0, 1):
+        content = {"args": {"expert_model_parallel_size": 2}, "model": {name.format(0): torch.zeros(2, 2)}}
+        save(f"iter_1/mp_rank_00_00{rank}/model_optim_rng.pt", content)
+    assert list(shapes("iter_1")) == [name.format(0), name.format(1)]
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is")
+def test_a_distributed_save_of_megatron_takes_any_parallel_sizes():
+    dcp.save({"decoder.fc.weight": torch.zeros(2, 2)}, checkpoint_id="ck/iter_0000005", no_dist=True)
+    args = argparse.Namespace(num_layers=2, tensor_model_parallel_size=1, pipeline_model_parallel_size=1)
+    save("ck/iter_0000005/common.pt", {"args": args, "iteration": 5, "optimizer": {"param_groups": []}})
+    Path("ck", TRACKER).write_text("5")
+    pretrain("--load", "ck").assert_clean()
+    pretrain("--load", "ck", "--num-layers", 3).only("setting-changed")
