@@ -15,6 +15,9 @@ REFERENCE = re.compile(r"\$\{([^${}]*)\}")
 
 # What a value counts for beside its text, so that nested lists of nothing reach the limit too.
 _CHARS_PER_VALUE = 32
+_PLAIN_DEFAULT = re.compile(
+    r"""'[^'\\]*'|"[^"\\]*"|0|[1-9]\d*|(?!(?i:true|false|inf|nan)$)(?![-+]?\.?\d)[^,\[\]'"]*"""
+)
 _NESTED = re.compile(r"\$\{[^${}]*\$\{")
 
 
@@ -94,7 +97,10 @@ class _Resolver:
         variable, has_default, default = (part.strip() for part in arguments.partition(","))
         if variable in self._environment or not has_default:
             return self._environment.get(variable, written)
-        return None if default == "null" else default.strip("'\"")
+        if default.lower() == "null":
+            return None
+        # OmegaConf parses any other default by a grammar of its own.
+        return default.strip("'\"") if _PLAIN_DEFAULT.fullmatch(default) else written
 
     def _spend(self, value: Any) -> Any:
         self._room -= _CHARS_PER_VALUE + (len(value) if isinstance(value, str) else 0)

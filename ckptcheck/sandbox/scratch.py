@@ -61,13 +61,15 @@ def written(scratch: Path) -> Iterator[str]:
     for parent, folders, files in os.walk(root):
         folders[:] = [name for name in folders if name != "__pycache__"]
         for path in (os.path.join(parent, name) for name in (*folders, *files)):
-            if _differs(os.lstat(path), path[len(root) :]):
-                yield path[len(root) :]
+            real = path[len(root) :]
+            if _differs(os.lstat(path), real, os.path.islink(path) and os.readlink(path) == real):
+                yield real
 
 
-def _differs(copy: os.stat_result, real: str) -> bool:
+def _differs(copy: os.stat_result, real: str, is_own_link: bool) -> bool:
     try:
         original = os.lstat(real)
     except OSError:
-        return True
+        # The mirror's own link to a file that someone else has since removed.
+        return not is_own_link
     return stat.S_ISREG(copy.st_mode) and copy.st_mtime_ns != original.st_mtime_ns

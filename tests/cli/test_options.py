@@ -36,6 +36,7 @@ VALUES = {
     kinds.PATH: WORDS,
     kinds.SWITCH: st.booleans(),
     kinds.COUNT: st.integers(1, 10**6),
+    kinds.NUMBER: st.floats(0.001, 1000),
     kinds.BYTE_SIZE: st.integers(1, 10**14),
     kinds.TEXTS: st.lists(WORDS, max_size=2).map(tuple),
     kinds.RULE_NAMES: st.lists(st.sampled_from(kinds.RULE_NAMES.choices()), max_size=2).map(tuple),

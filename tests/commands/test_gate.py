@@ -111,7 +111,7 @@ def test_an_entry_that_checks_nothing_keeps_the_gate_from_passing():
         (DIFF + "ignore = ['vocab-sise']", "the nearest is vocab-size"),
         (DIFF + "resume = 'yes'", "resume must be true or false"),
         (DIFF + "fail_on = 'note'", 'fail_on must be "error" or "warning"'),
-        ("[[diff]]\ncheckpoint = 'a'", "[[diff]] number 1 needs target"),
+        ("[[diff]]\ntarget = 'a'", "[[diff]] number 1 needs checkpoint"),
         ("[[launch]]\nscript = 'a'\ncommand = ['b']", "not both"),
         ("version = 2\n" + DIFF, "reads version 1"),
         ("version = '1'\n" + DIFF, "version must be a whole number"),
@@ -123,10 +123,12 @@ def test_a_faulty_config_is_refused_with_its_cause(text, reason):
     assert answer.status == 2 and reason in answer["reason"]
 
 
-def sample(option):
+def sample(option, kind):
     if option.multiple:
         return {"a": 1} if "=" in option.metavar else ["a"]
-    return option.is_flag or {"N": 2, "DTYPE": "int32"}.get(option.metavar, "a")
+    return option.is_flag or {"N": 2, "DTYPE": "int32"}.get(
+        option.metavar, next(iter(kind.choices() or ()), "a")
+    )
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -136,7 +138,7 @@ def test_an_entry_takes_every_option_of_its_command(name):
     for option in (p for p in command.get_params(click.Context(command)) if isinstance(p, click.Option)):
         key = max(option.opts, key=len)[2:].replace("-", "_")
         if key not in ("format", "report", "fail_on", "ignore", "help", "verbose"):
-            assert kinds[key].holds(sample(option)), key
+            assert kinds[key].holds(sample(option, kinds[key])), key
 
 
 def test_the_options_of_an_entry_reach_its_command():
