@@ -1,4 +1,4 @@
-"""Try one model family of transformers: build it tiny, save it, and set it against its own config.
+"""Try one model family of transformers: build it tiny, save it, and compare it with its own config.
 
 The tests take a sample; scripts/sweep-transformers takes every family.
 """
@@ -51,7 +51,7 @@ class NotBuilt(Exception):
 def in_process():
     """Spares each question its own import of transformers."""
 
-    def run(_python, folder, _seconds, _builder):
+    def run(_python, _shown, folder, _seconds, _builder):
         question = json.loads((folder / "question.json").read_text())
         (folder / "answer.json").write_text(json.dumps(transformers_model.answer(question)))
         return 0

@@ -22,10 +22,10 @@ _checkpoint = click.argument("checkpoint", metavar="CKPT", type=PATH)
 _out = click.option("-o", "--out", metavar="OUT", type=PATH, required=True, help="The copy to write.")
 
 
-@click.command(cls=ReportingCommand, short_help="Show what a checkpoint holds, and whether it is whole.")
+@click.command(cls=ReportingCommand, short_help="Show what a checkpoint holds, and whether it is intact.")
 @_checkpoint
 def inspect(checkpoint: str) -> Report:
-    """Show what is in CKPT, and whether it is whole. Nothing in the file is executed.
+    """Show what is in CKPT, and whether it is intact. Nothing in the file is executed.
 
     CKPT is a file, a model folder, a distributed save, or a run's folder of many checkpoints.
     """

@@ -129,7 +129,7 @@ def _obstacle(field: Field, bound: Bound | None, limits: FieldLimits, log: Log) 
         return f"{'the checkpoint has no table for them; else ' if lacks_table else ''}pass {option}"
     if vocabulary and vocabulary.refused:
         log.take(vocabulary.remarks)
-        return f"{vocabulary.path} must be mended first"
+        return f"{vocabulary.path} must be fixed first"
     return None
 
 

@@ -128,7 +128,7 @@ def _compared(checkpoint: Checkpoint, request: FixRequest, log: Log) -> tuple[Co
         comparison = check_fit(checkpoint, model, options, log)
         log.add(*comparison.differences)
         if len(log.checked) == before and not log.has_errors:
-            raise CannotCheck(f"nothing in {source} could be set against {checkpoint.path}")
+            raise CannotCheck(f"nothing in {source} could be compared with {checkpoint.path}")
         is_settled = model.is_only_vocabularies and not (
             log.has_errors or request.fixing.renames or options.allow
         )

@@ -58,4 +58,4 @@ def _check_state_files(checkpoint: Checkpoint, log: Log) -> None:
         log.add(damage_beside(checkpoint, fault.fact))
         return
     if files:
-        log.check(f"the state for resuming is whole: {listing((file.name for file in files), 6)}")
+        log.check(f"the state for resuming is intact: {listing((file.name for file in files), 6)}")

@@ -22,7 +22,7 @@ def open_checkpoint(
     log.take(remark for remark in checkpoint.remarks if is_for_torch or not isinstance(remark, NeedsClasses))
     log.add(*signs_of_a_part(checkpoint))
     where = f", with its weights at '{checkpoint.key}'" if checkpoint.key else ""
-    log.check_routine(f"{checkpoint.path} is whole{where}", *checkpoint.paths)
+    log.check_routine(f"{checkpoint.path} is intact{where}", *checkpoint.paths)
     if checkpoint.other_keys and key is None:
         log.skip("tensors", f"the weights at {listing(checkpoint.other_keys)}", "pass --key", matters=False)
     if checkpoint.shadowed:

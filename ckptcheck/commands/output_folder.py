@@ -1,4 +1,4 @@
-"""List the checkpoints in a run's folder, and say which is the newest that is whole."""
+"""List the checkpoints in a run's folder, and say which is the newest that is intact."""
 
 from __future__ import annotations
 
@@ -72,7 +72,7 @@ def _report(folder: Source, run: Run, log: Log) -> None:
         "checkpoints": [{"path": s.source.path, "step": s.step, "whole": not s.fault} for s in run.saves],
         "newest_whole": best.source.path if best else None,
     }
-    log.check(f"whether each of {count(len(run.saves), 'checkpoint')} in {folder} is whole")
+    log.check(f"whether each of {count(len(run.saves), 'checkpoint')} in {folder} is intact")
     for save in run.saves:
         if save.fault is None:
             continue

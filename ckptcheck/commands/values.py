@@ -1,4 +1,4 @@
-"""`--values`: read the numbers, and set them against the target's dtypes and its own numbers."""
+"""`--values`: read the numbers, and compare them with the target's dtypes and its own numbers."""
 
 from __future__ import annotations
 

@@ -34,7 +34,7 @@ def pair_vocabularies(match: Match, old_vocab: str | None, log: Log) -> list[Pai
         log.take(vocabulary.remarks)
         if vocabulary.refused:
             log.skip(
-                "embedding-rows", f"embedding rows against {vocabulary.path}", "the file must be mended first"
+                "embedding-rows", f"embedding rows against {vocabulary.path}", "the file must be fixed first"
             )
     pairings = [pairing for pairing in _pair(match, log) if not pairing.new.refused]
     if pairings:

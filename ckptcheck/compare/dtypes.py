@@ -1,4 +1,4 @@
-"""Loading casts each tensor to the model's dtype without a word. Say where that loses something."""
+"""Loading casts each tensor to the model's dtype silently. Say where that loses something."""
 
 from __future__ import annotations
 

@@ -23,4 +23,10 @@ class FixRequest:
     def words(self, checkpoint: str, out: str) -> list[str]:
         fixing = replace(self.fixing, dry_run=False)
         flags = flags_of(self.options, fixing, command="fix", then=["-o", path_word(out)])
-        return ["ckptcheck", "fix", path_word(checkpoint), path_word(self.target), *flags]
+        return [
+            "ckptcheck",
+            "fix",
+            path_word(checkpoint),
+            *([path_word(self.target)] if self.target else []),
+            *flags,
+        ]

@@ -19,10 +19,7 @@ KEYWORDS = frozenset(
 )
 RESUMES_NEWEST = frozenset({"resume", "auto", "last", "latest", "must", "allow"})
 STARTS_AFRESH = frozenset({"scratch", "random", "never", "nil"})
-# What `init` takes for weights, and for the sign of a folder of encoded data.
-CHECKPOINT_NAMES = (
-    r"(?!optim|sched|rng_|scaler).*\.(pt|pth|ckpt|safetensors|gguf)|(pytorch|adapter)_model.*\.bin"
-)
+# The sign of a folder of encoded data.
 DATA_FOLDER_NAMES = r"dict(\..+)?\.txt"
 # Training programs of which only the name is known.
 OTHER_PROGRAMS = r"swift|onmt_\w+"

@@ -115,7 +115,7 @@ class Markers(NamedTuple):
 
 
 class Bound(NamedTuple):
-    """All that a field is set against."""
+    """All that a field is compared with."""
 
     limit: Limit
     vocabulary: Vocabulary | None = None

@@ -14,7 +14,7 @@ from ckptcheck.rules.base import finding, to_finding
 @to_finding.register
 def _broken(fact: Broken) -> Finding:
     fixes = [Fix(fact.advice)] if fact.advice else []
-    effect = fact.intact_weights and f"a resume would stop; the weights in {fact.intact_weights} are whole"
+    effect = fact.intact_weights and f"a resume would stop; the weights in {fact.intact_weights} are intact"
     return finding(fact, fact.damage, *fixes, effect=effect)
 
 

@@ -23,7 +23,7 @@ def _wider_ids(fact: WiderIds) -> Finding:
         f"{fact.path} has no header, and looks like {fact.dtype} rather than {DEFAULT_DTYPE}",
         Fix(f"Read it as {fact.dtype} in training, and pass --dtype {fact.dtype} here"),
         data={"field": fact.name, "dtype": fact.dtype},
-        effect=f"a loader that reads it as {DEFAULT_DTYPE} gets each id in parts, and trains without a word",
+        effect=f"a loader that reads it as {DEFAULT_DTYPE} gets each id in parts, and trains silently",
     )
 
 
@@ -62,7 +62,7 @@ def _mostly_unknown(fact: UnknownText) -> Finding:
         Fix("Encode the text again with its own language's vocabulary, and the same subword splitting"),
         data={"field": fact.name, "unknown": round(fact.share, 4)},
         evidence=tuple((f"'{word[:40]}'", count(times, "time")) for word, times in fact.commonest),
-        effect="it would train without a word, on text that says almost nothing",
+        effect="it would train silently, on text that says almost nothing",
     )
 
 

@@ -92,7 +92,7 @@ def _out_of_order(fact: MomentsOutOfOrder) -> Finding:
 @to_finding.register
 def _swapped(fact: ParametersSwapped) -> Finding:
     message = f"{fact.model} creates its parameters in another order, from {fact.first} on"
-    effect = "the optimizer would load without a word, and give each the moments of another"
+    effect = "the optimizer would load silently, and give each the moments of another"
     return finding(fact, message, _REORDER, effect=effect)
 
 
@@ -149,7 +149,7 @@ def _rate_overridden(fact: RateOverridden) -> Finding:
     told = _or_afresh(
         fact,
         f"the new run asks for learning rate {fact.wanted:g}, and the saved state puts back {restored}",
-        "restoring an optimizer replaces its options, without a word",
+        "restoring an optimizer replaces its options, silently",
         Fix("Set the rate of each group, and the scheduler's base rates, after the restore"),
     )
     return replace(told, data={"checkpoint": fact.saved, "target": fact.wanted})

@@ -34,7 +34,7 @@ def _order(fact: VocabularyOrder) -> Finding:
         *reuse_advice(fact),
         data=token_counts(changes),
         evidence=evidence([f"'{token}'" for token in changes.moved or changes.usurping], remark),
-        effect=f"it would load without a word, and train with each such {noun} on another's row",
+        effect=f"it would load silently, and train with each such {noun} on another's row",
     )
 
 
@@ -46,7 +46,7 @@ def _not_as_frozen(fact: OrderNotAsFrozen) -> Finding:
         Fix("Put the earlier vocabulary back; or pass a copy as --old-vocab to see what moved"),
         Fix("Or, if the checkpoint was trained with the new one, freeze the spec again"),
         data={"moved": None},
-        effect="a checkpoint from then would load without a word, and train with tokens on others' rows",
+        effect="a checkpoint from then would load silently, and train with tokens on others' rows",
     )
 
 
@@ -57,7 +57,7 @@ def _fitted_to_another(fact: FittedToAnother) -> Finding:
         f"{fact.path} was fitted to another vocabulary than {fact.vocabulary}",
         Fix("Use the vocabulary that it was fitted to, or pass that as --old-vocab to see what moved"),
         data={"moved": None},
-        effect="it would load without a word, and its rows may stand for other tokens",
+        effect="it would load silently, and its rows may stand for other tokens",
     )
 
 
@@ -89,7 +89,7 @@ def _classes_moved(fact: ClassesMoved) -> Finding:
         Fix(f"Renumber the data: dataset.align_labels_with_mapping(label2id, {fact.name!r})"),
         data={"field": fact.name, "moved": len(fact.moved)},
         evidence=evidence(fact.moved, lambda n: f"{ours[n]} in the data, {known[n.casefold()]} in the model"),
-        effect="it would train without a word, teaching each such class to another's output",
+        effect="it would train silently, teaching each such class to another's output",
     )
 
 

@@ -225,7 +225,7 @@ def test_a_hub_name_is_looked_up_in_the_cache_that_the_script_exports():
     assert "offline" in launch(text).only("missing-file")["effect"]
     write("cache/hub/models--org--name/refs/main", "abc")
     weights("cache/hub/models--org--name/snapshots/abc/model.safetensors")
-    assert any("abc is whole" in what for what in ask("launch", "train.sh")["checked"])
+    assert any("abc is intact" in what for what in ask("launch", "train.sh")["checked"])
 
 
 def test_a_name_below_a_folder_that_exists_is_not_a_hub_name():

@@ -67,7 +67,8 @@ def test_rows_are_told_from_widths():
 
 def test_a_changed_setting_becomes_the_cause_of_what_it_explains():
     (absent,) = differences(network(), network(layers=3), {"num_layers": 2}, settings={"num_layers": 3})
-    assert isinstance(absent, Absent) and changed_setting(absent)[-2:] == (2, 3)
+    change = changed_setting(absent)
+    assert isinstance(absent, Absent) and (change.was, change.now) == (2, 3)
 
 
 def test_a_setting_that_no_shape_shows_is_a_difference_of_its_own():

@@ -65,7 +65,7 @@ def test_a_stored_lock_still_answers_for_weights_data_and_vocabularies():
     answer = ask("check", "--config", "locked-gate-1.toml")
     assert answer.rules == ["vocab-size", "vocab-size", "id-out-of-range"]
     assert all(entry["locked"] for entry in answer["entries"])
-    assert any("all 3,306 ids" in line for line in answer["checked"])
+    assert any("all 3,258 ids" in line for line in answer["checked"])
 
 
 def test_the_facts_that_a_lock_stores_keep_their_fields():

@@ -91,7 +91,8 @@ def nemo_archive():
     write("nemo/model_config.yaml", "encoder: {d_model: 8}\n")
     with tarfile.open("m.nemo", "w", format=tarfile.USTAR_FORMAT) as archive:
         archive.add("nemo", ".")
-    yield "m.nemo", "inspect m.nemo --values", {"is_sized": True}
+    # A tar archive ends in padding, and one that is cut there still opens.
+    yield "m.nemo", "inspect m.nemo --values", {}
 
 
 @maker

@@ -1,4 +1,4 @@
-"""The words that a script would pass to its program, set against what bash really passes."""
+"""The words that a script would pass to its program, compared with what bash really passes."""
 
 import json
 import os

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ckptcheck.compare.differences import (
     Absent,
+    Converted,
     FittedToAnother,
     LeftOver,
     NothingLoads,
@@ -41,6 +42,7 @@ _OTHER_MODEL = (
     FittedToAnother,
     Resized,
     Reshaped,
+    Converted,
     Absent,
     LeftOver,
     Renamed,

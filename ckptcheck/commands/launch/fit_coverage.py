@@ -49,7 +49,7 @@ def log_what_was_met(job: Job, need: RequiredPath, comparison: Comparison, log: 
     if model.knows_every_tensor or comparison.errors:
         return
     settings = comparison.settings
-    has_met_settings = bool(checkpoint.settings and settings and settings.of_the_model)
+    has_met_settings = bool(settings and settings.of_the_model)
     if not (settings and settings.shared):
         # Whether that matters is for the one gap below to say.
         _accept("setting", log)

@@ -92,6 +92,6 @@ def _describe_end(trace: Trace, seconds: float, log: Log) -> None:
         log.skip(
             "run",
             "all that the command does after the failure",
-            "run it again once that is mended",
+            "run it again once that is fixed",
             matters=False,
         )

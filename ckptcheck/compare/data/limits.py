@@ -42,7 +42,7 @@ class FieldNames(frozenset[str]):
 
 
 class FieldLimits(NamedTuple):
-    """All that a field could be set against."""
+    """All that a field could be compared with."""
 
     vocabularies: Sequence[Vocabulary]
     pairings: Sequence[Pairing]

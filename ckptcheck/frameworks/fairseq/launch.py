@@ -108,8 +108,10 @@ def _named_restore(job: Job, restore: Option, role: Role, path: str, last: str) 
     elif need.found.state == "absent" and path == last:
         job.is_first_run = True
         return
-    elif need.found.state == "absent" and job.exists(sharded := path.replace(".pt", "-shard0.pt")):
-        need = job.need(restore, Flag("file"), sharded)
+    elif need.found.state == "absent":
+        ends = ("-shard0.pt", "-model_part-0.pt", "-model_part-0-shard0.pt")
+        if part := next(filter(job.exists, (path.replace(".pt", end) for end in ends)), None):
+            need = job.need(restore, Flag("file"), part)
     job.needs.append(need)
 
 

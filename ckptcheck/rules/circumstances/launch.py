@@ -77,7 +77,7 @@ def _passed_over(fact: StartPassedOver) -> Finding:
         f"{fact.job.trainer.name} would resume {fact.path} and pass over "
         f"{fact.start.flag} {spelled(fact.start.text)}; {why}",
         _new_folder(fact.job),
-        effect="training would go on from the other run's weights and optimizer, without a word",
+        effect="training would go on from the other run's weights and optimizer, silently",
     )
 
 
