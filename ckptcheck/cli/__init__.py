@@ -23,9 +23,9 @@ def main() -> None:
     """The pre-flight check for a training run: do the checkpoint, the vocabulary and the data fit?
 
     \b
-      ckptcheck diff old.pt data-bin/     will this checkpoint load there, and mean the same?
-      ckptcheck vocab data-bin/           does every id have a row?
-      ckptcheck check                     run every check in ckptcheck.toml
+      ckptcheck launch train.sh                    is this job ready to start?
+      ckptcheck diff model/ config.json            will this checkpoint load?
+      ckptcheck vocab data/ --checkpoint model/    does the data fit the model?
 
-    Exit status: 0 no error, 1 at least one error, 2 the question could not be asked.
+    Exit status: 0 no error, 1 at least one error, 2 the check could not be made.
     """

@@ -55,7 +55,7 @@ class _TargetCommand(ReportingCommand):
         return super().parse_args(ctx, args)
 
 
-@click.command(cls=_TargetCommand, short_help="Will a checkpoint load into a model, and mean the same there?")
+@click.command(cls=_TargetCommand, short_help="Check that a checkpoint fits a model, config or vocabulary.")
 @_checkpoint
 @click.argument("target", type=PATH, required=False)
 def diff(checkpoint: str, target: str | None) -> Report:
@@ -87,10 +87,10 @@ def diff(checkpoint: str, target: str | None) -> Report:
     return diff(checkpoint, target, chosen(DiffOptions))
 
 
-@click.command(cls=ReportingCommand, short_help="Do vocabularies, encoded data and embeddings agree?")
+@click.command(cls=ReportingCommand, short_help="Check token ids, chats or class labels against a model.")
 @click.argument("paths", metavar="PATH...", type=PATH, nargs=-1, required=True)
 def vocab(paths: tuple[str, ...]) -> Report:
-    """Check vocabularies and encoded data, or folders of them. Every id is read, never a sample.
+    """Check tokenizers, encoded data, chats and class labels. Every id is read, never a sample.
 
     \b
       ckptcheck vocab data-bin/
@@ -115,15 +115,18 @@ class _LaunchCommand(ReportingCommand):
         return super().parse_args(ctx, args)
 
 
-@click.command(cls=_LaunchCommand, short_help="Will this training command find and fit what it restores?")
+@click.command(cls=_LaunchCommand, short_help="Check a training script or command without running it.")
 @click.argument("words", metavar="SCRIPT [ARGUMENT]... | -- COMMAND...", nargs=-1, type=PATH)
 def launch(words: tuple[str, ...]) -> Report:
-    """Will this training command find and fit what it restores? Only --build executes any of it.
+    """Check that the checkpoints, tokenizers and data of a training command exist and fit each other.
+
+    Nothing is executed, unless you pass --build.
 
     \b
       ckptcheck launch train.sh
       ckptcheck launch train.sh -- base --epochs 3     with the script's own arguments
       ckptcheck launch train.yaml
+      ckptcheck launch -- trl sft --config sft.yaml
       ckptcheck launch -- fairseq-train data-bin --restore-file old.pt
     """
     from ckptcheck.commands.launch import launch
@@ -136,7 +139,11 @@ def launch(words: tuple[str, ...]) -> Report:
     return launch(words[0], words[1:], chosen(LaunchOptions))
 
 
-@click.command(cls=ReportingCommand, context_settings={"allow_interspersed_args": False})
+@click.command(
+    cls=ReportingCommand,
+    short_help="Try the first steps of training on the CPU, as if on a GPU.",
+    context_settings={"allow_interspersed_args": False},
+)
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
 @click.option(
     "--steps", type=click.IntRange(min=1), default=20, show_default=True, help="Stop after this many steps."
@@ -196,7 +203,7 @@ def fix(checkpoint: str, target: str | None, out: str) -> Report:
     return fix(checkpoint, target or COMMAND_TARGET, out, chosen(DiffOptions), chosen(FixOptions))
 
 
-@click.command(cls=ReportingCommand, short_help="Did a conversion, a merge or a fix keep the model?")
+@click.command(cls=ReportingCommand, short_help="Check that a conversion, a merge or a fix kept the model.")
 @click.argument("old", type=PATH)
 @click.argument("new", type=PATH)
 def same(old: str, new: str) -> Report:
@@ -241,9 +248,7 @@ def reindex(data: str, to: str, out: str) -> Report:
     return reindex(data, to, out, chosen(ReindexOptions))
 
 
-@click.command(
-    cls=_TargetCommand, short_help="Freeze a target as a model spec, so that CI needs no framework."
-)
+@click.command(cls=_TargetCommand, short_help="Save a model's shapes as YAML, so that CI needs no framework.")
 @click.argument("target", type=PATH, required=False)
 @click.option("-o", "--out", metavar="FILE", type=PATH, required=True, help="The spec: .yaml or .json.")
 @click.option("--force", is_flag=True, help="Replace FILE if it exists.")
@@ -284,7 +289,9 @@ def check(config: str | None) -> Report:
     return check(config)
 
 
-@click.command(cls=ReportingCommand, short_help="Describe the files that check needs and git does not hold.")
+@click.command(
+    cls=ReportingCommand, short_help="Describe weights and data, so that check works without them."
+)
 @click.option("--config", type=PATH, help="The config of the gate.  [default: the nearest, here or above]")
 def lock(config: str | None) -> Report:
     """Write ckptcheck.lock, so that check works in a clone that has no weights and no data.
@@ -315,7 +322,7 @@ def _rule_names(_ctx: click.Context, _param: click.Parameter, start: str) -> lis
     return [rule for rule in RULES if rule.startswith(start)]
 
 
-@click.command(short_help="Why does this finding matter, and what fixes it?")
+@click.command(short_help="Explain a rule, or find the rule for an error message.")
 @click.argument("rule", required=False, shell_complete=_rule_names)
 def explain(rule: str | None) -> None:
     """Why does this finding matter, and what fixes it?
@@ -345,5 +352,5 @@ def explain(rule: str | None) -> None:
         raise click.UsageError(not_a_rule(rule or ""))
 
 
-# In the order of the help.
-COMMANDS = (inspect, diff, vocab, launch, run, fix, same, reindex, spec, check, lock, init, explain)
+# In the order of the help: what people need first comes first.
+COMMANDS = (launch, diff, vocab, inspect, fix, same, run, explain, init, check, lock, spec, reindex)
