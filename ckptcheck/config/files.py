@@ -12,13 +12,16 @@ from ckptcheck.config.options import Option, Options
 from ckptcheck.config.references import resolve_references
 from ckptcheck.config.setting_names import INHERITS
 from ckptcheck.config.tree import MAX_CONFIG_FILES, MISSING, Config, ConfigFile, Keys, entries
-from ckptcheck.records.errors import over_limit
+from ckptcheck.files.text import MAX_CONFIG_BYTES, MAX_NESTING, MAX_YAML_NODES, read_text
+from ckptcheck.records.errors import CannotCheck, over_limit
 from ckptcheck.records.findings import Skipped
 from ckptcheck.records.source import Source
 from ckptcheck.shell.disk import shown
 
 MAX_KEYS = 20_000
 
+# Keys of the files that transformers parses, which it does as plain JSON.
+_READ_BY_TRANSFORMERS = frozenset({"architectures", "transformers_version", "model_name_or_path"})
 _HEADER = re.compile(r"#\s*@package[\s:]+(\S+)")
 _ENTRY = re.compile(r"(optional )?(/?[\w./-]*)(?:@([\w.]*))?")
 
@@ -29,6 +32,20 @@ def open_config(source: Source) -> ConfigFile:
 
         return PythonConfig(source)
     return ConfigFile(source)
+
+
+def commented_json(source: Source) -> ConfigFile | None:
+    """For a `.json` file that is no JSON only for its `//` comments or trailing commas."""
+    from ckptcheck.files.yaml_text import parse_commented_json
+
+    if not source.name.lower().endswith(".json"):
+        return None
+    try:
+        document = parse_commented_json(read_text(source, MAX_CONFIG_BYTES), MAX_NESTING, MAX_YAML_NODES)
+    except ValueError:
+        return None
+    is_taken = isinstance(document, dict) and _READ_BY_TRANSFORMERS.isdisjoint(document)
+    return ConfigFile(source, document) if is_taken else None
 
 
 def has_defaults(file: ConfigFile) -> bool:
@@ -133,7 +150,13 @@ class FileReader:
 def add_config(path: str, options: Options) -> None:
     """Raises CannotCheck for a file that does not parse, or is past a limit."""
     source = Source(shown(path))
-    config = FileReader(open_config(source), [source.parent], []).config
+    try:
+        file = open_config(source)
+    except CannotCheck:
+        if (commented := commented_json(source)) is None:
+            raise
+        file = commented
+    config = FileReader(file, [source.parent], []).config
     resolve_references(config, source, {}, os.getcwd())
     options.add_config(limit_keys(config, source))
 

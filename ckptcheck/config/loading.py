@@ -49,9 +49,10 @@ def load_config(file: ConfigFile, run: Invocation) -> Config:
     reader = FileReader(file, roots, choices)
     config = reader.config
     settings = [option for option in run.options.arguments if option not in choices]
+    new_keys = _new_keys(settings, config) if is_tree else []
     placed = assign(config, [*settings, *run.options.pairs(config)], run.only_settings)
     obstacle = None
-    if not (has_defaults(file) or choices):
+    if not (has_defaults(file) or choices or new_keys):
         if _for_omegaconf(config) and (answer := _ask(file, run, {"values": config.values})):
             config.values = answer["values"]
         elif _for_omegaconf(config):
@@ -71,6 +72,9 @@ def load_config(file: ConfigFile, run: Invocation) -> Config:
         config.skipped.append(
             Skipped(f"the settings that depend on {listing(reader.unfollowed)}", obstacle, "config")
         )
+    elif obstacle and new_keys:
+        what = f"whether Hydra takes {listing(new_keys)}, which the config lacks"
+        config.skipped.append(Skipped(what, obstacle, "config"))
     resolve_references(config, file.source, run.environment, run.folder)
     if obstacle and (names := _for_omegaconf(config)):
         config.skipped.append(Skipped(f"the value of {listing(names)} in {file.source}", obstacle, "config"))
@@ -90,6 +94,14 @@ def assign(config: Config, options: Sequence[Option], by_name: bool = False) -> 
             config.set(keys, option.value, option.word.spot)
             placed.append((keys, option))
     return placed
+
+
+def _new_keys(options: Sequence[Option], config: Config) -> list[str]:
+    """Hydra refuses these without a `+`, unless a schema has them."""
+    absent = object()
+    plain = (option for option in options if option.override and not option.sign)
+    names = (option.flag for option in plain if not option.flag.startswith(("hydra.", "hydra/")))
+    return [name for name in names if config.get(tuple(name.split(".")), absent) is absent]
 
 
 def _picks_file(option: Option, roots: Sequence[Source], is_tree: bool) -> bool:

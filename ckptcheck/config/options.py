@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import pairwise, takewhile
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from ckptcheck.config.references import REFERENCE
 from ckptcheck.config.setting_values import typed
 from ckptcheck.config.tree import MISSING, Config, KeyInFile, entries
+from ckptcheck.files.suffixes import CHECKPOINT_SUFFIXES
+from ckptcheck.files.text import DOCUMENT_SUFFIXES
 from ckptcheck.shell.words import SourceSpan, Word, is_known, known_start, unknown
 
 OFF = frozenset({"", "false", "none", "null", "no", "0"})
@@ -17,6 +19,9 @@ OFF = frozenset({"", "false", "none", "null", "no", "0"})
 _OVERRIDE = re.compile(r"(?:\+{0,2}|~)([A-Za-z_][\w./@-]*)=(.*)|~([A-Za-z_][\w.@-]*)", re.DOTALL)
 _NUMBER = re.compile(r"-?[\d.]+(e-?\d+)?")
 _FLAG = re.compile(r"--?[A-Za-z]")
+_KEY = re.compile(r"[A-Za-z_]\w*(\.\w+)*")
+# Flags after which all bare words are `KEY VALUE`.
+_BEFORE_PAIRS = frozenset({"opts", "set", "set_cfgs", "cfg_options", "options", "overrides"})
 
 
 class Option(NamedTuple):
@@ -109,8 +114,8 @@ class Options:
 
     def add_config(self, config: Config) -> None:
         """Its keys become options beneath the command's own, whose references it resolves."""
-        for pair in self.pairs(config):
-            self.add(pair)
+        for key, pair in self._keys_and_pairs(config):
+            self._take_pair(key, pair)
         for keys, value in entries(config.values):
             name, spot = ".".join(keys), config.origin(keys)
             scalars = (
@@ -131,14 +136,34 @@ class Options:
                 )
 
     def pairs(self, config: Config) -> list[Option]:
-        """Overrides of a config's keys in the form `KEY VALUE`, as after `--opts`."""
+        """Overrides in the form `KEY VALUE`, as after `--opts`, with or without that key in the config."""
+        return [pair for _, pair in self._keys_and_pairs(config)]
+
+    def _keys_and_pairs(self, config: Config) -> list[tuple[Word, Option]]:
         bare = {id(word) for word in self.positional}
         names = {plain(".".join(keys)): ".".join(keys) for keys, _ in entries(config.values)} if bare else {}
-        return [
-            Option(names[plain(name.text)], value)
-            for name, value in pairwise(self._words)
-            if id(value) in bare and not _FLAG.match(name.text) and plain(name.text) in names
-        ]
+        found, expects_key, place = [], False, 0
+        while place + 1 < len(self._words):
+            key, value = self._words[place : place + 2]
+            is_key = _KEY.fullmatch(key.text) and (expects_key or _is_key(key.text, config, id(key) in bare))
+            if id(value) in bare and not _FLAG.match(key.text) and (is_key or plain(key.text) in names):
+                found.append((key, Option(names.get(plain(key.text), key.text), value)))
+                place += 2
+            else:
+                expects_key = key.text.startswith("-") and plain(key.text) in _BEFORE_PAIRS
+                place += 1
+        return found
+
+    def _take_pair(self, key: Word, pair: Option) -> None:
+        """Its two words are then no arguments, and no values of the flag before them."""
+        self.positional = [word for word in self.positional if word is not key and word is not pair.word]
+        self.unread = [word for word in self.unread if word is not pair.word]
+        for option in list(self.given.values()):
+            if option.word is key:
+                self.add(Option(option.flag, key._replace(text="true"), is_switch=True))
+            elif key.text in option.following:
+                self.add(option._replace(following=option.following[: option.following.index(key.text)]))
+        self.add(pair)
 
     def every(self, name: str) -> Iterator[Option]:
         """The option of this name, and then those whose dotted name ends in it."""
@@ -187,6 +212,16 @@ class Options:
             text = text[1:-1] if re.fullmatch(r"'.*'|\".*\"", text) else text
             self.arguments.append(Option(match[1] or match[3], word.part(text), override=word.text))
         return match is not None
+
+
+def _is_key(text: str, config: Config, is_bare: bool) -> bool:
+    """Whether it is spelled as yacs spells keys, or reaches into one of the config's tables."""
+    table, _, inner = text.partition(".")
+    if text.lower().endswith((*DOCUMENT_SUFFIXES, *CHECKPOINT_SUFFIXES, ".txt", ".csv", ".jsonl", ".py")):
+        return False
+    if inner:
+        return text.isupper() or (isinstance(config.values.get(table), dict) and len(inner) > 3)
+    return is_bare and text.isupper() and any(key.isupper() for key in config.values)
 
 
 def _as_word(value: Any, name: str) -> str:

@@ -31,6 +31,8 @@ class ConfigFile:
         if document is None:
             is_blank = source.size() < 4096 and all(line.startswith("#") for line in self.head)
             document = {} if is_blank else read_document(source)
+            if source.name.lower().endswith((".yaml", ".yml")):
+                document = _as_table(document)
         if not isinstance(document, Mapping):
             raise CannotCheck(f"{source} is not a table of settings")
         self.document = document
@@ -133,6 +135,13 @@ def entries(table: Mapping[Any, Any], above: Keys = ()) -> Iterator[tuple[Keys, 
             yield from entries(value, (*above, str(key)))
         else:
             yield (*above, str(key)), {}
+
+
+def _as_table(document: Any) -> Any:
+    """A list of tables, one for each run, goes under a number: that is no part of a setting's name."""
+    if not (isinstance(document, list) and document and all(isinstance(item, Mapping) for item in document)):
+        return document
+    return document[0] if len(document) == 1 else {"0": document}
 
 
 def _toml_lines(text: str) -> Iterator[tuple[Keys, int]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from typing import Any
 
@@ -22,7 +23,25 @@ def _untagged(loader: Any, _tag: str, node: yaml.Node) -> Any:
     return node.value
 
 
+def _reference(_loader: Any, node: yaml.Node) -> str:
+    """HyperPyYAML's `!ref <a[b]>/file` as OmegaConf spells it. Arithmetic is left for the run."""
+    if not isinstance(node.value, str) or _ARITHMETIC.search(node.value):
+        return "${!ref:}"
+    return _TAGGED_KEY.sub(lambda key: "${" + key[1].replace("[", ".").replace("]", "") + "}", node.value)
+
+
+_TAGGED_KEY = re.compile(r"<([\w.\[\]-]+)>")
+_ARITHMETIC = re.compile(r"\s[-+*/%]|>(\*+|\+|//)[<\d(]|^[\d.]+[*+]<|>-\d+$")
+# Starts a comment outside a quoted text, and can be turned back inside one.
+_SLASHES = " #\uf8f2"
+
 _Loader.add_multi_constructor("", _untagged)
+_Loader.add_constructor("!ref", _reference)
+_Loader.add_constructor("!copy", _reference)
+_Loader.add_constructor("!PLACEHOLDER", lambda _loader, _node: "???")
+# The parts of a joined path are no paths themselves.
+for _tag in ("!join", "!concat", "!apply:os.path.join"):
+    _Loader.add_constructor(_tag, lambda _loader, _node: "${!join:}")
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _loader, node: node.value)
 _EXPONENT = ("tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+(\.\d*)?[eE][-+]?\d+$"), list("-+0123456789"))
 _Loader.add_implicit_resolver(*_EXPONENT)
@@ -40,13 +59,36 @@ def parse_yaml(text: str, max_nesting: int, max_nodes: int) -> Any:
         raise ValueError(str(error).splitlines()[0]) from None
 
 
+def parse_commented_json(text: str, max_nesting: int, max_nodes: int) -> Any:
+    """JSON with `//` comments and trailing commas. Raises ValueError for any other departure from JSON."""
+    text = _comments_as_yaml(text)
+    parse_yaml(text, max_nesting, max_nodes)
+    return _json_value(yaml.compose(text, _Loader))
+
+
+def _comments_as_yaml(text: str) -> str:
+    return text.replace("\t", " ").replace("//", _SLASHES)
+
+
+def _json_value(node: yaml.Node | None) -> Any:
+    if isinstance(node, yaml.MappingNode) and node.flow_style:
+        return {str(_json_value(key)): _json_value(value) for key, value in node.value}
+    if isinstance(node, yaml.SequenceNode) and node.flow_style:
+        return [_json_value(item) for item in node.value]
+    if not isinstance(node, yaml.ScalarNode):
+        raise ValueError("it is not in JSON's form")
+    return node.value.replace(_SLASHES, "//") if node.style == '"' else json.loads(node.value)
+
+
 def key_lines(text: str) -> dict[tuple[str, ...], int]:
     """The line of each key, from 0, in YAML or JSON that `parse_yaml` accepts; none in any other text."""
     lines: dict[tuple[str, ...], int] = {}
     try:
-        waiting: list[tuple[tuple[str, ...], Any]] = [((), yaml.compose(text, _Loader))]
+        top: Any = yaml.compose(_comments_as_yaml(text) if text.lstrip()[:1] in "{/" else text, _Loader)
     except yaml.YAMLError:
         return lines
+    is_one_table = isinstance(top, yaml.SequenceNode) and len(top.value) == 1
+    waiting: list[tuple[tuple[str, ...], Any]] = [((), top.value[0] if is_one_table else top)]
     for above, node in waiting:
         for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
             keys = above if key.value == "<<" else (*above, str(key.value))

@@ -56,7 +56,8 @@ def promised(path: str) -> Content | None:
 def is_model_folder(path: str) -> bool:
     """As `save_pretrained` writes one."""
     names = os.listdir(path) if os.path.isdir(path) and os.access(path, os.R_OK) else []
-    return not _MODEL_CONFIGS.isdisjoint(names) and any(map(holds_weights, names))
+    is_pipeline = "model_index.json" in names
+    return is_pipeline or (not _MODEL_CONFIGS.isdisjoint(names) and any(map(holds_weights, names)))
 
 
 def files_below(folder: str) -> Iterator[str]:

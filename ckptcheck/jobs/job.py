@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ckptcheck.config.options import OFF, Option, Options, plain
+from ckptcheck.config.placeholders import with_unknowns
 from ckptcheck.config.tree import Config, Keys, entries
 from ckptcheck.files import hub_cache
 from ckptcheck.files.locate import is_slip
@@ -168,7 +169,8 @@ class Job:
         return self.options.get(name)
 
     def path(self, text: str) -> str:
-        return resolve(self.folder, os.path.expanduser(text) if text.startswith("~/") else text)
+        text = os.path.expanduser(text) if text.startswith("~/") else text
+        return resolve(self.folder, with_unknowns(text, self.folder))
 
     def exists(self, path: str) -> bool:
         """Whether it is there, or will be by then."""
@@ -202,7 +204,7 @@ class Job:
                 [option] if flag.role in ("weights", "resume") and text.lower() not in _YES else []
             )
             return None
-        if not flag.always_path and re.search(r"[*?{]", text):
+        if not flag.always_path and re.search(r"[*?]|\{.*,", text):
             return None
         if need.found.state in ("present", "coming", "unknown") or os.path.lexists(need.path):
             return need

@@ -6,26 +6,38 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from ckptcheck.config.files import limit_keys, open_config
+from ckptcheck.config.files import commented_json, limit_keys, open_config
 from ckptcheck.config.hydra_main import HydraMain, hydra_main
 from ckptcheck.config.hydra_process import HydraProcess
 from ckptcheck.config.loading import Invocation, assign, load_config
 from ckptcheck.config.options import Option, plain
 from ckptcheck.config.references import resolve_references
-from ckptcheck.config.tree import Config
+from ckptcheck.config.tree import Config, ConfigFile
 from ckptcheck.files.text import DOCUMENT_SUFFIXES
 from ckptcheck.jobs.common_flags import CONFIG_FLAGS, READERS
 from ckptcheck.jobs.job import Job
+from ckptcheck.jobs.json_loader import takes_comments
+from ckptcheck.jobs.program import read_program
 from ckptcheck.jobs.trainer import Flag
 from ckptcheck.records.errors import CannotCheck
+from ckptcheck.records.findings import Skipped
 from ckptcheck.records.source import Source
 from ckptcheck.shell.disk import resolve, shown
 from ckptcheck.shell.words import is_known, spelled
+
+# Further names for the flag of a config, where the command has none of the usual ones.
+_OTHER_CONFIG_FLAG = re.compile(
+    r"((train|training|main|exp|run|yaml|json|toml|py)_)?(config|cfg|conf|opt|option|hparam|param|hp|yaml|yml|recipe)s?"
+    r"(_(file|path|yaml|json|toml))?|base"
+)
 
 
 def _configs(job: Job, is_known_trainer: bool) -> list[Option]:
     options = job.options
     flagged = [options.given[name] for name in CONFIG_FLAGS if name in options.given]
+    if not (flagged or is_known_trainer):
+        others = (option for name, option in options.given.items() if _OTHER_CONFIG_FLAG.fullmatch(name))
+        flagged = [option for option in others if option.text.lower().endswith(DOCUMENT_SUFFIXES)]
     takes_config = job.command.words[0].text.endswith(".py") or is_known_trainer or not job.program
     bare = [Option("the config argument", word) for word in options.positional if takes_config]
     # A JSON file among other arguments is data more often than settings.
@@ -55,6 +67,21 @@ def _primary(job: Job, main: HydraMain) -> Option:
     return named._replace(word=named.word._replace(text=main.primary))
 
 
+def _open(job: Job, source: Source, is_known_trainer: bool) -> ConfigFile:
+    """JSON with comments is taken, unless the program is seen to read plain JSON."""
+    try:
+        return open_config(source)
+    except CannotCheck:
+        file = None if is_known_trainer else commented_json(source)
+        code = read_program(resolve(job.command.folder, job.command.words[0].text))
+        if file is None or (is_taken := takes_comments(code, job.command.folder)) is False:
+            raise
+    if is_taken is None:
+        what = f"whether the script takes the comments or trailing commas in {source}"
+        file.skipped.append(Skipped(what, "Python's json refuses them", "config"))
+    return file
+
+
 def read_configs(
     job: Job, is_known_trainer: bool, skip: Callable[[str, str], None], hydra: HydraProcess | None = None
 ) -> Config:
@@ -69,7 +96,7 @@ def read_configs(
         if need.found.state == "present":
             source = Source(shown(need.found.path))
             try:
-                configs.append(limit_keys(load_config(open_config(source), run), source))
+                configs.append(limit_keys(load_config(_open(job, source, is_known_trainer), run), source))
             except (CannotCheck, OSError) as obstacle:
                 skip(what, str(obstacle))
                 continue

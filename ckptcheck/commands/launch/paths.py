@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ckptcheck.commands.launch.suggestions import meant
+from ckptcheck.config.placeholders import PLACEHOLDER
 from ckptcheck.jobs.facts import AtWord, PathAbsent
 from ckptcheck.jobs.job import Job, RequiredPath
 from ckptcheck.records.findings import Skipped
@@ -66,6 +67,8 @@ class Presences:
                     f"what is in the file of {described(need)}",
                     f"{found.by.label} has yet to write it",
                 )
+        elif not is_known(found.path) and (unfilled := PLACEHOLDER.search(need.word.text)):
+            log.skip("file", described(need), f"only the program could fill in {unfilled[0]}")
         elif not is_known(found.path):
             log.skip("file", described(need), unlock(found.path))
         elif need.severity == "note":

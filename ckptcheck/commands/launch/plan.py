@@ -193,8 +193,15 @@ def _trainers() -> list[Trainer]:
     return [trainer for framework in frameworks() for trainer in framework.trainers()]
 
 
+def _is_named_for(job: Job, trainer: Trainer) -> bool:
+    if not (trainer.programs and re.fullmatch(trainer.programs, job.program)):
+        return False
+    is_own_file = job.command.words[0].text.endswith(".py")
+    return not (trainer.package and is_own_file) or trainer.package in job.code.imported.values()
+
+
 def _trainer(job: Job) -> Trainer:
-    by_name = (t for t in _trainers() if t.programs and re.fullmatch(t.programs, job.program))
+    by_name = (t for t in _trainers() if _is_named_for(job, t))
     by_flags = (t for t in _trainers() if any(all(map(job.options.shows, group)) for group in t.signs))
     by_code = (t for t in _trainers() if t.is_in_code and t.is_in_code(job))
     return next(chain(by_name, by_flags, by_code), table.ANY_PROGRAM)

@@ -103,4 +103,5 @@ TRAINER = Trainer(
     ("checkpointer.output_dir", "output_dir"),
     implicit_restores=_restores,
     model_from="folder",
+    package="torchtune",
 )

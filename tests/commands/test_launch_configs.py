@@ -1,0 +1,131 @@
+"""Configs and command lines as projects other than the known trainers write them."""
+
+import json
+
+import pytest
+
+from ckptcheck.config.hydra_process import HydraProcess
+from ckptcheck.files.yaml_text import parse_commented_json, parse_yaml
+from tests.shell.files import launch, weights, write
+
+TRAIN = "python train.py"
+POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9000\n"
+
+
+def gaps(answer):
+    return [f"{gap['what']} {gap['why']}" for gap in answer["skipped"] if gap["matters"]]
+
+
+def test_tagged_references_follow_the_flags():
+    write("a.yaml", "root: !PLACEHOLDER\nsub: {n: 2}\ninit_ckpt: !ref <root>/<sub[n]>/w.safetensors\n")
+    weights("here/2/w.safetensors")
+    launch(f"{TRAIN} a.yaml --root here").assert_clean()
+    absent = launch(f"{TRAIN} a.yaml --root there").only("missing-file")
+    assert absent["data"]["file"] == "there/2/w.safetensors"
+    unfilled = launch(f"{TRAIN} a.yaml")
+    unfilled.assert_clean()
+    assert unfilled.skips("root")
+
+
+@pytest.mark.parametrize("value", ["!ref <n> * 2", "!ref <n>//2", "!ref <n>+1", "!join [a, /b.pt]"])
+def test_what_a_tag_computes_stays_open(value):
+    assert "${!" in parse_yaml(f"n: 4\nm: {value}", 10, 100)["m"]
+
+
+@pytest.mark.parametrize("part", ["<run>", "{run}", "{{ run }}", "%(run)s", "%04d", "${run}", "$run"])
+def test_a_path_with_a_placeholder_is_a_gap(part):
+    write("a.yaml", f"init_ckpt: 'saves/{part}/w.pt'")
+    answer = launch(f"{TRAIN} --config a.yaml")
+    answer.assert_clean()
+    assert any("init_ckpt" in gap for gap in gaps(answer))
+
+
+def test_a_folder_that_is_really_named_so_is_no_placeholder():
+    weights("{old}/other.safetensors")
+    launch(f"{TRAIN} --init_ckpt '{{old}}/w.pt'").only("missing-file")
+
+
+@pytest.mark.parametrize(
+    "tail",
+    [
+        "SOLVER.BATCH 2 OUTPUT_DIR out MODEL.WEIGHTS {}",
+        "--opts solver.batch 2 MODEL.WEIGHTS {}",
+        "--eval-only MODEL.WEIGHTS {} SEED 1",
+        "--cfg-options SOLVER.BATCH=2 MODEL.WEIGHTS={}",
+    ],
+)
+def test_trailing_overrides_are_settings(tail):
+    write("a.yaml", "MODEL:\n  DEPTH: 2\n")
+    weights("w.safetensors")
+    line = f"{TRAIN} --config-file a.yaml {tail}"
+    healthy = launch(line.format("w.safetensors"))
+    healthy.assert_clean()
+    assert not healthy.skips("does not exist")
+    assert launch(line.format("gone.pth")).only("missing-file")["message"].startswith("MODEL.WEIGHTS names")
+
+
+COMMENTED = '{\n\t"site": "http://a//b", // a "remark"\n\t"init_ckpt": "gone.pth", "lr": 1e-4,\n}\n'
+
+
+def test_commented_json_keeps_its_texts():
+    assert parse_commented_json(COMMENTED, 9, 99) == {
+        "site": "http://a//b",
+        "init_ckpt": "gone.pth",
+        "lr": 1e-4,
+    }
+
+
+@pytest.mark.parametrize("text", ['{"a": 1 "b": 2}', '{"a": True}', "{a: 1}", '{"a": [1 2]}', "a: 1", ""])
+def test_other_departures_from_json_are_refused(text):
+    with pytest.raises(ValueError):
+        parse_commented_json(text, 9, 99)
+
+
+def test_commented_json_is_read_as_the_program_would():
+    write("a.json", COMMENTED)
+    line = f"{TRAIN} --opt a.json"
+    assert launch(line).skips("comments or trailing commas")
+    write("train.py", "from tools import reading")
+    write("tools/reading.py", "import json\njson.loads(text.split('//')[0])")
+    taken = launch(line)
+    assert taken.only("missing-file")["line"] == 3 and not taken.skips("comments")
+    write("train.py", "import json\njson.load(file)")
+    strict = launch(line)
+    assert "missing-file" not in strict.rules and strict.skips("not valid JSON")
+
+
+def test_a_models_config_must_be_plain_json():
+    write("config.json", '{"architectures": ["Net"], "init_ckpt": "gone.pth",}')
+    answer = launch(f"{TRAIN} --config config.json")
+    assert "missing-file" not in answer.rules and answer.skips("not valid JSON")
+
+
+@pytest.mark.parametrize("runs", [1, 2])
+@pytest.mark.parametrize("key", ["pretrained_model_path", "painter"])
+def test_each_part_of_a_pipeline_in_a_list_of_runs_is_intact(runs, key):
+    parts = {"unet": ["diffusers", "UNet2DModel"], "text_encoder": ["transformers", "CLIPTextModel"]}
+    write("sd/model_index.json", json.dumps({"_class_name": "Pipeline", **parts}))
+    for part, name in (("unet", "diffusion_pytorch_model"), ("text_encoder", "model")):
+        write(f"sd/{part}/config.json", "{}"), weights(f"sd/{part}/{name}.safetensors")
+    write("a.yaml", f"- steps: 2\n  {key}: ./sd\n" * runs)
+    launch("python paint.py --config a.yaml").assert_clean()
+    write("sd/unet/diffusion_pytorch_model.safetensors", POINTER)
+    assert launch("python paint.py --config a.yaml").only("broken-file")["line"] == 2
+
+
+def test_a_script_named_tune_is_not_torchtune():
+    write("tune.py", "import torch")
+    effect = launch("python tune.py --resume gone/w.pt").only("missing-file")
+    assert "torchtune" not in json.dumps(effect)
+
+
+@pytest.mark.parametrize("defaults", ["", "defaults: [_self_]\n"])
+def test_an_override_of_no_key(defaults, monkeypatch):
+    write("train.py", "import hydra\n@hydra.main(config_path='conf', config_name='a')\ndef main(c): pass")
+    write("conf/a.yaml", f"{defaults}m:\n  width: 2\n")
+    launch(f"{TRAIN} m.typo=3").only("broken-file")
+
+    monkeypatch.setattr(HydraProcess, "ask", lambda *_: None)
+    monkeypatch.setattr(HydraProcess, "obstacle", "Hydra is not installed")
+    assert launch(f"{TRAIN} m.typo=3").skips("m.typo")
+    assert not launch(f"{TRAIN} m.width=3 +m.depth=1").skips("Hydra")
