@@ -1,6 +1,8 @@
 """A `.nemo` archive is read where it lies, with its config and its tokenizer."""
 
 import os
+import re
+import subprocess
 import tarfile
 from pathlib import Path
 
@@ -8,7 +10,7 @@ import pytest
 import sentencepiece
 import torch
 
-from tests.support import ask
+from tests.support import ask, invoke
 
 CONFIG = "encoder: {d_model: 8}\ntokenizer: {type: bpe, model_path: 'nemo:ab_tokenizer.model'}\n"
 
@@ -73,9 +75,13 @@ def test_a_file_that_the_config_names_must_be_there():
     assert "ab_tokenizer.model" in ask("inspect", "asr.nemo").only("broken-file")["message"]
 
 
-def test_a_compressed_archive_must_be_unpacked():
-    pack(mode="w:gz")
-    assert ask("inspect", "asr.nemo").status == 2
+def test_a_gzipped_archive_gets_the_command_that_makes_it_readable():
+    pack("old asr.nemo", "w:gz")
+    assert ask("launch", "--", "python", "train.py", "+init_from_nemo_model=old asr.nemo").skips("is gzipped")
+    refusal = invoke("inspect", "old asr.nemo")
+    assert refusal.exit_code == 2
+    subprocess.run(re.search("gzip -dc.*'", refusal.output)[0], shell=True, check=True)
+    ask("diff", "old asr.plain.nemo", "asr.nemo").assert_clean()
 
 
 def test_a_placeholder_for_the_vocabularys_size_is_no_change():

@@ -12,6 +12,7 @@ from ckptcheck.records.locking import lockable
 from ckptcheck.records.source import Source
 
 HEAD_BYTES = 1024
+GZIP_MAGIC = b"\x1f\x8b"
 LEGACY_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 _INDEX_NAME = re.compile(r"\.(safetensors|bin)\.index(\.\w+)?\.json$")
 _INDEX_START = re.compile(rb'[^{\w]*\{.*"weight_map"', re.S)
@@ -42,7 +43,7 @@ def reader_for(source: Source) -> str | None:
     # An index may be damaged, or have more metadata than the head holds.
     by_name = "shard_index" if _INDEX_NAME.search(source.name) else None
     # Most tar archives hold data, so one counts as weights only under this name, or when it is asked for.
-    if source.name.endswith(".nemo") and _is_tar(head):
+    if source.name.endswith(".nemo") and (_is_tar(head) or head.startswith(GZIP_MAGIC)):
         return "nemo_archive"
     return next((name for name, recognises in READERS.items() if recognises(head)), by_name)
 
