@@ -30,6 +30,10 @@ class Framework:
         """For a target that is its config."""
         return None
 
+    def is_bare_adapter(self, checkpoint: Checkpoint) -> bool:
+        """Whether it is an adapter without a config, for which `model` takes a base as the target."""
+        return False
+
     def resume(self, run: SavedRun) -> Resume | None:
         """For a run that it saved: what a resume does with that state."""
         return None

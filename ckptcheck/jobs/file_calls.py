@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
@@ -24,9 +25,9 @@ class FileUse(NamedTuple):
 
 # A pattern for the end of the dotted name, the use, and which argument is the path.
 _CALLS: tuple[tuple[str, Use, int], ...] = (
-    (r"torch\.(jit\.)?load|load_file|load_from_checkpoint", "weights", 0),
+    (r"torch\.(jit\.)?load|load_file|load_from_checkpoint|from_single_file", "weights", 0),
     (r"\w*Tokenizer\w*\.from_(pretrained|file)", "tokenizer", 0),
-    (r"from_pretrained", "model", 0),
+    (r"from_pretrained|load_lora_weights|load_attn_procs", "model", 0),
     (r"(np|numpy)\.(load|fromfile|loadtxt)|read_(csv|parquet)|load_from_disk|ImageFolder", "data", 0),
     (r"torch\.(jit\.)?save|save_file|onnx\.export", "writes", 1),
     (r"save_pretrained|(np|numpy)\.save\w*|to_(csv|json|parquet)|save_to_disk|savefig", "writes", 0),
@@ -53,6 +54,12 @@ def file_use(name: str, values: Sequence[Any], keywords: Mapping[str, Any]) -> t
         return "reads" if mode.startswith("r") else "writes", values[0] if values else named
     if _OTHER_PRETRAINED.search(name) or "subfolder" in keywords:
         return None
+    if "weight_name" in keywords and values:
+        # The folder may be a name on the Hub, so only one that is spelled as a path is joined.
+        folder, file = values[0], keywords["weight_name"]
+        if not (isinstance(folder, str) and isinstance(file, str) and folder.startswith((".", "/"))):
+            return None
+        values = [os.path.join(folder, file), *values[1:]]
     for pattern, use, place in _CALLS:
         if re.search(rf"(^|\.)({pattern})$", name):
             return use, values[place] if values[place:] else named

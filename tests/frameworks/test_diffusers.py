@@ -5,6 +5,7 @@ import torch
 from safetensors.torch import save_file
 
 from ckptcheck.frameworks.diffusers.module_names import module_name
+from tests.models import write
 from tests.support import ask
 
 DIFFUSERS = "down_blocks.1.attentions.0.transformer_blocks.0.attn2.to_k"
@@ -71,3 +72,41 @@ def test_the_original_names_are_translated_as_diffusers_translates_them():
     converted = single_file.convert_ldm_unet_checkpoint(weights, {**config, "num_class_embeds": None})
     theirs = {old: new[:-7].replace(".", "_") for new, old in converted.items() if new.endswith(".weight")}
     assert {name: module_name(name, 3).name for name in names} == {name: theirs[name] for name in names}
+
+
+PIPELINE_SCRIPT = """\
+from diffusers import StableDiffusionPipeline
+pipe = StableDiffusionPipeline.from_single_file("base.safetensors")
+pipe.load_lora_weights({})
+"""
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "train.py --pretrained_model_name_or_path base.safetensors --network_weights lora.safetensors",
+        "gen_img.py --ckpt base.safetensors --network_weights lora.safetensors",
+        "tune.py --base base.safetensors --lora_path lora.safetensors --vae vae.safetensors",
+        "by_file.py",
+        "by_folder.py",
+    ],
+)
+def test_launch_compares_a_lora_with_the_base_of_its_command(line):
+    write("by_file.py", PIPELINE_SCRIPT.format('"lora.safetensors"'))
+    write("by_folder.py", PIPELINE_SCRIPT.format('".", weight_name="lora.safetensors"'))
+    save_file({"decoder.conv_in.weight": torch.zeros(2, 2)}, "vae.safetensors")
+    lora(f"lora_unet_{DIFFUSERS.replace('.', '_')}")
+    base(DIFFUSERS)
+    answer = ask("launch", "--", "python", *line.split())
+    assert answer.alarms == []
+    assert "names, shapes and dtypes of 2 tensors in base.safetensors" in answer["checked"]
+    base(DIFFUSERS, 10)
+    ask("launch", "--", "python", *line.split()).only("shape-mismatch")
+
+
+def test_launch_does_not_guess_which_of_two_bases_a_lora_is_for():
+    line = f"python tune.py --first {base(DIFFUSERS, 10)} --second other.safetensors"
+    save_file({f"{DIFFUSERS}.weight": torch.zeros(4, 6)}, "other.safetensors")
+    answer = ask("launch", "--", *line.split(), "--lora", lora(f"unet.{DIFFUSERS}"))
+    assert answer.alarms == []
+    assert answer.skips("--lora")

@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 
 from ckptcheck.commands.answer import answer
+from ckptcheck.commands.launch.bare_loras import LoraChecks
 from ckptcheck.commands.launch.fit_coverage import dry_run_command
 from ckptcheck.commands.launch.inputs import InputChecks
 from ckptcheck.commands.launch.paths import Presences, unlock
@@ -52,6 +53,7 @@ def _check(plan: LaunchPlan, script: str | None, options: DiffOptions, log: Log)
     log.take(plan.skipped)
     reporter, presences = LaunchReporter(log), Presences(log)
     restores, inputs = RestoreChecks(options, reporter), InputChecks(reporter, plan.content_of)
+    loras = LoraChecks(options, reporter, plan.content_of)
     log.add(*plan.faults.values(), *line_endings(script and shown(os.path.abspath(script)), plan.jobs))
     for need in plan.own_needs:
         presences.is_there(need, plan.folder)
@@ -66,6 +68,8 @@ def _check(plan: LaunchPlan, script: str | None, options: DiffOptions, log: Log)
             n for n in job.needs if not (n.is_guess and n.found.state == "absent" and n.path in handed_on)
         ]
         present = [need for need in needs if presences.is_there(need, job.folder, earlier, unsure)]
+        done = loras.check(job, present)
+        present = [need for need in present if need not in done]
         inputs.check(job, present, restores.check(job, present, earlier))
         _log_what_is_left_open(job, log)
     presences.report()

@@ -39,6 +39,10 @@ class _Part(NamedTuple):
     factor: str
 
 
+def holds_only_lora(checkpoint: Checkpoint) -> bool:
+    return bool(_parts(checkpoint.tensors))
+
+
 def on_base(lora: Checkpoint, source: Source) -> Model | None:
     """None unless it is such a file, and `source` holds the weights of a model without an adapter."""
     parts = _parts(lora.tensors)
