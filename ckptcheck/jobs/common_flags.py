@@ -112,6 +112,8 @@ NO_INPUTS = (
     "dist_url",
     "chat_template_jinja",
 )
+# Its value is an import path.
+NAMES_A_CLASS = "class_path"
 HYDRA_FLAGS = ("--config-dir", "-cd", "--config-path", "-cp", "--config-name", "-cn")
 BARE_ARGUMENT = "an argument"
 TRAINERS = r"train|tune"

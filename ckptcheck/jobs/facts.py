@@ -184,6 +184,15 @@ class ResumeIgnored(Fact):
     advice: str
 
 
+class FlagWithoutValue(Fact):
+    """A flag that takes a path, and is followed by none."""
+
+    rule = "broken-file"
+    topic = "trainers"
+    flag: str
+    trainer: str
+
+
 class SaveFolderRefused(Fact):
     """An output folder that the trainer will not start with. `why` continues after its path."""
 

@@ -30,6 +30,7 @@ _FLAGS_OF_USES = {
     "reads": Flag("file", always_path=True),
 }
 _STARTS_AS_PATH = re.compile(r"(\.{1,2}|~)?/.")
+_NAMES_FILES = re.compile(r"(.+)_file(name)?s?")
 _HUB_NAME = re.compile(r"[A-Za-z][\w.-]*/[\w.-]*[A-Za-z][\w.-]*")
 
 
@@ -103,10 +104,11 @@ class _InputFinder:
 
     def add_value(self, option: Option) -> None:
         job, text = self._job, option.text
-        path, named = job.path(text), _words_of(option.flag)
+        path, named = _path_of(job, option), _words_of(option.flag)
         if path in self._seen or is_output(job, option):
             return
-        need = job.need(option, Flag(_ROLES.get(promised(text), "file"), "may"))._replace(is_guess=True)
+        flag = Flag(_ROLES.get(promised(text), "file"), "may")
+        need = job.need(option, flag, path)._replace(is_guess=True)
         is_input = bool(table.INPUT_WORDS & named or table.DATA_WORDS & set(words(option.flag)))
         is_file = spelled(text).lower().endswith((*FILE_SUFFIXES, *CODE_SUFFIXES)) or bool(promised(text))
         is_path = is_file or _STARTS_AS_PATH.match(text) or bool(table.PATH_WORDS & named and "/" in text)
@@ -117,6 +119,8 @@ class _InputFinder:
             found = self._by_content(need)
             is_meant = is_path or is_input or "/" in text or table.PATH_WORDS & named
             self._add(found if is_meant or (found.role != "data" and "name" not in named) else None)
+        elif "download" in named and is_path:
+            self._add(need._replace(severity="note"))
         elif re.search(r"[*?]", text) and is_known(text) and (is_path or "/" in text):
             self._add_matches(need)
         elif not is_known(text):
@@ -198,6 +202,16 @@ class _InputFinder:
         return is_model or bool(is_read and "download" not in job.code.names)
 
 
+def _path_of(job: Job, option: Option) -> str:
+    """A bare name under `checkpoint_files` lies in the `checkpoint_dir` beside it."""
+    path, match = job.path(option.text), _NAMES_FILES.fullmatch(plain(option.flag))
+    if match is None or "/" in option.text or job.exists(path):
+        return path
+    folders = (job.options.given.get(f"{match[1]}_{word}") for word in ("dir", "folder", "root"))
+    folder = next((one for one in folders if one and not one.is_switch and one.text.lower() not in OFF), None)
+    return job.path(os.path.join(folder.text, option.text)) if folder else path
+
+
 def _words_of(flag: str) -> set[str]:
     """Of a flag, or of a config key and the table that holds it."""
     parts = [part for part in flag.split(".") if not part.isdigit()]
@@ -215,6 +229,7 @@ def _values(job: Job) -> Iterator[Option]:
         if (
             option.is_switch
             or plain(option.flag).startswith(table.NO_INPUTS)
+            or option.flag.endswith(table.NAMES_A_CLASS)
             or option.flag in table.HYDRA_FLAGS
         ):
             continue

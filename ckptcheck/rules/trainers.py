@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ckptcheck.compare.resume.facts import OptimizerRefused
-from ckptcheck.jobs.facts import LoadIsRestricted, ResumeIgnored, SaveFolderRefused
+from ckptcheck.jobs.facts import FlagWithoutValue, LoadIsRestricted, ResumeIgnored, SaveFolderRefused
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.facts.trainers import NothingToAdapt, OtherModulesAdapted, OtherTuning, ResumeRefused
 from ckptcheck.records.findings import Finding, Fix
@@ -86,6 +86,16 @@ def _ignored(fact: ResumeIgnored) -> Finding:
         f"{fact.flag} has no effect: {fact.why}",
         Fix(fact.advice),
         effect="training would silently start over, and save over the checkpoints in its output folder",
+    )
+
+
+@to_finding.register
+def _without_value(fact: FlagWithoutValue) -> Finding:
+    return finding(
+        fact,
+        f"{fact.flag} is given no value",
+        Fix("Give it a path; if a variable follows it, that variable is empty"),
+        effect=f"{fact.trainer} would stop as it parses its arguments",
     )
 
 

@@ -270,3 +270,24 @@ def test_under_sbatch_a_script_is_a_copy_elsewhere(starter, rules):
     save("start.pt", {"weight": torch.ones(2)})
     write("job.sh", 'cd "$(dirname "$0")"\npython train.py --init_from start.pt\n')
     assert ask("launch", "--", starter, "job.sh").rules == rules
+
+
+def test_a_file_name_is_sought_in_the_folder_named_beside_it():
+    teacher = "output_dir: new\nteacher_checkpointer: {checkpoint_dir: ./big, checkpoint_files: [a.pt]}"
+    words = ("--", "python", "train.py", "--config", write("run.yaml", teacher))
+    assert "checkpoint_dir" in ask("launch", *words).only("missing-file")["message"]
+    save("big/b.pt", {"weight": torch.ones(2)})
+    assert "big/a.pt" in ask("launch", *words).only("missing-file")["message"]
+    save("big/a.pt", {"weight": torch.ones(2)})
+    assert ask("launch", *words).alarms == []
+
+
+def test_a_place_to_download_to_and_a_class_are_no_missing_files():
+    write("run.yaml", "data: {class_path: lib.data.Alpaca, init_args: {download_dir: data/alpaca}}")
+    answer = ask("launch", "--", "python", "train.py", "--config", "run.yaml")
+    assert (answer.alarms, answer.skips("data/alpaca"), answer.skips("class_path")) == ([], True, False)
+
+
+def test_an_empty_variable_leaves_megatrons_flag_without_a_value():
+    script = write("job.sh", "FROM=\npython pretrain.py --load $FROM --tensor-model-parallel-size 1\n")
+    assert ask("launch", script).only("broken-file")["message"] == "--load is given no value"

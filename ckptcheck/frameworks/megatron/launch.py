@@ -7,6 +7,7 @@ import re
 
 from ckptcheck.config.options import Option
 from ckptcheck.formats.checkpoints.rank_names import TRACKER
+from ckptcheck.jobs.facts import AtWord, FlagWithoutValue
 from ckptcheck.jobs.job import Job, RequiredPath, names_in
 from ckptcheck.jobs.trainer import Flag, Role, Trainer
 from ckptcheck.records.checkpoint import Checkpoint
@@ -23,9 +24,9 @@ _SAVED_SIZES = ("use_checkpoint_args", "use_mp_args_from_checkpoint_args")
 
 def _inputs(job: Job) -> None:
     for name in _DATA_FLAGS:
-        if option := job.take(name):
+        if option := _take_path(job, name):
             _prefixes(job, option)
-    load, pretrained = job.take("load"), job.take("pretrained_checkpoint")
+    load, pretrained = _take_path(job, "load"), _take_path(job, "pretrained_checkpoint")
     job.taken.add("finetune")
     role: Role = "weights" if job.options.get("finetune", "no_load_optim") else "resume"
     if load and (not is_known(load.text) or job.exists(os.path.join(job.path(load.text), TRACKER))):
@@ -37,7 +38,20 @@ def _inputs(job: Job) -> None:
     elif load and (job.path(load.text) != job.save or job.options.get("finetune") or _has_saves(job.save)):
         _start(job, load, Flag(role, "scratch"))
     else:
-        job.is_first_run = not job.options.unread
+        job.is_first_run = not (job.options.unread or job.faults)
+
+
+def _take_path(job: Job, name: str) -> Option | None:
+    option = job.take(name)
+    if option is None or not option.is_switch:
+        return option
+    # The flags for data take any number of values, and so none.
+    if name not in _DATA_FLAGS and not option.keys:
+        fault = FlagWithoutValue(None, option.flag, job.trainer.name)
+        job.faults.append(fault.given(AtWord(option.word), "warning" if job.command.depends_on else None))
+    else:
+        job.unfound.append(("data" if name in _DATA_FLAGS else "weights", option))
+    return None
 
 
 def _has_saves(folder: str | None) -> bool:
