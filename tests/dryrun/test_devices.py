@@ -11,6 +11,14 @@ IDIOMS = [
     for node in ast.parse(SCRIPT.read_text()).body
     if isinstance(node, ast.FunctionDef) and node.name.startswith(("ok_", "bad_"))
 ]
+STOPS = {
+    "a_cpu_generator": "Expected a 'cuda' device type for generator",
+    "a_gpu_generator": "Expected a 'cpu' device type for generator",
+    "a_random_state_on_the_gpu": "RNG state must be",
+    "the_gpus_random_state_on_the_gpu": "RNG state must be",
+    "cross_entropy_under_autocast": "torch.nn.functional.binary_cross_entropy and",
+    "a_scaler_with_half_weights": "Attempting to unscale FP16",
+}
 
 
 @pytest.mark.parametrize("old", [False, True], ids=["new torch", "torch 1.12"])
@@ -29,3 +37,5 @@ def test_refuses_exactly_what_cuda_refuses(request, old):
     assert answer.rules == ["device-mismatch"] * len(refused)
     for idiom in IDIOMS:
         assert f"{'raised' if idiom.name in refused else 'ran'} {idiom.name} " in answer.output, answer.output
+    for name, message in STOPS.items():
+        assert f"raised stops_at_{name} {message}" in answer.output, answer.output

@@ -120,8 +120,8 @@ def _answer_questions() -> None:
         "get_device_properties": _answering(properties),
         "memory_summary": _answering(""),
         "memory_stats": lambda *args, **kwargs: defaultdict(int),
-        "get_rng_state": lambda *args, **kwargs: torch.zeros(16, dtype=torch.uint8),
-        "get_rng_state_all": lambda: [torch.zeros(16, dtype=torch.uint8)],
+        "get_rng_state": lambda *args, **kwargs: torch.zeros(16, dtype=torch.uint8, device="cpu"),
+        "get_rng_state_all": lambda: [torch.zeros(16, dtype=torch.uint8, device="cpu")],
     }
     for module in (torch.cuda, torch.cuda.random, torch.cuda.memory, getattr(torch, "accelerator", None)):
         for name, answer in answers.items():
@@ -155,20 +155,6 @@ def _stand_in_for_types() -> None:
         on_cuda = ".cuda." in kind if isinstance(kind, str) else hasattr(kind, "on_cpu")
         moves.set_default_type(on_cuda)
         original(kind.replace(".cuda.", ".") if isinstance(kind, str) else getattr(kind, "on_cpu", kind))
-
-    real = torch.Generator
-
-    on_gpu = type("Generator", (real,), {"device": moves.GPU})
-
-    class AnyGenerator(type(real)):  # type: ignore[misc]
-        def __call__(cls, device: Any = "cpu") -> Any:
-            return (on_gpu if moves.destination(device) == CUDA else real)("cpu")
-
-        def __instancecheck__(cls, value: Any) -> bool:
-            return isinstance(value, real)
-
-    torch.Generator = AnyGenerator("Generator", (real,), {"__module__": real.__module__})
-    torch.cuda.default_generators = (on_gpu("cpu"),)
 
 
 def _keep_places_in_files() -> None:

@@ -38,8 +38,10 @@ _ARITHMETIC = _names(
     """add sub rsub mul div truediv rdiv rtruediv true_divide floordiv floor_divide mod remainder pow
     radd rmul iadd isub imul idiv itruediv eq ne lt le gt ge and or xor maximum minimum where"""
 )
+# Their wrapper, in adaption.h, checks the device of every tensor, even of an empty one.
+_JOINING = _names("cat concat concatenate stack hstack vstack dstack column_stack")
 # These allow no CPU tensor beside a CUDA one, even with no dimensions.
-_STRICT = _names("cat concat concatenate stack hstack vstack dstack column_stack equal embedding")
+_STRICT = _JOINING | _names("equal embedding")
 # A packed sequence keeps its `batch_sizes`, the second argument, on the CPU.
 _RECURRENT = _names("lstm gru rnn_tanh rnn_relu")
 _INDEXING = _names("__getitem__ __setitem__ index_put index_put_")
@@ -78,8 +80,10 @@ def judge(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str | Mi
 
 
 def _mixed(name: str, tensors: Sequence[Any], out: Any = None) -> str | Mismatch:
-    # Callers pass empty tensors for arguments that go unused, and torch.cat passes over them.
-    on_cpu = [one for one in tensors if place(one) == CPU and one.numel() and not one.is_meta]
+    on_cpu = [one for one in tensors if place(one) == CPU and not one.is_meta]
+    if name not in _JOINING:
+        # Callers pass empty tensors for arguments that go unused.
+        on_cpu = [one for one in on_cpu if one.numel()]
     on_cuda = [one for one in tensors if place(one) == CUDA]
     if not on_cpu or not on_cuda:
         return CUDA if on_cuda else UNKNOWN

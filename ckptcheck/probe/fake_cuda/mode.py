@@ -10,7 +10,7 @@ from typing import Any, Sequence
 import torch
 
 from ..patching import Function, after_import, around
-from . import marks, mixing, moves, precision, refusals
+from . import marks, mixing, moves, precision, randomness, refusals
 from .marks import CPU, CUDA, UNKNOWN
 
 # These neither make a tensor nor depend on a device.
@@ -24,6 +24,8 @@ _UNCONCERNED = frozenset(
 class _FakeCuda(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "")
+        if refusals.is_numpy_undecided:
+            refusals.notice_what_numpy_did()
         if name == "__get__":
             return moves.attribute(func, args[0])
         if name in _UNCONCERNED:
@@ -33,7 +35,10 @@ class _FakeCuda(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         if handler is not None:
             return handler(func, args, keywords)
         # torch.ops.aten.add.Tensor is called `add.Tensor`.
-        return _operate(func, name.partition(".")[0], args, keywords)
+        result = _operate(func, name.partition(".")[0], args, keywords)
+        if keywords.get("generator") is not None:
+            randomness.require_same_device(keywords["generator"], result)
+        return result
 
 
 def entered() -> Any:
@@ -72,6 +77,8 @@ def _operate(func: Function, name: str, args: Sequence[Any], kwargs: dict[str, A
     verdict = mixing.judge(name, args, kwargs)
     if isinstance(verdict, mixing.Mismatch):
         refusals.refuse(name, verdict)
+    if verdict == CUDA and name == "binary_cross_entropy":
+        precision.refuse_under_autocast()
     if verdict == CUDA and refusals.is_forked:
         refusals.use_cuda()
     result = func(*args, **kwargs) if verdict == CPU else precision.call(func, name, args, kwargs)

@@ -17,13 +17,13 @@ Keywords = Dict[str, Any]
 REAL = torch.device("cpu")
 GPU = torch.device("cuda", 0)
 # What a tensor of unknown place answers. Whatever is put on this very object is unknown too.
-_PERHAPS_GPU = torch.device("cuda", 0)
+PERHAPS_GPU = torch.device("cuda", 0)
 _default_type_is_cuda = False
 
 
 def destination(device: Any) -> str | None:
     """The place that a device argument names. None for no argument, or a device such as `meta`."""
-    if device is _PERHAPS_GPU:
+    if device is PERHAPS_GPU:
         return UNKNOWN
     if isinstance(device, int) and not isinstance(device, bool):
         return CUDA
@@ -75,7 +75,7 @@ def attribute(getter: Any, tensor: Any) -> Any:
         mark(value, place(tensor))
     elif name in ("device", "is_cuda", "is_cpu") and seems_cuda(tensor):
         if name == "device":
-            return GPU if place(tensor) == CUDA else _PERHAPS_GPU
+            return GPU if place(tensor) == CUDA else PERHAPS_GPU
         return name == "is_cuda"
     return value
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+import sys
 import threading
+import traceback
 from typing import Any, Callable, Mapping, Sequence
 
 import torch
@@ -18,11 +20,17 @@ _NO_KERNEL = re.compile(
     r"|could not create a primitive|path needs the cpu support"
 )
 _DISAGREE = re.compile(r"dtype|scalar type|type \(.*\) should be the same")
+_STEERS_AUTOCAST = frozenset({"is_autocast_enabled", "set_autocast_enabled", "maybe_autocast"})
+_UNSAFE_TO_AUTOCAST = (
+    "torch.nn.functional.binary_cross_entropy and torch.nn.BCELoss are unsafe to autocast. "
+    "Drop the sigmoid, and use binary_cross_entropy_with_logits or BCEWithLogitsLoss."
+)
 
 
 class _AutocastState(threading.local):
     def __init__(self) -> None:
-        self.autocasts: list[bool] = []
+        # The device of each open autocast, and whether it is enabled.
+        self.autocasts: list[tuple[str, bool]] = []
 
 
 _state = _AutocastState()
@@ -35,12 +43,12 @@ def install() -> None:
     @around(autocast, "__init__")
     def init(original: Function, self: Any, device_type: str, *args: Any, **kwargs: Any) -> None:
         enabled = args[1] if len(args) > 1 else kwargs.get("enabled", True)
-        self._ckptcheck_wanted = bool(enabled)
+        self._ckptcheck_wanted = (device_type, bool(enabled))
         original(self, device_type, *args, **kwargs)
 
     @around(autocast, "__enter__")
     def enter(original: Function, self: Any) -> Any:
-        _state.autocasts.append(getattr(self, "_ckptcheck_wanted", False))
+        _state.autocasts.append(getattr(self, "_ckptcheck_wanted", ("", False)))
         return original(self)
 
     # Recurrent layers compare dtypes themselves, unless this says yes.
@@ -53,7 +61,18 @@ def install() -> None:
 
 
 def _is_wanted() -> bool:
-    return _state.autocasts[-1:] == [True]
+    return bool(_state.autocasts) and _state.autocasts[-1][1]
+
+
+def refuse_under_autocast() -> None:
+    """For `binary_cross_entropy`, which autocast_mode.cpp bans."""
+    on_gpu = [enabled for device, enabled in _state.autocasts if device == "cuda"]
+    if on_gpu[-1:] != [True]:
+        return
+    # Code that asks first, as `custom_fwd` does, was told that autocast is off, and so did not turn it off.
+    names = (name for frame, _ in traceback.walk_stack(sys._getframe()) for name in frame.f_code.co_names)
+    if _STEERS_AUTOCAST.isdisjoint(names):
+        raise RuntimeError(_UNSAFE_TO_AUTOCAST)
 
 
 def call(func: Callable[..., Any], name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

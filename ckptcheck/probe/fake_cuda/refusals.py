@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 import traceback
 from typing import Any, NoReturn
 
@@ -27,18 +28,39 @@ _is_used = False
 is_forked = False
 # The code that was last refused by numpy, its site, and the exception that it was given.
 _kept_from_numpy: tuple[Any, dict[str, Any], TypeError] | None = None
+# Whether it has yet to be seen if that exception got out of numpy, and the thread that it was raised in.
+is_numpy_undecided = False
+_numpy_thread = 0
 
 
 def refuse(operation: str, mismatch: Mismatch) -> NoReturn:
-    global _kept_from_numpy
+    global _kept_from_numpy, is_numpy_undecided, _numpy_thread
     cause, on_cpu, on_cuda = mismatch
     faults.record(
         "device", operation=operation, cause=cause, cpu=_described(on_cpu), cuda=_described(on_cuda)
     )
     if cause == "numpy":
         _kept_from_numpy = (stack.asking_code(), stack.here(), TypeError(_MESSAGES[cause]))
+        is_numpy_undecided, _numpy_thread = True, threading.get_ident()
         raise _kept_from_numpy[2]
     raise RuntimeError(_MESSAGES.get(cause, _MIXED))
+
+
+def notice_what_numpy_did() -> None:
+    """Before 1.20, numpy drops the exception for a 0-dim tensor in a list, and reads it as a number."""
+    global _kept_from_numpy, is_numpy_undecided
+    if threading.get_ident() != _numpy_thread:
+        return
+    is_numpy_undecided = False
+    if _kept_from_numpy is not None:
+        _, site, error = _kept_from_numpy
+        if sys.exc_info()[1] is not error and _owners_reached(error) <= {"plumbing"}:
+            _kept_from_numpy = None
+            faults.forgive("device", site)
+
+
+def _owners_reached(error: BaseException) -> set[str]:
+    return {stack.owner(frame.f_code.co_filename) for frame, _ in traceback.walk_tb(error.__traceback__)}
 
 
 def notice_copy_to_cpu() -> None:
@@ -49,9 +71,7 @@ def notice_copy_to_cpu() -> None:
     global _kept_from_numpy
     if _kept_from_numpy is not None:
         (code, site, error), _kept_from_numpy = _kept_from_numpy, None
-        owners = {
-            stack.owner(frame.f_code.co_filename) for frame, _ in traceback.walk_tb(error.__traceback__)
-        }
+        owners = _owners_reached(error)
         asking = stack.asking_code()
         in_library = "user" not in owners and asking is not None and stack.owner(asking.co_filename) != "user"
         if (asking is code and isinstance(sys.exc_info()[1], TypeError)) or (

@@ -34,9 +34,23 @@ def _install_fake_cuda(torch: Any) -> None:
     if not hasattr(getattr(torch, "overrides", None), "TorchFunctionMode"):
         give_up(f"a dry run needs torch 1.12 or newer, and the command has {torch.__version__}")
     try:
-        from . import batches, epochs, ids, machine, mode, parallel, precision, restores, trainers, training
+        from . import (
+            batches,
+            epochs,
+            ids,
+            machine,
+            mode,
+            optimizers,
+            parallel,
+            precision,
+            randomness,
+            restores,
+            trainers,
+            training,
+        )
 
-        for part in (machine, precision, parallel, training, batches, epochs, trainers, restores, mode):
+        hardware = (machine, randomness, precision, optimizers, parallel)
+        for part in (*hardware, training, batches, epochs, trainers, restores, mode):
             part.install()
         ids.watch(lambda bad: faults.record("ids", **bad._asdict()), lambda: emit_once("lookup"))
     except Exception as error:

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from ..patching import Function, around
-from . import faults, marks, mode
+from . import faults, marks, mode, optimizers
 from .session import emit, emit_once, note_trained, plan, stop
 
 
@@ -60,6 +60,7 @@ def _counted(step: Function) -> Function:
             return step(optimizer, *args, **kwargs)
         number = _steps_of.get(optimizer, 0) + 1
         _stop_before(number)
+        optimizers.require_counters_on_gpu(optimizer)
         _depth.steps += 1
         try:
             result = step(optimizer, *args, **kwargs)

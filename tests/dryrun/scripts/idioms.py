@@ -1,4 +1,7 @@
-"""Idioms that CUDA allows (`ok_`) and refuses (`bad_`), run in one process. Each prints how it ended."""
+"""Idioms that CUDA allows (`ok_`) and refuses, run in one process. Each prints how it ended.
+
+A `bad_` one mixes devices, and a `stops_` one raises for another reason.
+"""
 
 import contextlib
 import copy
@@ -109,7 +112,7 @@ def ok_crossing_calls():
     gpu(2).copy_(torch.ones(2))
     assert not torch.ones(4).view_as(gpu(2, 2)).is_cuda
     linear().load_state_dict(nn.Linear(3, 3).state_dict())
-    torch.cat([torch.tensor([]), gpu(2)])
+    torch.cat([gpu(0), gpu(2)])
     F.ctc_loss(gpu(5, 1, 4).log_softmax(2), torch.tensor([[1]]), torch.tensor([5]), torch.tensor([1]))
 
 
@@ -308,6 +311,106 @@ def ok_a_library_that_asks_numpy_first():
     names["plain"](gpu(2))
 
 
+def ok_a_refusal_that_never_gets_out_of_numpy():
+    # As numpy 1.19 does in C, with each 0-dim tensor of a list.
+    source = "def number(x):\n try: return x.__array__()\n except TypeError: pass\n return int(x)"
+    names = {}
+    exec(compile(source, "/lib/site-packages/numpy/old.py", "exec"), names)
+    assert [names["number"](one) for one in gpu(50)] == [0] * 50
+
+
+def ok_generators_on_their_own_device():
+    generator, x = torch.Generator("cuda"), gpu(2)
+    x.normal_(generator=generator).bernoulli_(generator=copy.deepcopy(generator))
+    torch.randn(2, generator=torch.Generator()).cuda()
+    torch.randn(2, generator=torch.manual_seed(0))
+    scripted = torch.jit.script(linear())(gpu(3))
+    gpu(2, generator=torch.Generator(scripted.device))
+    torch.set_rng_state(torch.get_rng_state().cuda().cpu())
+    torch.cuda.set_rng_state_all(torch.cuda.get_rng_state_all())
+
+
+def ok_cross_entropy_that_autocast_does_not_reach():
+    @torch.cuda.amp.custom_fwd(cast_inputs=torch.float32)
+    def wide(context, x):
+        return F.binary_cross_entropy(x, x)
+
+    with torch.autocast("cuda"):
+        F.binary_cross_entropy_with_logits(gpu(2), gpu(2))
+        F.binary_cross_entropy(torch.rand(2), torch.rand(2))
+        wide(linear(), gpu(2))
+        with torch.cuda.amp.autocast(enabled=False):
+            nn.BCELoss()(gpu(2), gpu(2))
+    with torch.autocast("cpu"):
+        nn.BCELoss()(gpu(2), gpu(2))
+
+
+def scaled_step(scaler, dtype=torch.float16, **options):
+    model = linear().to(dtype)
+    scaler.scale(model(gpu(2, 3, dtype=dtype)).sum()).backward()
+    scaler.step(torch.optim.Adam(model.parameters(), **options))
+
+
+def ok_scalers_that_take_half_weights():
+    scaled_step(torch.cuda.amp.GradScaler(enabled=False))
+    scaled_step(torch.cuda.amp.GradScaler(), torch.bfloat16)
+    lenient = torch.cuda.amp.GradScaler()
+    lenient._unscale_grads_ = lambda *arguments: {}
+    scaled_step(lenient)
+    if NEW:
+        scaled_step(torch.amp.GradScaler("cuda"), fused=True)
+
+
+def adam_after_a_step():
+    model = linear()
+    optimizer = torch.optim.Adam(model.parameters(), **{"fused" if NEW else "capturable": True})
+    train(model, optimizer)
+    return model, optimizer
+
+
+def ok_step_counters_restored_to_the_gpu():
+    model, optimizer = adam_after_a_step()
+    optimizer.load_state_dict(copy.deepcopy(optimizer.state_dict()))
+    train(model, optimizer)
+
+
+def stops_at_a_cpu_generator():
+    gpu(2, generator=torch.Generator())
+
+
+def stops_at_a_gpu_generator():
+    torch.ones(2).normal_(generator=torch.Generator("cuda"))
+
+
+def stops_at_a_random_state_on_the_gpu():
+    torch.set_rng_state(torch.get_rng_state().cuda())
+
+
+def stops_at_the_gpus_random_state_on_the_gpu():
+    torch.cuda.set_rng_state_all([state.cuda() for state in torch.cuda.get_rng_state_all()])
+
+
+def stops_at_cross_entropy_under_autocast():
+    with torch.cuda.amp.autocast():
+        nn.BCELoss()(gpu(2), gpu(2))
+
+
+def stops_at_a_scaler_with_half_weights():
+    scaled_step(torch.cuda.amp.GradScaler())
+
+
+def bad_step_counters():
+    model, optimizer = adam_after_a_step()
+    for state in optimizer.state.values():
+        state["step"] = state["step"].cpu()
+    model(gpu(2, 3)).sum().backward()
+    optimizer.step()
+
+
+def bad_empty_start_of_a_concatenation():
+    torch.cat([torch.tensor([]), gpu(2)])
+
+
 def bad_swallowed_by_the_script():
     x = gpu(2)
     with contextlib.suppress(TypeError):
@@ -422,10 +525,10 @@ def bad_since_1_13_gpu_index():
 
 if __name__ == "__main__":
     for name, idiom in list(globals().items()):
-        if name.startswith(("ok_", "bad_")):
+        if name.startswith(("ok_", "bad_", "stops_")):
             try:
                 idiom()
-            except Exception:
-                print(f"raised {name}", traceback.format_exc() if name.startswith("ok_") else "")
+            except Exception as error:
+                print(f"raised {name}", traceback.format_exc() if name.startswith("ok_") else error)
             else:
                 print(f"ran {name} ")
