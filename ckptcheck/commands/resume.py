@@ -96,7 +96,8 @@ def _optimizer_facts(
         return []
     optimizer, tensors = state.optimizers[0], target.tensors or {}
     wanted = None if resume.asserted else kind_named({**target.settings, **target.run})
-    facts = list(optimizer_fit.other_kind(optimizer, wanted, target.path))
+    # A target with tensors may be a model's folder, which does not choose the optimizer.
+    facts = list(optimizer_fit.other_kind(optimizer, wanted, "the new run" if tensors else target.path))
     # Its parameters may belong to another of the file's models.
     if not facts and not checkpoint.other_keys:
         facts += optimizer_fit.stale_moments(optimizer, checkpoint.tensors, tensors)

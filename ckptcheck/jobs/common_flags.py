@@ -122,7 +122,12 @@ READERS = r"eval|test|infer|predict|generate|sample|decode|translate|export|demo
 # With one of these, `--resume` only names the weights.
 EVALUATES = ("eval", "evaluate", "eval_only", "test_only")
 # Flags that decide an adapter's form, and their names in its config.
-ADAPTER_FLAGS = {"lora_r": "r", "lora_rank": "r", "lora_alpha": "lora_alpha"}
+ADAPTER_FLAGS = {
+    "lora_r": "r",
+    "lora_rank": "r",
+    "lora_alpha": "lora_alpha",
+    **{f"{prefix}{name}": name for prefix in ("", "peft_") for name in ("use_dora", "use_rslora")},
+}
 
 
 STEP_FOLDER = r"checkpoint-(\d+)"

@@ -38,6 +38,8 @@ _ENDS = {
 _NEW_SCHEDULE = Fix("Build a new scheduler and do not restore its state, or load the weights alone")
 
 _ENDS_AT_ONCE = "the run would end at once, and exit as if it had trained"
+# The Trainer and fairseq look at the limit only after a step.
+_ENDS_AFTER_A_STEP = "the run would end after one step at most, and exit as if it had trained"
 
 
 @to_finding.register
@@ -129,9 +131,9 @@ def _run_ended(fact: RunEnded) -> Finding:
     longer = Fix(f"Set the run's last step above {fact.done}")
     if fact.is_stated:
         message = f"the checkpoint is at step {fact.done}, and the run ends at step {fact.end}"
-        return _or_afresh(fact, message, _ENDS_AT_ONCE, longer)
+        return _or_afresh(fact, message, _ENDS_AFTER_A_STEP, longer)
     message = f"the checkpoint is at step {fact.done}, the last of the run that saved it"
-    effect = f"no --max_steps or number of epochs was given; unless it is longer now, {_ENDS_AT_ONCE}"
+    effect = f"no --max_steps or number of epochs was given; unless it is longer now, {_ENDS_AFTER_A_STEP}"
     return _or_afresh(fact, message, effect, longer)
 
 

@@ -114,9 +114,9 @@ def _on_base(adapter: Checkpoint, base: Checkpoint | None, name: str, settings: 
     config = {**adapter.settings, **{key: settings[key] for key in ADAPTER_FLAGS.values() if key in settings}}
     target = on_base(adapter, config, base.path, DiffOptions(may_start_framework=False)) if base else None
     # Where the base has other names in memory than in its files, only building it could tell.
-    if target is None or target.unknown_tensors:
+    if base is None or target is None or target.unknown_tensors:
         return Model(name, settings=settings)
-    return replace(target, path=f"{name} on {target.path}" if settings else target.path, settings=settings)
+    return replace(target, path=f"{name} on {base.path}" if settings else target.path, settings=settings)
 
 
 def _shared_tensors(checkpoint: Checkpoint, model: Checkpoint, job: Job) -> dict[str, Tensor] | None:

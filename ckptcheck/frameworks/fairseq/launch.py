@@ -36,7 +36,7 @@ def _training(job: Job) -> None:
     if re.fullmatch(_HYDRA, job.program):
         _enter_run_folder(job)
     if re.fullmatch(job.trainer.programs, job.program) and job.states_everything:
-        job.assumed["fp16"] = False
+        job.assumed |= {"fp16": False, "criterion": "cross_entropy"}
     _data(job)
     restore, finetune, once = (
         job.take(name) for name in ("restore_file", "finetune_from_model", "continue_once")

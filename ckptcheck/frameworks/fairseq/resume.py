@@ -34,6 +34,8 @@ def resume(run: SavedRun) -> Resume:
     names = {key: (_component(saved, key), _component(new, key)) for key in ("optimizer", "criterion")}
     epoch, is_midway = as_count(iterator.get("epoch")), bool(iterator.get("iterations_in_epoch"))
     batching = {name: setting(saved, name) for name in ("max_tokens", "batch_size")}
+    of_optimizer = () if resets else (*_other_wrapper(last, saved, new), *_other_schedule(last, saved, new))
+    refusals = (*of_optimizer, *_without_average(table_at(records, "extra_state"), new))
     return Resume(
         "fairseq",
         "fairseq would load the weights silently, and start again from update 0 with a new optimizer",
@@ -46,9 +48,7 @@ def resume(run: SavedRun) -> Resume:
         resets=resets,
         batching=batching if is_midway else {},
         ranks=as_count(setting(saved, "distributed_world_size")),
-        refusals=()
-        if resets
-        else (*_other_wrapper(last, saved, new), *_other_schedule(last, saved, new))[:1],
+        refusals=refusals[:1],
     )
 
 
@@ -86,6 +86,17 @@ def _other_schedule(
             f"the saved state of the schedule {was or 'that it had'} lacks the best loss, which {now} reads",
             "fairseq would stop with a KeyError",
             ("Pass --reset-lr-scheduler",),
+        )
+
+
+def _without_average(extra: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[Fact]:
+    """It means to start the average from the weights, but has dropped them from the state by then."""
+    if setting(new, "store_ema") and extra and "ema" not in extra:
+        yield ResumeRefused(
+            None,
+            "the new run has --store-ema, and the checkpoint holds no average of the weights",
+            "fairseq would stop with a KeyError",
+            ("Drop --store-ema",),
         )
 
 

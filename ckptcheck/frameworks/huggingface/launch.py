@@ -11,6 +11,7 @@ from ckptcheck.frameworks.huggingface.folder import refused_index
 from ckptcheck.jobs.common_flags import KEYWORDS
 from ckptcheck.jobs.facts import AtWord, LoaderRefuses, LoadIsRestricted, ResumeIgnored
 from ckptcheck.jobs.job import Job, RequiredPath, latest_step, names_in
+from ckptcheck.jobs.program import Program
 from ckptcheck.jobs.trainer import WEIGHTS, Flag, Trainer, each
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.facts import Fact
@@ -44,7 +45,7 @@ def trainer_restores(job: Job, resumes_unasked: bool = False, is_stock: bool = F
     if job.states_everything and (is_stock or _takes_optimizer_from_flags(job)):
         job.assumed["optim"] = "adamw_torch"
     asked = job.take("resume_from_checkpoint")
-    if asked and _never_passes_on(job):
+    if asked and never_passes_on(job.code):
         advice = "Call train(resume_from_checkpoint=args.resume_from_checkpoint)"
         ignore_resume(job, asked, f"{shown(job.code.path)} calls the Trainer's train() without it", advice)
         return
@@ -99,20 +100,18 @@ def _need_any_step(job: Job, asked: Option, save: str) -> None:
         job.needs.append(need)
 
 
-def _builds_stock_trainer(job: Job) -> bool:
+def _builds_stock_trainer(code: Program) -> bool:
     """Whether it makes a trainer of the library's, and none that may have another `train`."""
-    code = job.code
     made = [name for name in code.names if name.endswith("Trainer") and any(code.calls(name))]
     has_own = any(function.name == "train" and function not in code.tree.body for function in code.functions)
     return bool(made) and not has_own and all(code.imported.get(name) in _PACKAGES for name in made)
 
 
-def _never_passes_on(job: Job) -> bool:
-    code = job.code
+def never_passes_on(code: Program) -> bool:
     calls = [call for call in code.calls("train") if isinstance(call.func, ast.Attribute)]
     is_mentioned = "resume_from_checkpoint" in code.names | code.texts
     is_bare = bool(calls) and not any(call.args or call.keywords for call in calls)
-    return is_bare and not is_mentioned and _builds_stock_trainer(job)
+    return is_bare and not is_mentioned and _builds_stock_trainer(code)
 
 
 def _passes_on_as_it_is(job: Job) -> bool:
@@ -125,7 +124,7 @@ def _passes_on_as_it_is(job: Job) -> bool:
 def _takes_optimizer_from_flags(job: Job) -> bool:
     code = job.code
     parses = not code.names.isdisjoint(("HfArgumentParser", "TrlParser"))
-    return parses and not any("optim" in name for name in code.names) and _builds_stock_trainer(job)
+    return parses and not any("optim" in name for name in code.names) and _builds_stock_trainer(code)
 
 
 def _passes_on(job: Job, keyword: str) -> bool:
@@ -142,7 +141,7 @@ def _refusal(job: Job, need: RequiredPath, checkpoint: Checkpoint) -> Fact | Non
     is_known_loader = job.trainer.programs or _LOADS_MODEL in job.code.names
     if not is_known_loader or (need.role == "weights" and "from_single_file" in job.code.names):
         return None
-    if need.role == "resume" and folder.is_file() and "Trainer" in job.code.names:
+    if need.role == "resume" and folder.is_file() and _is_the_trainer(job):
         advice = f"Name its folder, {folder.parent}"
         return LoaderRefuses(folder.path, "the Trainer", "is a file, and a resume takes a folder", advice)
     if need.role == "resume" and folder.is_dir():
@@ -157,6 +156,10 @@ def _refusal(job: Job, need: RequiredPath, checkpoint: Checkpoint) -> Fact | Non
         lack = f"has its weights in {checkpoint.files[0].name}, a name that is not looked for"
         return LoaderRefuses(folder.path, _LOADS_MODEL, lack, "Save the model again with save_pretrained")
     return refused_index(checkpoint)
+
+
+def _is_the_trainer(job: Job) -> bool:
+    return bool(job.trainer.programs) or "Trainer" in job.code.names or _builds_stock_trainer(job.code)
 
 
 def _without_deepspeed_state(job: Job, checkpoint: Checkpoint) -> Fact | None:
