@@ -37,7 +37,7 @@ def compare(folder, name, tensors, shape, new_stack, target, rounds=9):
 
 
 def run(folder):
-    compare(folder, "`diff`, two 1 GB files of 300 tensors", 300, (850, 1000), "layers", "1/15, 50 MB")
-    compare(folder, "the same, 10 GB each", 300, (8500, 1000), "layers", "1/15, 50 MB")
+    compare(folder, "`diff`, two 1 GB files of 300 tensors", 300, (850, 1000), "layers", "0.05, 50 MB")
+    compare(folder, "the same, 10 GB each", 300, (8500, 1000), "layers", "0.05, 50 MB")
     compare(folder, "`diff`, 5,000 tensors, all renamed", 5_000, (4, 4), "blocks", "", rounds=3)
-    compare(folder, "`diff`, 50,000 tensors, all renamed", 50_000, (4, 4), "blocks", "1/8, 300 MB", rounds=5)
+    compare(folder, "`diff`, 50,000 tensors, all renamed", 50_000, (4, 4), "blocks", "0.1, 300 MB", rounds=5)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from safetensors.torch import save_file
 
+from benchmarks.ids import BLOCK_IDS, ROWS, text_like
 from benchmarks.measure import CKPTCHECK, Job, report, side_by_side
 
 TENSOR_BYTES = 850 * 1000 * 4
@@ -49,15 +50,25 @@ def vocabularies(folder, size):
     return folder / "old.json", folder / "new.json"
 
 
+def reorder(folder):
+    old, new = vocabularies(folder, 250_000)
+    table = folder / "table.safetensors"
+    save_file({"embed_tokens.weight": torch.ones(250_000, 2048, dtype=torch.bfloat16)}, table)
+    words = ["fix", table, new, "--old-vocab", old]
+    beside_copy(folder, "`fix`, reordering the 250,000 rows of a 1 GB table", words, table, "3, 250 MB", 3)
+
+
+def reindex(folder):
+    old, new = vocabularies(folder, ROWS)
+    ids = folder / "ids.npy"
+    np.save(ids, np.tile(text_like("<u2"), 10**9 // BLOCK_IDS))
+    words = ["reindex", ids, "--from", old, "--to", new]
+    beside_copy(folder, "`reindex`, a billion ids", words, ids, "2.5, 200 MB", rounds=3)
+
+
 def run(folder):
     rename(folder, 1, "`fix`, renaming a 1 GB file", "1.5, 200 MB", rounds=3)
     if not os.environ.get("BENCHMARK_SMALL"):
         rename(folder, 10, "the same, 10 GB", "1.5, 200 MB", rounds=1)
-    old, new = vocabularies(folder, 125_000)
-    table, ids = folder / "table.safetensors", folder / "ids.npy"
-    save_file({"embed_tokens.weight": torch.zeros(125_000, 4096, dtype=torch.bfloat16)}, table)
-    words = ["fix", table, new, "--old-vocab", old]
-    beside_copy(folder, "`fix`, shuffling the 125,000 rows of a 1 GB table", words, table, "", rounds=1)
-    np.save(ids, np.random.default_rng(0).integers(0, 125_000, 100_000_000, np.int32))
-    words = ["reindex", ids, "--from", old, "--to", new]
-    beside_copy(folder, "`reindex`, 100 million ids", words, ids, "", rounds=1)
+    reorder(folder)
+    reindex(folder)

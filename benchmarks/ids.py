@@ -17,7 +17,6 @@ from benchmarks.measure import CKPTCHECK, Job, report, side_by_side
 ROWS = 50_257
 BLOCK_IDS = 5_000_000
 SEQUENCE = 500
-SENTENCE = 25
 
 MEMMAP = "import sys, numpy; print(numpy.memmap(sys.argv[1], 'uint16', 'r').max())"
 PARQUET = """
@@ -61,8 +60,8 @@ def write_stream(path, blocks):
 def write_index(path, sentences):
     with open(path, "wb") as file:
         file.write(struct.pack("<9sQBQ", b"MMIDIDX\0\0", 1, 8, sentences))
-        np.full(sentences, SENTENCE, "<i4").tofile(file)
-        np.arange(0, 2 * SENTENCE * sentences, 2 * SENTENCE, "<i8").tofile(file)
+        np.full(sentences, SEQUENCE, "<i4").tofile(file)
+        np.arange(0, 2 * SEQUENCE * sentences, 2 * SEQUENCE, "<i8").tofile(file)
         os.fsync(file.fileno())
 
 
@@ -83,9 +82,9 @@ def binary(folder, model, scale, rounds):
     compare(f"{size} of bare ids, a number", [data, "--field", f"*.bin={ROWS}"], MEMMAP, data, target, rounds)
     compare(f"{size} of bare ids, a model", [data, "--checkpoint", model], MEMMAP, data, target, rounds)
     if scale == 1:
-        write_index(folder / "train.idx", 200 * BLOCK_IDS // SENTENCE)
+        write_index(folder / "train.idx", 200 * BLOCK_IDS // SEQUENCE)
         (folder / "dict.txt").write_text("".join(f"t{index} 1\n" for index in range(ROWS)))
-        compare(f"a data-bin of {size} and a 0.5 GB index", [data], MEMMAP, data, "", rounds)
+        compare(f"a data-bin of {size} and 2 million sentences", [data], MEMMAP, data, target, rounds)
         (folder / "train.idx").unlink()
     data.unlink()
 

@@ -53,7 +53,7 @@ def side_by_side(*jobs, rounds=15):
 def report(name, ours, baseline, target):
     """Print one row of a Markdown table."""
     ratio = ours.seconds / baseline.seconds
-    shown = f"1/{1 / ratio:.1f}" if ratio < 0.5 else f"{ratio:.2f}"
+    shown = f"{ratio:.3f}" if ratio < 0.2 else f"{ratio:.2f}"
     print(
         f"| {name} | {ours.seconds:.2f} s, {ours.megabytes:.0f} MB "
         f"| {baseline.seconds:.2f} s, {baseline.megabytes:.0f} MB | {shown} | {target} |",

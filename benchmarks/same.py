@@ -23,4 +23,6 @@ def check(name, folder, tensors, shape, target):
 
 
 def run(folder):
-    check("two 1 GB files, all names changed", folder, 100, (2500, 1000), "1/2, 300 MB")
+    check("two 1 GB files, all names changed", folder, 100, (2500, 1000), "0.5, 300 MB")
+    for tensors in (5_000, 50_000):
+        check(f"{tensors:,} small tensors, all names changed", folder, tensors, (4, 4), "")

@@ -14,7 +14,6 @@ from ckptcheck.conventions.old_vocabularies import Candidates, at_saved_paths, o
 from ckptcheck.formats.checkpoints.parts import read_table
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import Fault
-from ckptcheck.records.fitting import fingerprint
 from ckptcheck.records.locking import lockable
 from ckptcheck.records.log import Log
 from ckptcheck.records.model import Model
@@ -158,7 +157,7 @@ class _OldVocabularySearch:
     def __init__(self, pairing: Pairing, conventions: Conventions) -> None:
         self.pairing, self._conventions = pairing, conventions
         self._mark = fitted_mark(pairing, conventions.checkpoint)
-        self.old = pairing.new if self._mark and self._mark == fingerprint(pairing.new) else None
+        self.old = pairing.new if self._mark and self._mark == pairing.new.fingerprint else None
         # Why the order has not been compared, and whether that matters.
         self.gap = None if self.old else ("the old vocabulary was not found; pass --old-vocab", True)
 
@@ -174,7 +173,7 @@ class _OldVocabularySearch:
         if old is None:
             return
         is_given, checkpoint = place.place == "given", self._conventions.checkpoint
-        if self._mark and not is_given and self._mark != fingerprint(old):
+        if self._mark and not is_given and self._mark != old.fingerprint:
             self.gap = (
                 "the checkpoint was fitted to a vocabulary that was not found; pass --old-vocab",
                 True,
@@ -243,7 +242,7 @@ def _is_named_and_older(vocabulary: Vocabulary, conventions: Conventions) -> boo
     def is_saved_after(weights: Source, _tokens: str) -> bool:
         return os.path.getmtime(weights.path) - os.path.getmtime(vocabulary.path) >= MIN_AGE_SECONDS
 
-    return is_saved_after(checkpoint.files[0], fingerprint(vocabulary))
+    return is_saved_after(checkpoint.files[0], vocabulary.fingerprint)
 
 
 def _is_same_file(one: Vocabulary, other: Vocabulary) -> bool:

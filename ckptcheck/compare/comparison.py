@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ckptcheck.compare.differences import NothingLoads, Renamed
 from ckptcheck.compare.dtypes import dtype_differences
 from ckptcheck.compare.matching import Match
 from ckptcheck.compare.names import allowed, forgiven, one_sided, sub_models
 from ckptcheck.records.facts import Fact
+from ckptcheck.records.frozen import Frozen
 from ckptcheck.records.settings import SettingChange, SettingsComparison
 from ckptcheck.records.vocabulary import Pairing
 
@@ -21,8 +22,7 @@ TENSOR_STEPS = (
 )
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(Frozen):
     """Which tensor meets which, and each way in which the two sides differ."""
 
     match: Match

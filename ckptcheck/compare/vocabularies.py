@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain, compress, repeat
 
 from ckptcheck.compare.differences import (
     FittedToAnother,
@@ -31,15 +33,24 @@ _ROUND_SIZES = (8, 64, 128)
 
 def changes_between(old: Vocabulary, new: Vocabulary) -> TokenChanges:
     old, new = revealed(old, new)
-    if old.ids == new.ids:
-        return TokenChanges([], [], [], [])
-    moved = [token for token, index in new.ids.items() if old.ids.get(token, index) != index]
-    added = [token for token in new.ids if token not in old.ids and token not in new.fillers]
-    removed = [token for token in old.ids if token not in new.ids and token not in old.fillers]
+    # Most entries stand in the same place in both, and a walk is much quicker than a look-up for each.
+    is_same = list(map(operator.eq, old.ids.items(), new.ids.items()))
+    old_rest, new_rest = (_without_same(each.ids, is_same) for each in (old, new))
+    moved = [token for token in new_rest if old.ids.get(token, new.ids[token]) != new.ids[token]]
+    unmatched = [token for token in new_rest if token not in old.ids]
+    added = [token for token in unmatched if token not in new.fillers]
+    keeps_all = len(new.ids) - len(unmatched) == len(old.ids)
+    gone = [] if keeps_all else [token for token in old_rest if token not in new.ids]
+    removed = [token for token in gone if token not in old.fillers]
     vacated = {old.ids[token] for token in removed}
     if new.fillers.issuperset(moved):
         moved = []
     return TokenChanges(moved, added, removed, [token for token in added if new.ids[token] in vacated])
+
+
+def _without_same(tokens: Iterable[str], is_same: Sequence[bool]) -> list[str]:
+    """`is_same` may be shorter than `tokens`."""
+    return list(compress(tokens, chain(map(operator.not_, is_same), repeat(True))))
 
 
 def rows_needed(pairing: Pairing, match: Match) -> int:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import numpy as np
@@ -17,23 +16,18 @@ from ckptcheck.records.facts.edits import EditRefused
 
 
 def converted_blocks(edit: Edit, formula: Formula) -> Iterator[Block]:
-    """In the edit's dtype. Each is computed while the one before it is written."""
+    """In the edit's dtype."""
     total, step = (formula.shape or (1,))[0], max(BLOCK_ELEMENTS // math.prod(formula.shape[1:]), 1)
 
-    def block(first: int) -> Block:
-        with _strict_arithmetic():
-            return read(slice(first, min(first + step, total))).astype(numpy_dtype(edit.dtype), copy=False)
-
-    with ExitStack() as files, ThreadPoolExecutor(1) as worker:
+    with ExitStack() as files:
         try:
             with _strict_arithmetic():
                 read = _reader(formula, files)
-            ready = block(0)
-            for first in range(step, total, step):
-                following = worker.submit(block, first)
-                yield ready
-                ready = following.result()
-            yield ready
+            for first in range(0, total, step):
+                with _strict_arithmetic():
+                    rows = read(slice(first, min(first + step, total)))
+                    block = rows.astype(numpy_dtype(edit.dtype), copy=False)
+                yield block
         except FloatingPointError:
             name = edit.stored or ""
             message = f"converting {name} divides by zero, or gives a value that {edit.dtype} cannot hold"

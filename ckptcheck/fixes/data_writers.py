@@ -54,7 +54,7 @@ def _mapped(
 ) -> Payload:
     def blocks() -> Iterator[bytes]:
         for numbers in pieces(source, start, total * was.itemsize, was.str):
-            yield change(numbers).astype(now).tobytes()
+            yield change(numbers).astype(now, copy=False).tobytes()
 
     return Payload(total * now.itemsize, blocks)
 

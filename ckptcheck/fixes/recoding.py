@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,8 +13,9 @@ from numpy.typing import NDArray
 
 from ckptcheck.compare.data.origin import MAX_UNKNOWN_SHARE
 from ckptcheck.files.progress import progress
+from ckptcheck.files.threads import in_order
 from ckptcheck.fixes.token_map import LOST, UNKNOWN, id_map, mark_of, marker_ids, other_splitting
-from ckptcheck.records.dataset import Field
+from ckptcheck.records.dataset import Chunk, Field
 from ckptcheck.records.errors import over_limit
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.facts.recoding import (
@@ -38,14 +40,23 @@ def count_ids(field: Field, rows: int) -> Ids:
     """How often each id occurs, and last, how many lie past those. Negative ones are no tokens."""
     counts = np.zeros(rows + 1, np.int64)
     chunks = [(shard.column, chunk) for shard in field.shards for chunk in shard.chunks]
-    with progress(f"reading {field.name}", sum(chunk.size for _, chunk in chunks)) as advance:
-        for column, chunk in chunks:
-            for block in chunk.blocks([column], lambda _: None):
-                for ids in block.ids:
-                    tokens = ids if ids.dtype.kind == "u" else ids[ids >= 0]
-                    limited = np.minimum(tokens, min(rows, np.iinfo(ids.dtype).max))
-                    counts += np.bincount(limited.astype(np.intp), minlength=rows + 1)
+    with (
+        progress(f"reading {field.name}", sum(chunk.size for _, chunk in chunks)) as advance,
+        closing(in_order(lambda each: _count_chunk(*each, rows), chunks)) as parts,
+    ):
+        for (_, chunk), part in zip(chunks, parts, strict=True):
+            counts += part
             advance(chunk.size)
+    return counts
+
+
+def _count_chunk(column: str, chunk: Chunk, rows: int) -> Ids:
+    counts = np.zeros(rows + 1, np.int64)
+    for block in chunk.blocks([column], lambda _: None):
+        for ids in block.ids:
+            if ids.size and (ids.min() < 0 or ids.max() > rows):
+                ids = np.minimum(ids[ids >= 0], min(rows, np.iinfo(ids.dtype).max))
+            counts += np.bincount(ids.astype(np.intp), minlength=rows + 1)
     return counts
 
 
@@ -57,8 +68,8 @@ class Recoding:
 
     def recode(self, ids: Ids) -> Ids:
         """Negative ids, such as the -100 that a loss skips, stay as they are."""
-        if ids.dtype.kind == "u":
-            return self._table.take(ids.astype(np.intp))
+        if not ids.size or ids.min() >= 0:
+            return self._table.take(ids.astype(np.intp), mode="clip")
         return np.where(ids < 0, ids, self._table.take(ids, mode="clip"))
 
     def expected_counts(self) -> Ids:
@@ -96,7 +107,9 @@ class Recoding:
 
     @cached_property
     def _table(self) -> Ids:
-        return np.where(self._map < 0, self.wanted.specials.get("unk", 0), self._map)
+        """As narrow as can be, so that it stays in the core's cache, but with room to add one."""
+        table = np.where(self._map < 0, self.wanted.specials.get("unk", 0), self._map)
+        return table.astype(np.uint16 if self.wanted.size < 1 << 16 else np.int32)
 
     @cached_property
     def _counts(self) -> Ids:

@@ -40,12 +40,12 @@ class RowMap:
         # Rows that no token names: an id kept for padding, or rows that the code adds after the last token.
         shift = old.size - new.size if self.was - old.size == self.now - new.size else 0
         taken, named = set(sources), new.tokens
-        is_prefix = all(old.tokens.get(row) == token for row, token in named.items())
-        for row in range(self.now):
+        is_prefix = all(old.ids.get(token) == row for row, token in named.items())
+        for row in (row for row in range(self.now) if row not in named):
             source = row + shift if row >= new.size else row
             # A spare row that kept a vanished token's numbers would go on winning that token's predictions.
             is_vanished = row >= new.size and source in old.tokens and not is_prefix
-            if row not in named and source < self.was and source not in taken and not is_vanished:
+            if source < self.was and source not in taken and not is_vanished:
                 sources[row] = source
         return sources
 
@@ -94,7 +94,8 @@ class RowMap:
 
 def counterparts(one: Vocabulary, other: Vocabulary) -> dict[int, int]:
     """Ids of `one` to ids of `other`. `<pad>` meets `[PAD]` where each side has only its own spelling."""
-    found = {index: other.ids[token] for token, index in one.ids.items() if token in other.ids}
+    partners = map(other.ids.get, one.ids)
+    found = {index: row for index, row in zip(one.ids.values(), partners, strict=True) if row is not None}
     for purpose, index in one.specials.items():
         partner = other.specials.get(purpose)
         if partner is not None and index not in found and other.tokens.get(partner) not in one.ids:

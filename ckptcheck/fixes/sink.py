@@ -19,6 +19,8 @@ from ckptcheck.records.source import Source
 BLOCK_BYTES = 8 << 20
 # Below this, a read and a buffered write cost less than a flush and a copy.
 _MIN_KERNEL_COPY = 1 << 16
+# Below this, starting a thread costs more than it saves.
+_MIN_THREADED = 2 << 20
 _FLUSH_BYTES = 32 << 20
 
 Advance = Callable[[int], None]
@@ -104,6 +106,11 @@ class Sink:
             self._reading = None
 
     def _rest(self, payload: Payload, done: int) -> Iterator[bytes]:
+        if payload.blocks and payload.size > _MIN_THREADED:
+            from ckptcheck.files.threads import one_ahead
+
+            yield from one_ahead(payload.blocks())
+            return
         if payload.place is None:
             yield from payload.blocks() if payload.blocks else ()
             return

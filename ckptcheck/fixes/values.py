@@ -112,6 +112,7 @@ class _StoredRows:
         self._start = tensor.offset * ITEM_BYTES[tensor.dtype]
         self._width = math.prod(tensor.shape[1:]) * ITEM_BYTES[tensor.dtype]
         self._reader = StorageReader(tensor.storage, tensor.storage.size)
+        self._reader.read_ahead(self._start, self.shape[0] * self._width)
 
     def close(self) -> None:
         self._reader.close()
@@ -121,8 +122,7 @@ class _StoredRows:
         firsts = np.flatnonzero(np.diff(rows, prepend=-2) != 1)
         offsets = self._start + rows[firsts] * self._width
         lengths = np.diff(firsts, append=len(rows)) * self._width
-        runs = map(self._reader.read, offsets.tolist(), lengths.tolist())
-        values: Array = np.concatenate(list(runs)).view(self._dtype)
+        values: Array = self._reader.gather(offsets.tolist(), lengths.tolist()).view(self._dtype)
         return values.reshape(len(rows), *self.shape[1:])
 
 
@@ -135,6 +135,9 @@ def _reordered(table: Array | _StoredRows, edit: Edit, rows: RowMap) -> Iterator
     for first in range(0, rows.now, step):
         wanted = sources[first : first + step]
         is_new = wanted == NEW
+        if not is_new.any():
+            yield table[wanted]
+            continue
         kept = table[wanted[~is_new] if not is_new.all() else np.zeros(1, np.int64)]
         block = np.empty((len(wanted), *table.shape[1:]), kept.dtype)
         block[~is_new] = kept

@@ -20,7 +20,7 @@ from ckptcheck.formats.checkpoints.file_readers import read_file
 from ckptcheck.formats.checkpoints.torch_zip import inner_members
 from ckptcheck.records.checkpoint import READABLE_LAYOUTS, Checkpoint, Pickled, Tensor
 from ckptcheck.records.errors import CannotCheck
-from ckptcheck.records.fitting import RECORD_NAME, fingerprint
+from ckptcheck.records.fitting import RECORD_NAME
 from ckptcheck.records.wording import listing
 
 # The first two promise a layout from which torch works offsets out; the others describe the old content.
@@ -48,7 +48,7 @@ class Copy:
         for rows, names, is_fresh in self.plan.fitted:
             differs = rows.old and rows.new and (rows.changes_rows or rows.old.ids != rows.new.ids)
             if rows.new and (is_fresh or differs):
-                marks |= dict.fromkeys(names, fingerprint(rows.new))
+                marks |= dict.fromkeys(names, rows.new.fingerprint)
         return marks
 
     def update_settings(self, root: Any, where: str, passed_over: Sequence[Any] = ()) -> bool:

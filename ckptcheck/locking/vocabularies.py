@@ -7,7 +7,6 @@ from typing import Any
 
 from ckptcheck.locking.folding import fold_numbers, unfold_numbers
 from ckptcheck.locking.remarks import Wording, describe_remarks, recall_remarks
-from ckptcheck.records.fitting import fingerprint
 from ckptcheck.records.token_order import end_of, filler_ids, prefix_digests
 from ckptcheck.records.vocabulary import TokenOrder, Vocabulary
 
@@ -46,7 +45,7 @@ def _describe(vocabulary: Vocabulary, wording: Wording, ends: Collection[int]) -
         },
         "added": fold_numbers(added),
         "fillers": fold_numbers(sorted(fillers)),
-        "fingerprint": fingerprint(vocabulary),
+        "fingerprint": vocabulary.fingerprint,
         "order": {str(n): digest for n, digest in prefix_digests(vocabulary, lengths, fillers).items()},
         "remarks": describe_remarks(vocabulary.remarks, wording),
         **{name: getattr(vocabulary, name) for name in _PLAIN},

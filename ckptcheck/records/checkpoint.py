@@ -6,11 +6,12 @@ import errno
 import math
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple, Protocol
 
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.findings import Skipped
+from ckptcheck.records.frozen import Frozen
 from ckptcheck.records.locking import current_lock
 from ckptcheck.records.source import Source
 
@@ -140,8 +141,7 @@ class Pickled(NamedTuple):
     weights: Any = None
 
 
-@dataclass(frozen=True)
-class Checkpoint:
+class Checkpoint(Frozen):
     """One set of weights, and what was saved with it."""
 
     # What the user named, and the files that hold the weights.

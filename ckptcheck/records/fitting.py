@@ -8,21 +8,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from ckptcheck.records.vocabulary import Vocabulary
 
 RECORD_NAME = "ckptcheck.vocabularies"
 MAX_RECORD_BYTES = 1 << 20
-
-
-def fingerprint(vocabulary: Vocabulary) -> str:
-    from hashlib import sha256
-
-    if vocabulary.order:
-        return vocabulary.order.fingerprint
-    return sha256(json.dumps(sorted(vocabulary.ids.items())).encode()).hexdigest()[:32]
 
 
 def record_text(fitted: Mapping[str, str]) -> str:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple
 
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.findings import Skipped
+from ckptcheck.records.frozen import Frozen
 from ckptcheck.records.settings import SavedConfig, SettingChange
 from ckptcheck.records.training import Optimizer
 from ckptcheck.records.vocabulary import Vocabulary
@@ -45,8 +46,7 @@ class Experiment(NamedTuple):
     shapes: Mapping[str, tuple[int, ...]]
 
 
-@dataclass(frozen=True)
-class Model:
+class Model(Frozen):
     """Any part may be absent: a dictionary has no tensors, and a spec may have no settings."""
 
     path: str

@@ -4,16 +4,14 @@ A field made by `option` is the one declaration of that option. The command line
 API's conversion and the words of a suggested command all follow from it.
 """
 
-# `option` returns a dataclass field, which the linter cannot see.
-# ruff: noqa: RUF009
-
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import field, fields
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, get_args
 
 from ckptcheck.records import option_kinds as kinds
+from ckptcheck.records.frozen import Frozen
 from ckptcheck.records.id_types import DEFAULT_DTYPE, ID_DTYPES
 
 if TYPE_CHECKING:
@@ -61,8 +59,7 @@ def _as_in_diff(name: str) -> Any:
     return _field(declared(DiffOptions)[name])
 
 
-@dataclass(frozen=True, repr=False)
-class DiffOptions:
+class DiffOptions(Frozen):
     """How a checkpoint is to be compared with a target. `diff`, `fix`, `launch` and `check` share these."""
 
     key: str | None = option(
@@ -121,8 +118,7 @@ class DiffOptions:
         return self.build and not first.startswith("-") and not self.flags[0].startswith("-")
 
 
-@dataclass(frozen=True, repr=False)
-class VocabOptions:
+class VocabOptions(Frozen):
     """How vocabularies and data are to be compared with each other."""
 
     checkpoint: str | Checkpoint | None = option(
@@ -164,8 +160,7 @@ class VocabOptions:
     )
 
 
-@dataclass(frozen=True, repr=False)
-class LaunchOptions:
+class LaunchOptions(Frozen):
     """How a training command is to be read, and what it restores compared."""
 
     # Without one, the script's own folder is tried as well.
@@ -181,8 +176,7 @@ class LaunchOptions:
     python: str | None = _as_in_diff("python")
 
 
-@dataclass(frozen=True, repr=False)
-class WriteOptions:
+class WriteOptions(Frozen):
     """What the commands that write a copy share."""
 
     force: bool = option("--force", kinds.SWITCH, "Replace an OUT that exists.")
@@ -202,7 +196,6 @@ class WriteOptions:
     )
 
 
-@dataclass(frozen=True, repr=False)
 class FixOptions(WriteOptions):
     """How a checkpoint is to be changed."""
 
@@ -245,7 +238,6 @@ class FixOptions(WriteOptions):
     )
 
 
-@dataclass(frozen=True, repr=False)
 class ReindexOptions(WriteOptions):
     """Which data is to be encoded again."""
 
@@ -260,8 +252,7 @@ class ReindexOptions(WriteOptions):
     )
 
 
-@dataclass(frozen=True, repr=False)
-class SameOptions:
+class SameOptions(Frozen):
     """How a copy is to be compared with its original."""
 
     old_key: str | None = option(
@@ -301,23 +292,24 @@ class SameOptions:
 
 
 JUDGING = declared(WriteOptions, "ignore", "fail_on")
-_TAKEN = {
-    "inspect": declared(DiffOptions, "key", "values"),
-    "diff": declared(DiffOptions),
-    "vocab": declared(VocabOptions),
-    "launch": declared(LaunchOptions),
-    "fix": declared(FixOptions)
-    | {name: one for name, one in declared(DiffOptions).items() if name != "values"},
-    "same": declared(SameOptions),
-    "reindex": declared(ReindexOptions),
-    "spec": declared(DiffOptions, "python", "model_class", "arguments", "build", "flags"),
+_TAKEN: dict[str, Callable[[], dict[str, Declaration]]] = {
+    "inspect": lambda: declared(DiffOptions, "key", "values"),
+    "diff": lambda: declared(DiffOptions),
+    "vocab": lambda: declared(VocabOptions),
+    "launch": lambda: declared(LaunchOptions),
+    "fix": lambda: (
+        declared(FixOptions) | {name: one for name, one in declared(DiffOptions).items() if name != "values"}
+    ),
+    "same": lambda: declared(SameOptions),
+    "reindex": lambda: declared(ReindexOptions),
+    "spec": lambda: declared(DiffOptions, "python", "model_class", "arguments", "build", "flags"),
 }
 
 
 def options_of(command: str) -> dict[str, Declaration]:
     """Those of a command that prints a report, with the ones that judge it last."""
-    own = {name: one for name, one in _TAKEN.get(command, {}).items() if name not in JUDGING}
-    return own | JUDGING
+    taken = _TAKEN[command]() if command in _TAKEN else {}
+    return {name: one for name, one in taken.items() if name not in JUDGING} | JUDGING
 
 
 def filled(holder: type[_Options], given: Mapping[str, Any]) -> _Options:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
+from operator import itemgetter
 from typing import NamedTuple
 
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.findings import Skipped
+from ckptcheck.records.frozen import Frozen
 from ckptcheck.records.wording import listing
 
 
@@ -20,8 +22,7 @@ class TokenOrder(NamedTuple):
     fingerprint: str
 
 
-@dataclass(frozen=True, eq=False)
-class Vocabulary:
+class Vocabulary(Frozen):
     """Tokens and their ids. `size` is the number of rows needed: at least the largest id plus one."""
 
     path: str
@@ -59,6 +60,16 @@ class Vocabulary:
     @cached_property
     def tokens(self) -> Mapping[int, str]:
         return {index: token for token, index in self.ids.items()}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of its tokens and their ids. Fitted copies and locks store it, so it must never change."""
+        import json
+        from hashlib import sha256
+
+        if self.order:
+            return self.order.fingerprint
+        return sha256(json.dumps(sorted(self.ids.items(), key=itemgetter(0))).encode()).hexdigest()[:32]
 
     def extended(self, tokens: Iterable[str], by: str) -> Vocabulary:
         """With the tokens that `by` appends at run time. One that is already there adds no row."""

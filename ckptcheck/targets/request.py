@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from ckptcheck.conventions.general import Conventions
 from ckptcheck.files.text import DOCUMENT_SUFFIXES, starts_as_json_object
 from ckptcheck.records.checkpoint import Checkpoint
+from ckptcheck.records.frozen import Frozen
 from ckptcheck.records.options import DiffOptions, flags_of
 from ckptcheck.records.source import Source
 from ckptcheck.records.wording import command, path_word
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Frozen):
     source: Source
     checkpoint: Checkpoint | None
     options: DiffOptions

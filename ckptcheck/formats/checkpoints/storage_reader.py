@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import IO, Any
 
 import numpy as np
@@ -11,9 +13,10 @@ from numpy.typing import NDArray
 
 from ckptcheck.files.zip_archive import Member
 from ckptcheck.records.checkpoint import Storage
-from ckptcheck.records.errors import broken
+from ckptcheck.records.errors import Fault, broken
 
 REMOTE_READ_BYTES = 8 << 20
+_ADVICE_BYTES = 2 << 20
 
 
 class StorageReader:
@@ -44,8 +47,32 @@ class StorageReader:
                 self._slide(offset, length)
             data = np.frombuffer(self._window, np.uint8)[offset - self._window_at :][:length]
         if len(data) < length:
-            raise broken(self._storage.source, "is cut short: it ends in the middle of a tensor")
+            raise self._cut_short()
         return data
+
+    def gather(self, offsets: Sequence[int], lengths: Sequence[int]) -> NDArray[np.uint8]:
+        """Many short ranges, end to end."""
+        if self._file is None or not hasattr(os, "preadv"):
+            return np.concatenate(list(map(self.read, offsets, lengths)))
+        data = np.empty(sum(lengths), np.uint8)
+        view, descriptor, start, filled = data.data, self._file.fileno(), self._start or 0, 0
+        for offset, length in zip(offsets, lengths, strict=True):
+            if os.preadv(descriptor, (view[filled : filled + length],), start + offset) < length:
+                raise self._cut_short()
+            filled += length
+        return data
+
+    def read_ahead(self, offset: int, length: int) -> None:
+        """Ask the disk for a range in one sweep, before it is read out of order."""
+        if self._file is not None and hasattr(os, "posix_fadvise"):
+            first = (self._start or 0) + offset
+            # The kernel heeds only the first few megabytes of each request.
+            for at in range(first, first + length, _ADVICE_BYTES):
+                with suppress(OSError):
+                    os.posix_fadvise(self._file.fileno(), at, _ADVICE_BYTES, os.POSIX_FADV_WILLNEED)
+
+    def _cut_short(self) -> Fault:
+        return broken(self._storage.source, "is cut short: it ends in the middle of a tensor")
 
     def _slide(self, offset: int, length: int) -> None:
         if self._start is not None or not isinstance(self._storage, Member):

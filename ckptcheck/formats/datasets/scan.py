@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 
 from ckptcheck.files.progress import progress
+from ckptcheck.files.threads import in_order
 from ckptcheck.formats.datasets.tally import Outcome, Task, scan_chunk
 from ckptcheck.records.dataset import Bound, Chunk, Field, Question, Scan, Scanned
 from ckptcheck.records.log import Log
@@ -17,7 +16,6 @@ from ckptcheck.records.wording import command
 # Counting each id costs ten times as much as the range check, so a longer split is counted from a sample.
 MAX_COUNTED_BYTES = 8 << 20
 SAMPLE_BYTES = 1 << 20
-MAX_THREADS = 8
 
 
 class _Stopped(Exception):
@@ -104,16 +102,8 @@ def _in_threads(tasks: Sequence[Task], advance: Callable[[int], None]) -> Genera
         advance(left)
         return outcome
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = min(cores or 1, MAX_THREADS)
-    running: deque[Future[Outcome]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        try:
-            for task in tasks:
-                running.append(pool.submit(work, task))
-                if len(running) > 3 * threads:
-                    yield running.popleft().result()
-            while running:
-                yield running.popleft().result()
-        finally:
-            is_over = True
+    def stop() -> None:
+        nonlocal is_over
+        is_over = True
+
+    return in_order(work, tasks, stop)

@@ -37,8 +37,14 @@ _STANDARD_PACKAGES = {
     *("os", "pathlib", "re", "sqlite3", "tkinter", "unittest", "urllib", "venv", "wsgiref", "xml", "xmlrpc"),
     *("zipfile", "_pyrepl", "sysconfig"),
 }
-_HARMLESS = re.compile(
-    r"""builtins\.(set|frozenset|dict|list|tuple|int|long|float|complex|bool|str|unicode|bytes|bytearray
+# All that most checkpoints name. The patterns below take milliseconds to compile, so they wait for a need.
+_USUAL = {
+    "collections.OrderedDict",
+    "torch._utils._rebuild_tensor_v2",
+    *(f"torch.{kind}Storage" for kind in ("Float", "Half", "BFloat16", "Long")),
+}
+_HARMLESS = r"""(?x)
+    builtins\.(set|frozenset|dict|list|tuple|int|long|float|complex|bool|str|unicode|bytes|bytearray
         |object|slice|range|xrange|Ellipsis|NotImplemented|getattr|len|min|max|sum|abs|print|type|\w+Error)
     |(collections|collections\.abc|datetime|decimal|fractions|enum|math|itertools|array|zoneinfo|random
         |statistics|numbers|_random)\.[A-Za-z]\w*
@@ -47,33 +53,27 @@ _HARMLESS = re.compile(
     |pathlib(\._local)?\.\w*Path|copyreg\.(_reconstructor|__newobj__|__newobj_ex__)|_codecs\.encode
     |_?functools\.partial|_?operator\.(add|sub|mul|truediv|neg|lt|le|gt|ge|eq|ne|or_|getitem|itemgetter)
     |re\._compile|uuid\.(UUID|SafeUUID)|logging\.getLogger|_?io\.(BytesIO|StringIO)|time\.struct_time
-    |signal\.(Signals|Handlers|Sigmasks)|http\.HTTP(Status|Method)|re\.RegexFlag|socket\.(AddressFamily|SocketKind)""",
-    re.VERBOSE,
-)
-_HARMFUL = re.compile(
-    r"""(pip|setuptools|pkg_resources|IPython|requests|httpx|aiohttp|urllib3|paramiko|pexpect|sh|cffi|joblib
+    |signal\.(Signals|Handlers|Sigmasks)|http\.HTTP(Status|Method)|re\.RegexFlag|socket\.(AddressFamily|SocketKind)"""
+_HARMFUL = r"""(?x)
+    (pip|setuptools|pkg_resources|IPython|requests|httpx|aiohttp|urllib3|paramiko|pexpect|sh|cffi|joblib
         |cloudpickle|yaml|test)\..*(?<!\.Version)
     |dill\.(?!_dill\.(_load_type|_create_array)$).*
     |numpy\.(load|save\w*|fromfile|memmap|(testing|f2py|distutils|ctypeslib|lib\._?npyio\w*)\..*)
     |pandas\.(.*\.)?(read_\w+|eval)|sympy\.(.*\.)?(sympify|lambdify|parse_expr)
     |torch\.(load|save|compile|serialization\.(?!_get_layout$).*|(hub|package|_dynamo|_inductor|_ops)\.[a-z_.]*
         |utils\.(collect_env|bottleneck|cpp_extension|_config_module|data\.datapipes\.utils\.decoder)\..*
-        |jit\.(load|unsupported_tensor_ops\..*)|fx\.experimental\..*|_utils\._import_dotted_name)""",
-    re.VERBOSE,
-)
+        |jit\.(load|unsupported_tensor_ops\..*)|fx\.experimental\..*|_utils\._import_dotted_name)"""
 # Reached through another module's attributes, as in `torch.serialization` + `os.system`.
 _STEPPING_STONES = {
     *("os", "posix", "nt", "sys", "subprocess", "builtins", "importlib", "pickle", "shutil", "socket"),
     *("runpy", "ctypes", "eval", "exec", "system", "popen", "attrgetter", "methodcaller", "f_globals"),
     *("write_text", "write_bytes", "unlink", "rmdir", "tofile", "CodeType", "FunctionType"),
 }
-_WEIGHTS_ONLY = re.compile(
-    r"""collections\.(OrderedDict|Counter)|builtins\.(set|bytearray|complex)|_codecs\.encode
+_WEIGHTS_ONLY = r"""(?x)
+    collections\.(OrderedDict|Counter)|builtins\.(set|bytearray|complex)|_codecs\.encode
     |torch\._utils\._rebuild_(?!xla)\w+|torch\._tensor\._rebuild_from_type_v2|torch\.serialization\._get_layout
     |torch\.nn\.parameter\.Parameter|torch\.storage\.(Unt|T)ypedStorage|torch\.(cuda\.|sparse\.)?\w*(Tensor|Storage)
-    |torch\.(Size|device|per_\w+|bool|(u?int|q?u?int|b?float|complex|bits)\d\w*)""",
-    re.VERBOSE,
-)
+    |torch\.(Size|device|per_\w+|bool|(u?int|q?u?int|b?float|complex|bits)\d\w*)"""
 
 
 def unsafe_globals(found: Pickle, depth: int = 0) -> list[str]:
@@ -86,7 +86,11 @@ def unsafe_globals(found: Pickle, depth: int = 0) -> list[str]:
 
 def refused_globals(found: Pickle) -> list[str]:
     """Those that `torch.load(weights_only=True)` does not allow."""
-    return sorted({name for node in found.globals if not _WEIGHTS_ONLY.fullmatch(name := _modern(node))})
+    return sorted({_modern(node) for node in found.globals if not _is_allowed_by_torch(node)})
+
+
+def _is_allowed_by_torch(node: Global) -> bool:
+    return node.dotted in _USUAL or bool(re.fullmatch(_WEIGHTS_ONLY, _modern(node)))
 
 
 def further_modules(found: Pickle) -> list[str]:
@@ -107,13 +111,15 @@ def _modern(node: Global) -> str:
 
 
 def _runs_code(node: Global) -> bool:
+    if node.dotted in _USUAL:
+        return False
     name = _modern(node)
     package, dot, _ = _PYTHON_2.get(node.module, node.module).partition(".")
     if package in _STANDARD and (not dot or package in _STANDARD_PACKAGES):
-        return not _HARMLESS.fullmatch(name)
+        return not re.fullmatch(_HARMLESS, name)
     if package == "test" and not dot:
         return False  # A script of the user's own, not the standard library's test suite.
-    return bool(_HARMFUL.fullmatch(name)) or any(map(_is_stepping_stone, node.name.split(".")))
+    return bool(re.fullmatch(_HARMFUL, name)) or any(map(_is_stepping_stone, node.name.split(".")))
 
 
 def _is_stepping_stone(name: str) -> bool:
@@ -139,7 +145,9 @@ def _is_package_lookup(call: Call) -> bool:
     """`getattr(torch.hub, "load")` is the global `torch.hub.load` by another road."""
     owner = call.args[0]
     return (
-        type(owner) is Global and len(call.args) > 1 and bool(_HARMFUL.fullmatch(f"{owner}.{call.args[1]}"))
+        type(owner) is Global
+        and len(call.args) > 1
+        and bool(re.fullmatch(_HARMFUL, f"{owner}.{call.args[1]}"))
     )
 
 

@@ -74,14 +74,22 @@ def _are_ids(table: Any) -> bool:
     return isinstance(table, dict) and set(map(type, table.values())) == {int} and min(table.values()) >= 0
 
 
+def _scored_pieces(listed: Any) -> list[str] | None:
+    """The tokens of a Unigram model, which lists each with its score."""
+    if not isinstance(listed, list) or set(map(type, listed)) - {list} or not all(listed):
+        return None
+    pieces = [entry[0] for entry in listed]
+    return None if set(map(type, pieces)) - {str} else pieces
+
+
 def _tokenizer_json(source: Source) -> Tokens | None:
     document = json_table(source)
     model = document.get("model")
     if not isinstance(model, dict):
         return None
     listed, entries = model.get("vocab"), document.get("added_tokens") or []
-    if isinstance(listed, list) and all(isinstance(p, list) and p and type(p[0]) is str for p in listed):
-        ids = {piece[0]: index for index, piece in enumerate(listed)}
+    if (pieces := _scored_pieces(listed)) is not None:
+        ids = dict(zip(pieces, range(len(pieces)), strict=True))
     elif isinstance(listed, dict) and (not listed or _are_ids(listed)):
         ids = listed
     else:
@@ -94,13 +102,13 @@ def _tokenizer_json(source: Source) -> Tokens | None:
     untyped = "Unigram" if isinstance(listed, list) else "BPE" if "merges" in model else "WordPiece"
     padding = document.get("padding")
     unknown, number = model.get("unk_token"), model.get("unk_id")
-    if isinstance(listed, list) and type(number) is int and 0 <= number < len(listed):
-        unknown = listed[number][0]
+    if pieces and type(number) is int and 0 <= number < len(pieces):
+        unknown = pieces[number]
     specials = {"unk": unknown, "pad": padding.get("pad_token") if isinstance(padding, dict) else None}
     return Tokens(
         str(model.get("type") or untyped),
         ids,
-        len(listed),
+        len(ids if pieces is None else pieces),
         tuple(entry["content"] for entry in entries),
         {purpose: token for purpose, token in specials.items() if type(token) is str},
         _encoding_flaws(source) + merge_flaws(source.path, model, ids),

@@ -2,37 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import TYPE_CHECKING, ClassVar, Literal, TypeVar
+from dataclasses import KW_ONLY, replace
+from typing import ClassVar, Literal, TypeVar
+
+from ckptcheck.records.frozen import Frozen
 
 Severity = Literal["error", "warning", "note"]
 _Self = TypeVar("_Self", bound="Fact")
 
 
-if TYPE_CHECKING:
-    from typing_extensions import dataclass_transform
-else:
-    # Only type checkers read it, and Python 3.10 lacks it.
-    def dataclass_transform(**_):
-        return lambda cls: cls
-
-
-@dataclass_transform(frozen_default=True)
-class _Frozen:
-    """Each subclass is a frozen dataclass, without the methods that would only slow start-up."""
-
-    def __init_subclass__(cls) -> None:
-        dataclass(frozen=True, eq=False, repr=False)(cls)
-
-
-class Circumstance(_Frozen):
+class Circumstance(Frozen):
     """What a command knows beyond the fact itself, such as the script's line that leads to it."""
 
     # The file of `rules` that has the words for it.
     topic: ClassVar[str]
 
 
-class Fact(_Frozen):
+class Fact(Frozen):
     """One cause. A subclass sets `rule`, and adds the values that tell it from others of its kind."""
 
     path: str | None
