@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import subprocess
 from pathlib import Path
 
 TIMEOUT_SECONDS = 60
@@ -39,6 +38,8 @@ def is_lfs_pointer(path: str) -> bool:
 
 
 def _names(folder: str, *arguments: str) -> set[str]:
+    import subprocess
+
     # The repository's own config could name a program as its file monitor.
     line = ["git", "-c", "core.fsmonitor=false", "-C", folder, *arguments]
     try:

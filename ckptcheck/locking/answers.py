@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ckptcheck.files.preprocess_log import PreprocessLog
-from ckptcheck.formats.datasets.search import FoundFields
 from ckptcheck.locking.checkpoints import describe_checkpoint, recall_checkpoint
-from ckptcheck.locking.data import ReportGap, describe_fields, mark_of, recall_fields
 from ckptcheck.locking.remarks import Undescribable, Wording, describe_obstacle, recall_obstacle
 from ckptcheck.locking.vocabularies import describe_vocabularies, recall_vocabularies
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck, Fault
 from ckptcheck.records.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from ckptcheck.locking.data import ReportGap
 
 
 def question_of(kind: str, arguments: tuple[Any, ...]) -> str:
@@ -30,8 +31,6 @@ def describe(answer: Any, wording: Wording, ends: Collection[int] = ()) -> Any:
         return describe_obstacle(answer, wording)
     if isinstance(answer, Checkpoint):
         return {"$checkpoint": describe_checkpoint(answer, wording, ends)}
-    if isinstance(answer, FoundFields):
-        return {"$data": describe_fields(answer, wording, ends)}
     if isinstance(answer, PreprocessLog):
         return {"$log": answer.sizes}
     if isinstance(answer, list) and answer and isinstance(answer[0], Vocabulary):
@@ -40,6 +39,11 @@ def describe(answer: Any, wording: Wording, ends: Collection[int] = ()) -> Any:
         isinstance(answer, list) and all(type(x) is str for x in answer)
     ):
         return answer
+    from ckptcheck.formats.datasets.search import FoundFields
+    from ckptcheck.locking.data import describe_fields
+
+    if isinstance(answer, FoundFields):
+        return {"$data": describe_fields(answer, wording, ends)}
     raise Undescribable
 
 
@@ -50,6 +54,8 @@ def recall(described: Any, wording: Wording, report_gap: ReportGap) -> Any:
     if "$checkpoint" in described:
         return recall_checkpoint(described["$checkpoint"], wording)
     if "$data" in described:
+        from ckptcheck.locking.data import recall_fields
+
         return recall_fields(described["$data"], wording, report_gap)
     if "$log" in described:
         return PreprocessLog({language: int(size) for language, size in described["$log"].items()}, {})
@@ -62,8 +68,12 @@ def recall(described: Any, wording: Wording, report_gap: ReportGap) -> Any:
 
 
 def still_holds(described: Any, answer: Any, wording: Wording) -> bool:
-    if isinstance(answer, FoundFields) and isinstance(described, dict) and "$data" in described:
-        return bool(described["$data"].get("content", "") == mark_of(answer, wording.source))
+    if isinstance(described, dict) and "$data" in described:
+        from ckptcheck.formats.datasets.search import FoundFields
+        from ckptcheck.locking.data import mark_of
+
+        mark = described["$data"].get("content", "")
+        return isinstance(answer, FoundFields) and bool(mark == mark_of(answer, wording.source))
     try:
         return bool(_essence(describe(answer, wording)) == _essence(described))
     except Undescribable:

@@ -66,14 +66,14 @@ def _run(
 ) -> Report:
     replay.start_entry()
     report = entry.run()
-    is_unanswered = entry.name in lock.unanswered and bool(replay.met)
-    is_open = is_unanswered or (bool(replay.met) and is_quiet(report) and not report.complete)
+    is_unanswered = entry.name in lock.unanswered and bool(replay.notes.met)
+    is_open = is_unanswered or (bool(replay.notes.met) and is_quiet(report) and not report.complete)
     if is_open and is_as_it_passed(entry):
         checked = f"that nothing it reads has changed since it passed, when {LOCK_NAME} was written"
         report = entry.judge(Report(checked=(checked,)))
     elif is_unanswered:
         gap = Skipped("its files", f"{LOCK_NAME} cannot stand in for them; run it where they are", "file")
         report = entry.judge(Report(checked=("that its files are in the lock",), skipped=(gap,)))
-    if replay.used:
+    if replay.notes.used:
         report = with_files_elsewhere(report)
-    return replace(report, extra={**report.extra, "locked": list(replay.used or replay.met)})
+    return replace(report, extra={**report.extra, "locked": list(replay.notes.used or replay.notes.met)})
