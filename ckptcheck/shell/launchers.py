@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ckptcheck.shell import programs as table
+from ckptcheck.shell import slurm
 from ckptcheck.shell.words import Word, is_known, known_start
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*(\.exe)?")
@@ -23,11 +24,12 @@ class Started(NamedTuple):
     elsewhere: str | None = None
 
 
-def unwrap(words: Sequence[Word], trainers: str) -> Started:
+def unwrap(words: Sequence[Word], trainers: str, inherited: Mapping[str, str]) -> Started:
     """`trainers` is a pattern for the names of training programs."""
     rest = list(words)
     environment: dict[str, str] = {}
     options: dict[str, str] = {}
+    tasks: int | None = None
     while rest:
         name = os.path.basename(rest[0].text)
         if (assignment := _ASSIGNMENT.fullmatch(rest[0].text)) and rest[1:]:
@@ -42,12 +44,14 @@ def unwrap(words: Sequence[Word], trainers: str) -> Started:
             if start is None:
                 break
             own = [word.text for word in rest[1:start]]
-            options |= _options(own)
+            options |= _options(own, table.SHORT_OPTIONS.get(name, {}))
+            if name == "srun" or name in table.MODULE_LAUNCHERS:
+                tasks = slurm.ranks(rest[1:start], inherited) if name == "srun" else None
             environment |= {match[1]: match[2] for text in own if (match := _ASSIGNMENT.fullmatch(text))}
             rest = rest[start:]
         else:
             break
-    return Started(tuple(rest), environment, options.get("chdir", "."), _ranks(options))
+    return Started(tuple(rest), environment, options.get("chdir", "."), _ranks(options) or tasks)
 
 
 def _after_python(words: list[Word]) -> list[Word]:
@@ -89,18 +93,20 @@ def _is_program(text: str, trainers: str) -> bool:
     )
 
 
-def _options(texts: Sequence[str]) -> dict[str, str]:
+def _options(texts: Sequence[str], short: Mapping[str, str]) -> dict[str, str]:
     found = {}
     for text, following in zip(texts, [*texts[1:], ""], strict=False):
         if text.startswith("--"):
             name, has_value, value = text[2:].partition("=")
             found[name.replace("-", "_")] = value if has_value else following
+        elif text[:2] in short:
+            found[short[text[:2]]] = text[2:] or following
     return found
 
 
 def _ranks(options: dict[str, str]) -> int | None:
     for each, machines in table.RANK_OPTIONS:
-        numbers = options.get(each, ""), options.get(machines, "1")
+        numbers = options.get(each, ""), options.get(machines, "" if "hostfile" in options else "1")
         if all(re.fullmatch("[0-9]{1,6}", number) for number in numbers):
             return int(numbers[0]) * int(numbers[1])
     return None

@@ -29,6 +29,8 @@ NOT_LAUNCHING = {
 # Behind these, a path may mean another file than it does here.
 ELSEWHERE = _names("docker podman singularity apptainer enroot ssh pdsh kubectl")
 
+# The long names of those short options that say where a launcher starts its program.
+SHORT_OPTIONS = {"env": {"-C": "chdir"}, "srun": {"-D": "chdir"}, "deepspeed": {"-H": "hostfile"}}
 # Processes on each machine, and the number of machines.
 RANK_OPTIONS = (("nproc_per_node", "nnodes"), ("num_gpus", "num_nodes"), ("num_processes", ""))
 

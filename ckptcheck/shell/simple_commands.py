@@ -53,7 +53,7 @@ def execute(shell: Shell, words: Sequence[Word]) -> Truth:
     if name in BUILTINS:
         return BUILTINS[name](shell, words)
     shell.write(None)
-    started = unwrap(words, shell.observer.training_programs)
+    started = unwrap(words, shell.observer.training_programs, shell.scope.environment())
     if started.elsewhere:
         what = f"the command at {words[0].spot.label}"
         shell.observer.skip(what, f"{started.elsewhere} runs it with other files than those here")

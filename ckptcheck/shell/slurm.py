@@ -18,7 +18,13 @@ MAX_TASKS = 64
 SPOOLED_SCRIPT = "/var/spool/slurmd/jobNNNNN/slurm_script"
 
 _NOWHERE = SourceSpan(None, b"", 0, 0)
-_COUNTS = {"nodes": ("SLURM_NNODES", "SLURM_JOB_NUM_NODES"), "ntasks": ("SLURM_NTASKS", "SLURM_NPROCS")}
+_COUNTS = {
+    "nodes": ("SLURM_NNODES", "SLURM_JOB_NUM_NODES"),
+    "ntasks": ("SLURM_NTASKS", "SLURM_NPROCS"),
+    "ntasks-per-node": ("SLURM_NTASKS_PER_NODE",),
+    "gpus-per-node": ("SLURM_GPUS_PER_NODE",),
+}
+_TASK_OPTIONS = ("nodes", "ntasks", "ntasks-per-node")
 _TASK_RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9})(?::([1-9][0-9]{0,8}))?)?")
 
 
@@ -62,6 +68,18 @@ def tasks(
         skip(f"the tasks of {script.path} after the first {MAX_TASKS}", "set SLURM_ARRAY_TASK_ID to pick one")
     for number in numbers[:MAX_TASKS]:
         yield folder, {**variables, "SLURM_ARRAY_TASK_ID": str(number)}
+
+
+def ranks(own: Sequence[Word], environment: Mapping[str, str]) -> int | None:
+    """Of a program that srun starts with these options. One task on each node may start more itself."""
+    given = {name: word.text for name, word in split_options(own)[0].items()}
+    if "nodes" in given:
+        # The job's number of tasks was for all of its nodes.
+        given.setdefault("ntasks", "")
+    texts = (given.get(name, environment.get(_COUNTS[name][0], "")) for name in _TASK_OPTIONS)
+    nodes, total, each = (int(text) if re.fullmatch("[0-9]{1,6}", text) else 0 for text in texts)
+    total = total or nodes * each
+    return total if total > nodes > 0 else None
 
 
 def _directives(script: Script) -> dict[str, str]:
