@@ -291,3 +291,43 @@ def test_a_place_to_download_to_and_a_class_are_no_missing_files():
 def test_an_empty_variable_leaves_megatrons_flag_without_a_value():
     script = write("job.sh", "FROM=\npython pretrain.py --load $FROM --tensor-model-parallel-size 1\n")
     assert ask("launch", script).only("broken-file")["message"] == "--load is given no value"
+
+
+@pytest.mark.parametrize(
+    ("lines", "ranks"),
+    [
+        ("#SBATCH -N 2 --ntasks-per-node=4\nsrun python", 8),
+        ("#SBATCH --nodes=1 --ntasks=4\nsrun python", 4),
+        ("#SBATCH -N 2 -n 8\nsrun -N1 -n 2 python", 2),
+        (
+            "#SBATCH -N 2 --gpus-per-node=4\nsrun torchrun --nnodes 2 --nproc_per_node $SLURM_GPUS_PER_NODE",
+            8,
+        ),
+        ("#SBATCH -N 2 --ntasks-per-node=1\nsrun python", None),
+        ("#SBATCH -N 2 --ntasks-per-node=4\npython", None),
+        ("#SBATCH -N 2 --ntasks-per-node=4\nsrun accelerate launch", None),
+        ("deepspeed --num_gpus 4", 4),
+        ("deepspeed --hostfile hosts --num_gpus 4", None),
+    ],
+)
+def test_ranks_are_counted_only_where_the_script_fixes_them(lines, ranks):
+    for saved in {3, ranks or 3}:
+        optimizer = torch.optim.SGD([torch.ones(2)], lr=0.1).state_dict()
+        save("last.pt", {"model": {"weight": torch.ones(2)}, "optimizer": optimizer, "dp_world_size": saved})
+        answer = ask("launch", write("job.sh", f"{lines} train.py --resume last.pt\n"))
+        assert answer.rules == ([] if ranks in (None, saved) else ["resume-state"])
+
+
+@pytest.mark.parametrize("launcher", ["env -C work", "env --chdir=work", "srun -D work"])
+def test_a_launcher_may_change_the_folder(launcher):
+    save("work/start.pt", {"weight": torch.ones(2)})
+    assert ask("launch", "--", f"{launcher} python train.py --init_from start.pt").alarms == []
+
+
+def test_a_pattern_for_paths_that_loading_may_rename_is_a_gap():
+    save("base/pytorch_model.bin", {"model.layers.0.mlp.up_proj.weight": torch.ones(2, 2)})
+    write("base/config.json", '{"architectures": ["Qwen2VLForConditionalGeneration"]}')
+    targets = r"model.language_model.layers.\d+.mlp.up_proj"
+    config = {"base_model": "base", "sequence_len": 8, "adapter": "lora", "lora_target_modules": targets}
+    answer = ask("launch", write("sft.json", json.dumps(config)))
+    assert (answer.alarms, answer.skips("may rename")) == ([], True)

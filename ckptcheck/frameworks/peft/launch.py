@@ -30,6 +30,10 @@ class LoraChoice(NamedTuple):
         config = {"target_modules": self.targets}
         if _is_adapter(base) or not untrained.names_modules(config):
             return
+        if untrained.needs_built_names(base, config) and not untrained.targeted(config, base.tensors):
+            why = f"no name in {base.path} matches, but transformers may rename its modules as it loads them"
+            log.skip("restore", "the adapter's target modules", why)
+            return
         if refusal := untrained.refusal_by_files(base, config):
             log.add(refusal)
         log.check(f"the adapter's target modules against the names in {base.path}")

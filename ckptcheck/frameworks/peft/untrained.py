@@ -47,8 +47,14 @@ def names_modules(config: Mapping[str, Any]) -> bool:
     )
 
 
+def needs_built_names(base: Checkpoint, config: Mapping[str, Any]) -> bool:
+    """Whether a pattern spells out a module's whole path, which is often another in the files."""
+    targets = config.get("target_modules")
+    return isinstance(targets, str) and "." in targets.lstrip(".*\\") and not keeps_its_names(base)
+
+
 def refusal_by_files(base: Checkpoint, config: Mapping[str, Any]) -> Fact | None:
-    refusal = _refusal(base.path, config, base.tensors, _TIED)
+    refusal = None if needs_built_names(base, config) else _refusal(base.path, config, base.tensors, _TIED)
     return replace(refusal, severity="warning") if refusal and not keeps_its_names(base) else refusal
 
 
