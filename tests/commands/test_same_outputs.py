@@ -208,3 +208,12 @@ def test_what_cannot_be_run_is_refused_before_anything_starts(monkeypatch):
     assert "--input" in ask(*files, "--outputs", *models)["reason"]
     Path("words.txt").write_text("some words")
     assert "tokenizer" in ask(*files, "--outputs", *models, "--input", "words.txt")["reason"]
+
+
+def test_a_changed_setting_that_moves_no_output_is_named():
+    config = transformers.ViTConfig(**SIZES, image_size=8, patch_size=4)
+    model = transformers.ViTModel(config)
+    old = saved(model, "old")
+    model.config.layer_norm_eps = 2e-12
+    report = ask("same", old, saved(model, "new"), "--outputs")
+    assert "that layer_norm_eps (1e-12, now 2e-12) made no difference for this input" in report["checked"]

@@ -111,6 +111,8 @@ def _after_running(
         return by_numbers
     if unused is None:
         return by_numbers
+    if by_numbers.open_settings:
+        log.check(f"that {_changed_settings(by_numbers)} made no difference for this input")
     verdict = judged(unused)
     if names := [name for pair in verdict.open_layouts for name in pair.new]:
         log.skip(
@@ -142,12 +144,14 @@ def _log_what_is_open(
             command=closing,
         )
     if verdict.open_settings:
-        settings = (
-            f"{c.setting} ({value_text(c.was)}, now {value_text(c.now)})" for c in verdict.open_settings
-        )
-        log.skip("setting", f"the effect of {listing(settings)}", why, command=closing)
+        log.skip("setting", f"the effect of {_changed_settings(verdict)}", why, command=closing)
     if _files(old) == _files(new) and old.key == new.key:
         log.skip("file", "a copy", f"{old.path} and {new.path} are one file")
+
+
+def _changed_settings(verdict: CopyVerdict) -> str:
+    changes = verdict.open_settings
+    return listing(f"{c.setting} ({value_text(c.was)}, now {value_text(c.now)})" for c in changes)
 
 
 def _files(checkpoint: Checkpoint) -> set[str]:
