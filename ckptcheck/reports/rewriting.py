@@ -45,11 +45,13 @@ def merged(title: str, parts: Sequence[tuple[str, Report]], folder: str) -> Repo
     """One report for several named ones, whose paths and commands start at `folder`."""
     findings: list[Finding] = []
     checked: list[str] = []
+    routine: set[str] = set()
     skipped: list[Skipped] = []
     for name, part in parts:
         named = [replace(finding, data={**finding.data, "entry": name}) for finding in part.findings]
         findings += [_seen_from_here(finding, folder) for finding in named]
         checked += [f"{name}: {what}" for what in part.checked]
+        routine |= {f"{name}: {what}" for what in part.routine}
         skipped += [
             replace(skip, what=f"{name}: {skip.what}", command=_run_in(folder, skip.command))
             for skip in part.skipped
@@ -57,6 +59,7 @@ def merged(title: str, parts: Sequence[tuple[str, Report]], folder: str) -> Repo
     return Report(
         findings=distinct(findings),
         checked=tuple(dict.fromkeys(checked)),
+        routine=frozenset(routine),
         skipped=tuple(dict.fromkeys(skipped)),
         reason="; ".join(f"{name}: {part.reason}" for name, part in parts if part.reason) or None,
         tables=(Table(title, (), tuple((outcome(part), name, _summary(part)) for name, part in parts)),),
