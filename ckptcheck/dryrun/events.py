@@ -80,6 +80,8 @@ def _take_fault(event: Event, trace: Trace) -> None:
             trace.absences.append(Absence(site, path, event["flag"], event["named"], event["checkpoint"]))
         case "restore":
             trace.restores.append(_restore(site, event))
+        case "groups":
+            trace.refused_groups = (event["saved"], event["new"])
         case "crash":
             causes = tuple(Raised(**cause) for cause in event["causes"])
             frames = tuple(Site(shown(path), line, text or "") for path, line, text in event["frames"])

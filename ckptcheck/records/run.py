@@ -145,6 +145,8 @@ class Trace:
     bad_losses: list[BadLoss] = field(default_factory=list)
     absences: list[Absence] = field(default_factory=list)
     restores: list[Restore] = field(default_factory=list)
+    # The sizes of the saved and of the new parameter groups, of the last optimizer that refused its state.
+    refused_groups: tuple[list[int], list[int]] | None = None
     crashes: list[Crash] = field(default_factory=list)
     read: list[str] = field(default_factory=list)
     # Files and folders that the run made or changed.

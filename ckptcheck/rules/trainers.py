@@ -9,7 +9,7 @@ from ckptcheck.jobs.facts import FlagWithoutValue, LoadIsRestricted, ResumeIgnor
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.facts.trainers import NothingToAdapt, OtherModulesAdapted, OtherTuning, ResumeRefused
 from ckptcheck.records.findings import Finding, Fix
-from ckptcheck.records.wording import listing
+from ckptcheck.records.wording import count, listing
 from ckptcheck.rules.base import finding, in_view_of, to_finding
 
 _OTHER_GROUPS = "the optimizer's load_state_dict would stop with a ValueError"
@@ -65,11 +65,16 @@ def _other_modules(fact: OtherModulesAdapted) -> Finding:
 
 @to_finding.register
 def _optimizer_refused(fact: OptimizerRefused) -> Finding:
+    sides = zip(("saved", "the script's"), fact.groups or (), strict=False)
     return finding(
         fact,
         "the saved optimizer has other parameter groups than the script's",
         Fix("Freeze and group the parameters as the saved run did, and change that after the restore"),
         Fix("Or load the weights alone, and let the optimizer start afresh", lossy=True),
+        evidence=tuple(
+            (side, f"{count(len(sizes), 'group')} of {listing(map(str, sizes), 8)} parameters")
+            for side, sizes in sides
+        ),
         effect="its load_state_dict stopped with a ValueError",
     )
 

@@ -1,5 +1,6 @@
 """What a resume meets in a dry run."""
 
+import re
 import sys
 
 from tests.dryrun.running import dry_run, line_of, run_script
@@ -12,6 +13,7 @@ def test_an_optimizer_with_other_groups_is_named_at_its_restore():
     """
     finding = run_script(script).only("resume-state")
     assert line_of(finding) == "optimizer.load_state_dict(saved)"
+    assert re.findall(r"1 group of (\d) parameters", str(finding["evidence"])) == ["2", "4"]
 
 
 def test_nvidia_smi_answers_as_one_idle_gpu():

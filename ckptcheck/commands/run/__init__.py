@@ -101,7 +101,7 @@ def _is_explained(trace: Trace, log: Log) -> bool:
 def _crashed(crash: Crash, trace: Trace) -> Fact:
     site = AtSite(crash.site._replace(library=None))
     if any(_OTHER_GROUPS.match(raised.message) for raised in crash.causes):
-        return OptimizerRefused(None).given(site)
+        return OptimizerRefused(None, trace.refused_groups).given(site)
     return Crashed(None, crash, trace.steps).given(site)
 
 

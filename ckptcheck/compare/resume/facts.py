@@ -131,3 +131,5 @@ class OptimizerRefused(ResumeFact):
     """An optimizer's `load_state_dict` that raised in a dry run, as its groups are not the saved ones."""
 
     topic = "trainers"
+    # The sizes of the saved groups and of the script's. An optimizer may have a loader that does not tell.
+    groups: tuple[Sequence[int], Sequence[int]] | None

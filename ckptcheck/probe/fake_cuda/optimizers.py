@@ -10,6 +10,7 @@ from ..patching import Function, around
 from . import marks, refusals
 from .marks import CPU, CUDA
 from .mixing import Mismatch
+from .session import emit
 
 _Scaler = getattr(torch.amp, "GradScaler", torch.cuda.amp.GradScaler)
 _UNSCALE_GRADIENTS = _Scaler._unscale_grads_
@@ -24,6 +25,8 @@ def install() -> None:
     def init(original: Function, scaler: Any, *args: Any, **kwargs: Any) -> None:
         original(scaler, *args, **kwargs)
         scaler._ckptcheck_wanted = bool(args[place] if args[place:] else kwargs.get("enabled", True))
+
+    around(torch.optim.Optimizer, "load_state_dict")(_load_state)
 
     @around(_Scaler, "unscale_")
     def unscale(original: Function, scaler: Any, optimizer: Any) -> Any:
@@ -55,6 +58,16 @@ def require_counters_on_gpu(optimizer: Any) -> None:
                 if (marks.place(counter), marks.place(parameter)) == (CPU, CUDA):
                     operation = f"the step of {type(optimizer).__name__}({form}=True)"
                     refusals.refuse(operation, Mismatch("mixed", counter, parameter))
+
+
+def _load_state(original: Function, optimizer: Any, state_dict: Any) -> Any:
+    try:
+        return original(optimizer, state_dict)
+    except ValueError:
+        sides = (state_dict["param_groups"], optimizer.param_groups)
+        saved, new = ([len(group["params"]) for group in groups] for groups in sides)
+        emit("groups", saved=saved, new=new)
+        raise
 
 
 def _is_stock(scaler: Any, method: str) -> bool:
