@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ckptcheck.config.options import OFF, Option, Options, plain
 from ckptcheck.config.placeholders import with_unknowns
@@ -89,6 +89,8 @@ class Job:
     keywords: list[Option] = field(default_factory=list)
     # Whether it has been seen to have nothing of its own to resume.
     is_first_run: bool = False
+    # What its output folder holds for a resume that names no file; None where that was not looked at.
+    own_saves: Literal["none", "exports", "state"] | None = None
     # Whether it fits the embedding to its tokenizer after loading; None where that is not known.
     resizes: bool | None = None
     # Its flags and config keys, nested as a checkpoint saves them.

@@ -96,6 +96,8 @@ class Trainer:
     tuning: Callable[[Job], Tuning | None] | None = None
     # Whether the program's own code hands a file to it, for a command that shows no sign.
     is_in_code: Callable[[Job], bool] | None = None
+    # The tensor that it takes a reward model's head from, and the file that it saves that in.
+    reward_head: tuple[str, str] | None = None
     # For a name that any script might have: what a Python file of that name must import.
     package: str = ""
 

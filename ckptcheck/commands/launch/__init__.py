@@ -14,11 +14,16 @@ from ckptcheck.commands.launch.plan import LaunchPlan
 from ckptcheck.commands.launch.reader import plan_command, plan_file
 from ckptcheck.commands.launch.reporter import LaunchReporter
 from ckptcheck.commands.launch.restores import RestoreChecks
+from ckptcheck.commands.launch.score_heads import check_score_heads
+from ckptcheck.commands.launch.stated_sizes import check_stated_sizes
 from ckptcheck.commands.launch.typing_slips import line_endings
+from ckptcheck.config.options import Option
 from ckptcheck.files.locate import existing
 from ckptcheck.jobs.common_flags import ANY_PROGRAM, STARTS_AFRESH
 from ckptcheck.jobs.job import Job
+from ckptcheck.jobs.own_saves import resume_option
 from ckptcheck.records.errors import CannotCheck
+from ckptcheck.records.findings import Skipped
 from ckptcheck.records.log import Log
 from ckptcheck.records.options import DiffOptions, LaunchOptions, declared
 from ckptcheck.reports.report import Report
@@ -70,7 +75,11 @@ def _check(plan: LaunchPlan, script: str | None, options: DiffOptions, log: Log)
         present = [need for need in needs if presences.is_there(need, job.folder, earlier, unsure)]
         done = loras.check(job, present)
         present = [need for need in present if need not in done]
-        inputs.check(job, present, restores.check(job, present, earlier))
+        fit = restores.check(job, present, earlier)
+        inputs.check(job, present, fit)
+        if not (fit and fit.pairings):
+            check_stated_sizes(job, present, reporter)
+        check_score_heads(job, present, reporter)
         _log_what_is_left_open(job, log)
     presences.report()
     where = "the current folder" if plan.folder == os.getcwd() else shown(plan.folder)
@@ -90,6 +99,36 @@ def _check(plan: LaunchPlan, script: str | None, options: DiffOptions, log: Log)
         )
 
 
+def _log_own_saves(job: Job, restores: bool, log: Log) -> None:
+    asked = resume_option(job)
+    if asked is None:
+        if job.is_first_run or (job.trains and not (restores or job.keywords or job.unfound)):
+            log.check_routine(f"that {job.label} is a first run, with nothing of its own to resume")
+    elif job.own_saves == "state":
+        log.check_routine(f"that {shown(job.save or '')} holds a save for {asked.flag}")
+        if not job.of("resume"):
+            _skip_restore(job, asked, log)
+    elif job.own_saves != "exports":
+        if job.is_first_run or job.own_saves == "none":
+            log.check_routine(f"that the run has saved nothing yet for {asked.flag} to resume")
+        if asked.is_switch and not (job.is_first_run or restores) and job.trainer is ANY_PROGRAM:
+            _skip_restore(job, asked, log)
+
+
+def _skip_restore(job: Job, option: Option, log: Log) -> None:
+    gap = Skipped(
+        f"what {_asked(option)} restores", "the script picks it", "restore", True, dry_run_command(job)
+    )
+    if gap not in log.skipped:
+        log.take([gap])
+
+
+def _asked(option: Option) -> str:
+    if not is_known(option.text):
+        return f"{option.flag} at {option.word.spot.label}"
+    return option.flag if option.is_switch else f"{option.flag} {spelled(option.text)}"
+
+
 def _log_what_is_left_open(job: Job, log: Log) -> None:
     """What the command asks for, beyond the paths that it needs."""
     restores = bool(job.of("weights", "resume", "part", "adapter"))
@@ -97,20 +136,14 @@ def _log_what_is_left_open(job: Job, log: Log) -> None:
     for option in job.keywords:
         log.check_routine(f"that {option.flag} {option.text} is a keyword, and not a path")
         if option.text.lower() not in STARTS_AFRESH and not restores:
-            log.skip(
-                "restore", f"what {option.flag} {option.text} restores", "the script picks it", command=run
-            )
+            _skip_restore(job, option, log)
     named = [need.word.spot for need in job.needs]
     for role, option in (each for each in job.unfound if each[1].word.spot not in named):
-        asked = option.flag if option.is_switch else f"{option.flag} {spelled(option.text)}"
-        if not is_known(option.text):
-            asked = f"{option.flag} at {option.word.spot.label}"
         if role == "data" and not job.of("data") and not option.is_switch:
-            log.skip("data", f"the data of {asked}", "it is a name, and no path", command=run)
+            log.skip("data", f"the data of {_asked(option)}", "it is a name, and no path", command=run)
         elif role in ("weights", "resume") and not (restores or job.is_first_run or job.of("file")):
-            log.skip("restore", f"what {asked} restores", "the script picks it", command=run)
-    if job.is_first_run or (job.trains and not (restores or job.keywords or job.unfound)):
-        log.check_routine(f"that {job.label} is a first run, with nothing of its own to resume")
+            _skip_restore(job, option, log)
+    _log_own_saves(job, restores, log)
     if job.trainer is not ANY_PROGRAM or job.needs:
         for word in (word for word in job.options.unread if word.spot not in named):
             log.skip("script", f"further arguments at {word.spot.label}", unlock(word.text))

@@ -24,6 +24,7 @@ from ckptcheck.jobs.contents import Content, content_of, is_model_folder, promis
 from ckptcheck.jobs.facts import AtWord, HydraRefuses, StrayFlags
 from ckptcheck.jobs.job import Job, RequiredPath, names_in, program_name
 from ckptcheck.jobs.other_inputs import find_other_inputs
+from ckptcheck.jobs.own_saves import look_for_own_saves
 from ckptcheck.jobs.program import Program, read_program
 from ckptcheck.jobs.trainer import Flag, Trainer
 from ckptcheck.records.errors import CannotCheck
@@ -128,8 +129,7 @@ class LaunchPlan:
         job.taken -= {plain(option.flag) for _, option in unfound}
         if _uses_a_model(job):
             find_other_inputs(job, self.content_of)
-        if not job.of("weights", "resume"):
-            _newest_for_keyword(job)
+        look_for_own_saves(job)
         job.settings = settings_of(job)
         job.settings |= {n: value for n, value in job.assumed.items() if not any(job.options.every(n))}
 
@@ -177,15 +177,6 @@ def _uses_a_model(job: Job) -> bool:
         return False
     is_python = "." in os.path.basename(job.command.words[0].text)
     return is_python or bool(job.needs) or any(promised(option.text) for option in job.options.arguments)
-
-
-def _newest_for_keyword(job: Job) -> None:
-    """A job that was killed while it saved leaves a newest file that `--resume auto` cannot read."""
-    asked = next((option for option in job.keywords if option.text.lower() in table.RESUMES_NEWEST), None)
-    paths = [os.path.join(job.save or "", name) for name in names_in(job.save if asked else None)]
-    paths = [p for p in paths if p.endswith(CHECKPOINT_SUFFIXES) and job.disk.find(p).state == "present"]
-    if asked and paths:
-        job.needs.append(job.need(asked, Flag("file"), max(paths, key=os.path.getmtime)))
 
 
 @cache

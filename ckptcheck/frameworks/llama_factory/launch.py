@@ -79,4 +79,5 @@ TRAINER = replace(
     saves=("output_dir", "export_dir"),
     implicit_restores=_restores,
     tuning=_tuning,
+    reward_head=("v_head.summary.weight", "value_head.safetensors"),
 )

@@ -6,13 +6,15 @@ import os
 from dataclasses import replace
 
 from ckptcheck.jobs.facts import AtWord, ResumedUnasked, SavedByEarlier, ScriptMayCope, StartPassedOver
+from ckptcheck.jobs.input_facts import StatedSizeDiffers
 from ckptcheck.jobs.job import Job
 from ckptcheck.records.facts import Fact
+from ckptcheck.records.facts.files import Broken
 from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.wording import command
 from ckptcheck.rules import finding_of
 from ckptcheck.rules.base import finding, in_view_of, to_finding
-from ckptcheck.shell.words import is_known, spelled
+from ckptcheck.shell.words import Word, is_known, spelled
 
 _COPING = {
     "resizes": "{trainer} resizes the embedding after loading",
@@ -28,7 +30,7 @@ def _at_word(at: AtWord, fact: Fact, told: Finding) -> Finding:
     word, span, rows = at.word, at.word.spot, told.evidence
     if at.is_about_file:
         told = replace(told, data={"file": told.path, **told.data})
-        if told.path and told.path not in told.message and span.path:
+        if told.path and span.path and _needs_its_file(fact, told, word):
             rows = ((f"in {told.path}" + (f":{told.line}" if told.line else ""), ""), *rows)
     if at.depends_on:
         doubt = f"only running could tell if {at.depends_on.label} leads here"
@@ -40,6 +42,12 @@ def _at_word(at: AtWord, fact: Fact, told: Finding) -> Finding:
         rows = ((f"from {origin.label}: {origin.excerpt().text}", ""), *rows)
     path, line = (span.path, span.line) if span.path else (told.path, told.line)
     return replace(told, path=path, line=line, excerpt=span.excerpt(), evidence=rows)
+
+
+def _needs_its_file(fact: Fact, told: Finding, word: Word) -> bool:
+    """The script's line takes the file's place, so name the file unless that line or the cause shows it."""
+    is_the_argument = os.path.basename(word.text.rstrip("/")) == os.path.basename(told.path or "")
+    return not isinstance(fact, Broken | StatedSizeDiffers) and (told.line is not None or not is_the_argument)
 
 
 @in_view_of.register
