@@ -19,6 +19,7 @@ from ckptcheck.records.source import Source
 from ckptcheck.shell.disk import shown
 
 MAX_KEYS = 20_000
+OTHER_SUFFIXES = (".ini", ".gin")
 
 # Keys of the files that transformers parses, which it does as plain JSON.
 _READ_BY_TRANSFORMERS = frozenset({"architectures", "transformers_version", "model_name_or_path"})
@@ -28,9 +29,13 @@ _ENTRY = re.compile(r"(optional )?(/?[\w./-]*)(?:@([\w.]*))?")
 
 def open_config(source: Source) -> ConfigFile:
     if source.name.endswith(".py"):
-        from ckptcheck.config.python_config import PythonConfig
+        from ckptcheck.config.python_config import open_python_config
 
-        return PythonConfig(source)
+        return open_python_config(source)
+    if source.name.endswith(OTHER_SUFFIXES):
+        from ckptcheck.config.other_languages import read_gin, read_ini
+
+        return read_gin(source) if source.name.endswith(".gin") else read_ini(source)
     return ConfigFile(source)
 
 

@@ -86,6 +86,9 @@ def assign(config: Config, options: Sequence[Option], by_name: bool = False) -> 
     placed = []
     for option in options:
         keys = config.find(option.name) if by_name else tuple(option.name.split("."))
+        # ml_collections spells an override `--config.a.b=1`.
+        if option.flag.startswith("--config.") and not isinstance(config.values.get("config"), dict):
+            keys = keys[1:]
         if option.sign == "~":
             if isinstance(table := config.get(keys[:-1]), dict):
                 table.pop(keys[-1], None)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
+from ckptcheck.config.other_languages import read_get_config
 from ckptcheck.config.python_literals import Assignments, defines_code, key_lines, merge, parse
 from ckptcheck.config.tree import MAX_CONFIG_FILES, ConfigFile, Keys
 from ckptcheck.files.text import read_text
@@ -30,6 +31,13 @@ class PythonConfig(ConfigFile):
     @cached_property
     def _lines(self) -> dict[Keys, int]:
         return key_lines(self._tree)
+
+
+def open_python_config(source: Source) -> ConfigFile:
+    for statement in _tree_of(source).body:
+        if isinstance(statement, ast.FunctionDef) and statement.name == "get_config":
+            return read_get_config(source, statement)
+    return PythonConfig(source)
 
 
 def is_python_config(source: Source) -> bool:

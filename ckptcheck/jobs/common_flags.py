@@ -6,7 +6,7 @@ that ends in it, so `restore_file` also stands for `checkpoint.restore_file`.
 
 from __future__ import annotations
 
-from ckptcheck.jobs.trainer import Flag, Trainer, each
+from ckptcheck.jobs.trainer import WEIGHTS, Flag, Trainer, each
 
 
 def _words(text: str) -> frozenset[str]:
@@ -28,7 +28,17 @@ CONFIG_FLAGS = ("config", "cfg", "config_file", "cfg_file", "cfg_path", "config_
 # Flags of any program that name a file or folder that it writes.
 OUTPUTS = (
     *("save_dir", "output_dir", "out_dir", "outdir", "save_path", "output_path", "out_path", "work_dir"),
-    *("default_root_dir", "exp_dir", "run_dir", "save_folder", "export_dir", "destdir", "dest", "local_dir"),
+    *(
+        "default_root_dir",
+        "exp_dir",
+        "run_dir",
+        "output_folder",
+        "save_folder",
+        "export_dir",
+        "destdir",
+        "dest",
+        "local_dir",
+    ),
     *("results_path", "save_to", "save_model", "output_file", "output", "out", "save", "o"),
 )
 # Programs that put files somewhere without being told where: any file, or data alone.
@@ -52,6 +62,8 @@ COMMON_FLAGS = {
         "load load_from load_path load_checkpoint load_ckpt load_model load_weights",
         Flag("weights", "either"),
     ),
+    "continue_path": Flag("resume", "either", holds=WEIGHTS),
+    "resume_state": Flag("file"),
     **each("finetune finetune_from weights weights_path initial_checkpoint", Flag("weights", "either")),
     **each(
         "pretrained pretrained_path pretrained_weights pretrained_ckpt", Flag("weights", "either", hub=True)

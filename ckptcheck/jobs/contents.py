@@ -26,6 +26,7 @@ CODE_SUFFIXES = (".py", ".sh", ".jinja", ".j2")
 MEDIA_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".wav", ".flac", ".mp3", ".mp4")
 _MODEL_CONFIGS = frozenset({"config.json", "adapter_config.json", "model_index.json"})
 _LISTS_TOKENS = re.compile(r"vocab|dict|token|symbol|alphabet|charset|\.model$|\.spm$", re.I)
+_SAVE_NAME = re.compile(r"\d\d|checkpoint|epoch|step")
 _WEIGHT_NAME = re.compile(r"model|weight|ckpt|checkpoint|adapter|projector")
 
 
@@ -58,6 +59,14 @@ def is_model_folder(path: str) -> bool:
     names = os.listdir(path) if os.path.isdir(path) and os.access(path, os.R_OK) else []
     is_pipeline = "model_index.json" in names
     return is_pipeline or (not _MODEL_CONFIGS.isdisjoint(names) and any(map(holds_weights, names)))
+
+
+def parts_of_model(folder: str) -> list[str]:
+    """The folders in it that `save_pretrained` wrote, unless they are numbered as a run's saves are."""
+    is_listed = os.path.isdir(folder) and os.access(folder, os.R_OK)
+    names = sorted(os.listdir(folder))[:MAX_LISTED] if is_listed else []
+    paths = (os.path.join(folder, name) for name in names if not _SAVE_NAME.search(name))
+    return list(filter(is_model_folder, paths))
 
 
 def files_below(folder: str) -> Iterator[str]:
@@ -125,7 +134,7 @@ def _of_saved(source: Source, reader: str) -> Content:
     saved = checkpoints.read_file(source)
     floats = [name for name, tensor in saved.tensors.items() if "float" in tensor.dtype]
     is_all_floats = len(floats) == len(saved.tensors) > 1 and reader != "npz"
-    if "param_groups" in saved.saved or (not floats and "optimizer" in saved.saved):
+    if "param_groups" in saved.saved or (not floats and {"optimizer", "optimizers"} & saved.saved.keys()):
         return "state"
     if is_all_floats or reader == "gguf_file" or any("." in name or "weight" in name for name in floats):
         return "checkpoint"

@@ -45,6 +45,10 @@ FILE_SUFFIXES = (
     ".arrow",
     ".pickle",
 )
+# A file, and which part of it to take: `model.pth:encoder:encoder`, `rows.jsonl#500`.
+_WITH_SELECTOR = re.compile(rf"([^:#]+(?:{'|'.join(map(re.escape, (*FILE_SUFFIXES, '.py')))}))[:#]([^/]*)")
+# Paddle and TensorFlow name a checkpoint by its path without these.
+_LEFT_OFF = (".pdparams", ".index")
 _EFFECTS = {
     "stops": "{} would stop there",
     "scratch": "{} would log one line and train from random weights",
@@ -172,6 +176,9 @@ class Job:
 
     def path(self, text: str) -> str:
         text = os.path.expanduser(text) if text.startswith("~/") else text
+        selected = _WITH_SELECTOR.fullmatch(text)
+        if selected and not os.path.lexists(os.path.join(self.folder, text)):
+            text = text if selected[2].endswith(FILE_SUFFIXES) else selected[1]
         return resolve(self.folder, with_unknowns(text, self.folder))
 
     def exists(self, path: str) -> bool:
@@ -199,8 +206,8 @@ class Job:
 
     def named(self, option: Option, flag: Flag) -> RequiredPath | None:
         text, need = option.text, self.need(option, flag)
-        if "://" in text:
-            return need._replace(remote=text)
+        if remote := text if "://" in text else self.repository_of(option):
+            return need._replace(remote=remote)
         if not flag.always_path and text.lower() in KEYWORDS:
             self.keywords += (
                 [option] if flag.role in ("weights", "resume") and text.lower() not in _YES else []
@@ -213,12 +220,23 @@ class Job:
         if flag.role == "data" and self.exists(f"{need.path}.idx"):
             # Megatron and its kin name an indexed data set by the prefix of its two files.
             return self.need(option, flag, f"{need.path}.idx")
+        if whole := next(filter(self.exists, (need.path + suffix for suffix in _LEFT_OFF)), None):
+            return self.need(option, Flag("file"), whole)
         if self.is_slip(need, flag):
             effect = f"if it is meant as a path, {need.effect}"
             return need._replace(severity="warning", effect=effect)
         if flag.hub and _HUB_NAME.fullmatch(text) and not text.endswith(FILE_SUFFIXES):
             return self._on_hub(need, flag)
         return need if flag.always_path or "/" in text or text.endswith(FILE_SUFFIXES) else None
+
+    def repository_of(self, option: Option) -> str | None:
+        """For `org/name/file` in the table of SpeechBrain's loader, which fetches it from the Hub."""
+        owner, *rest = option.text.split("/")
+        tables = (option.keys[:place] for place in range(len(option.keys)))
+        if len(rest) != 2 or not any(self.config.get((*keys, "loadables")) for keys in tables):
+            return None
+        is_local = self.disk.is_folder(self.path(owner)) or re.fullmatch(FOLDER_WORDS, owner)
+        return None if is_local or not _HUB_NAME.fullmatch(owner) else f"{owner}/{rest[0]}"
 
     def is_slip(self, need: RequiredPath, flag: Flag) -> bool:
         """A bare word may name a model or a data set, but not one that is a letter away from a folder."""

@@ -9,9 +9,18 @@ from glob import iglob
 from itertools import islice
 
 from ckptcheck.config.options import OFF, Option, plain
+from ckptcheck.config.placeholders import PLACEHOLDER, with_unknowns
 from ckptcheck.files.paths import is_within
 from ckptcheck.jobs import common_flags as table
-from ckptcheck.jobs.contents import ARRAY_SUFFIXES, CODE_SUFFIXES, Content, is_model_folder, promised
+from ckptcheck.jobs.contents import (
+    ARRAY_SUFFIXES,
+    CODE_SUFFIXES,
+    Content,
+    is_model_folder,
+    parts_of_model,
+    promised,
+)
+from ckptcheck.jobs.data_configs import paths_in_data_config
 from ckptcheck.jobs.file_calls import FileUse
 from ckptcheck.jobs.job import FILE_SUFFIXES, Job, RequiredPath, names_in
 from ckptcheck.jobs.trainer import WEIGHTS, Flag, Role
@@ -30,6 +39,7 @@ _FLAGS_OF_USES = {
     "reads": Flag("file", always_path=True),
 }
 _STARTS_AS_PATH = re.compile(r"(\.{1,2}|~)?/.")
+_SETTING = re.compile(r"\w+=[^=]*/")
 _NAMES_FILES = re.compile(r"(.+)_file(name)?s?")
 _HUB_NAME = re.compile(r"[A-Za-z][\w.-]*/[\w.-]*[A-Za-z][\w.-]*")
 
@@ -43,6 +53,7 @@ def find_other_inputs(job: Job, content_of: Callable[[str], Content]) -> None:
         finder.add_value(option)
     for option in job.defaults.values():
         finder.add_default(option)
+    finder.add_parts()
     # The flags describe one model. Any further one is built from something else.
     restores = job.of("weights", "resume", "adapter")
     for place, need in enumerate(job.needs[first:], first):
@@ -107,13 +118,14 @@ class _InputFinder:
         path, named = _path_of(job, option), _words_of(option.flag)
         if path in self._seen or is_output(job, option):
             return
+        text = text if not is_known(text) or is_known(path) else with_unknowns(text, job.folder)
         flag = Flag(_ROLES.get(promised(text), "file"), "may")
         need = job.need(option, flag, path)._replace(is_guess=True)
         is_input = bool(table.INPUT_WORDS & named or table.DATA_WORDS & set(words(option.flag)))
-        is_file = spelled(text).lower().endswith((*FILE_SUFFIXES, *CODE_SUFFIXES)) or bool(promised(text))
+        is_file = spelled(path).lower().endswith((*FILE_SUFFIXES, *CODE_SUFFIXES)) or bool(promised(text))
         is_path = is_file or _STARTS_AS_PATH.match(text) or bool(table.PATH_WORDS & named and "/" in text)
-        if "://" in text:
-            self._add(need._replace(remote=text) if is_file else None)
+        if remote := text if "://" in text else job.repository_of(option):
+            self._add(need._replace(remote=remote) if is_file else None)
         elif need.found.state == "present":
             # `--task translation` does not mean a folder of that name.
             found = self._by_content(need)
@@ -155,6 +167,15 @@ class _InputFinder:
         elif table.INPUT_WORDS & named and "download" not in job.code.names and need.path not in job.tested:
             self._add(self._on_hub(option, named) or need)
 
+    def add_parts(self) -> None:
+        """Of a folder that holds several models, such as a pipeline without its index."""
+        job = self._job
+        for need in job.of("file", "weights"):
+            if need.found.state == "present" and self._content_of(need.found.path) == "saves":
+                for path in parts_of_model(need.found.path)[:MAX_MATCHES]:
+                    part = need._replace(role="file", path=path, found=job.disk.find(path))
+                    self._add(None if path in self._seen else part)
+
     def _add(self, need: RequiredPath | None) -> None:
         if need:
             self._seen.add(need.path)
@@ -181,6 +202,8 @@ class _InputFinder:
         """`org/name`, for a model or a data set."""
         job = self._job
         if not _HUB_NAME.fullmatch(option.text) or job.disk.is_folder(job.path(option.text.split("/")[0])):
+            return None
+        if table.DATA_WORDS & named and "dir" in named:
             return None
         if table.DATA_WORDS & named:
             return job.need(option, Flag("data"))._replace(remote=option.text)
@@ -225,7 +248,8 @@ def _values(job: Job) -> Iterator[Option]:
     flagged += [option for option in job.listed_options() if plain(option.keys[0]) not in job.taken]
     followers = {text: option.flag for option in flagged for text in option.following}
     bare = [Option(followers.get(word.text, table.BARE_ARGUMENT), word) for word in options.positional]
-    for option in [*flagged, *bare]:
+    inner = [path for option in flagged for path in paths_in_data_config(job, option)]
+    for option in [*flagged, *_earlier(job), *bare, *inner]:
         if (
             option.is_switch
             or plain(option.flag).startswith(table.NO_INPUTS)
@@ -235,12 +259,32 @@ def _values(job: Job) -> Iterator[Option]:
             continue
         for text in option.items or _parts(job, option):
             is_name = text.lower() not in OFF and len(text) <= MAX_PATH_CHARS and re.search(r"[^\d.e-]", text)
-            is_prose = re.search(r"\s|[{%=]", text) and not job.exists(job.path(text))
+            # `{epoch}.ckpt` is a pattern for names, and `runs/{name}/a.pt` a path to be filled in.
+            is_open_path = "/" in text and table.INPUT_WORDS & _words_of(option.flag)
+            literal = PLACEHOLDER.sub("", text) if is_open_path else text
+            is_prose = re.search(r"\s|[{%=]", literal) and not job.exists(job.path(text))
             if is_name and not is_prose and not text.startswith("/dev/std") and text != os.devnull:
                 yield option._replace(word=option.word.part(text)) if text != option.text else option
+
+
+def _earlier(job: Job) -> Iterator[Option]:
+    """A flag that is repeated to list its files, as `path,name,type`, takes each of them."""
+    for option in job.options.arguments:
+        name = plain(option.flag)
+        if "," in option.text and name not in job.taken and job.options.given.get(name) is not option:
+            yield option
 
 
 def _parts(job: Job, option: Option) -> list[str]:
     if "://" in option.text or job.exists(job.path(option.text)):
         return [option.text]
-    return [part.strip(" '\"") for part in option.text.strip("[]").split(",")]
+    parts = [part.strip(" '\"") for part in option.text.strip("[]").split(",")]
+    # Plain words after a file's name say how to read it.
+    is_described = os.path.splitext(parts[0])[1] or "/" in parts[0]
+    parts = [
+        part
+        for part in parts
+        if not (is_described and part.isidentifier() and not job.exists(job.path(part)))
+    ]
+    # `a=1,b=dir/file` gives several settings at once.
+    return [part.partition("=")[2] if _SETTING.match(part) and parts[1:] else part for part in parts]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import os
 import re
 from itertools import islice
@@ -23,7 +24,9 @@ from ckptcheck.shell.words import is_known
 # A run saves all its files alike, so the newest few speak for the rest.
 MAX_OPENED = 6
 
-_RESUME_FLAG = re.compile(r"(auto_?)?(resume|continue)(_(train(ing)?|run|(from_)?(checkpoint|ckpt)s?))?")
+_RESUME_FLAG = re.compile(
+    r"(auto_?)?(resume|continue)(_(train(ing)?|run|state|(from_)?(checkpoint|ckpt)s?))?"
+)
 # Files of training state, and those that point a resume to its save.
 _STATE_NAME = re.compile(
     r"latest(_checkpointed_iteration\.txt)?|last_checkpoint|\.metadata|.*\.(state|distcp|pdopt|pkl)"
@@ -61,7 +64,9 @@ def look_for_own_saves(job: Job) -> None:
     if not (saves or has_state):
         job.own_saves = "none"
         return
-    is_kept = any(_KEPT_FOR_RESUME.search(os.path.relpath(path, folder)) for path in saves)
+    is_kept = _loads_weights_alone(job) or any(
+        _KEPT_FOR_RESUME.search(os.path.relpath(path, folder)) for path in saves
+    )
     if has_state or is_kept or len(paths) == MAX_LISTED or any(map(_may_hold_state, _one_of_each(saves))):
         job.own_saves = "state"
         # A job that was killed while it saved leaves a newest file that cannot be read.
@@ -88,6 +93,13 @@ def _is_left_to_the_script(job: Job, asked: Option, save: str) -> bool:
     # An earlier command of the script may save there first.
     is_as_now = job.disk.find(os.path.join(save, "next-last.pt")).state == "absent"
     return names_no_file and is_unknown and is_own_folder and is_as_now and not (is_found or is_reader)
+
+
+def _loads_weights_alone(job: Job) -> bool:
+    """Whether its code is seen to resume from bare weights."""
+    loads = [ast.unparse(call).lower() for call in job.code.calls("load_state_dict")]
+    has_other_loader = not job.code.names.isdisjoint(("load_checkpoint", "load_state"))
+    return bool(loads) and not has_other_loader and not any("opt" in load.partition("(")[0] for load in loads)
 
 
 def _newest_run(save: str) -> str:

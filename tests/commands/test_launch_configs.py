@@ -129,3 +129,84 @@ def test_an_override_of_no_key(defaults, monkeypatch):
     monkeypatch.setattr(HydraProcess, "obstacle", "Hydra is not installed")
     assert launch(f"{TRAIN} m.typo=3").skips("m.typo")
     assert not launch(f"{TRAIN} m.width=3 +m.depth=1").skips("Hydra")
+
+
+GET_CONFIG = """
+    def get_config():
+        config = ConfigDict()
+        config.model = model = ConfigDict()
+        model.init_ckpt = 'gone.pth'
+        config.resume = pick()
+        return config
+"""
+
+
+@pytest.mark.parametrize(
+    ("flag", "name", "text", "line"),
+    [
+        ("--config", "a.ini", "[model]\nwidth = 2\ninit_ckpt = gone.pth ; a remark", 3),
+        ("--gin_file", "a.gin", "START = 'gone.pth'\ntrain.init_ckpt = %START\ntrain.net = @Net()", 2),
+        ("--config", "a.py", GET_CONFIG, 4),
+    ],
+)
+def test_configs_in_other_languages(flag, name, text, line):
+    write(name, text)
+    found = launch(f"{TRAIN} {flag} {name}").only("missing-file")
+    assert (found["path"], found["line"], found["data"]["file"]) == (name, line, "gone.pth")
+
+
+def test_an_override_of_get_config():
+    write("a.py", GET_CONFIG), weights("w.safetensors")
+    launch(f"{TRAIN} --config=a.py:small --config.model.init_ckpt=w.safetensors").assert_clean()
+
+
+@pytest.mark.parametrize("ending", [":encoder:encoder", "#500"])
+def test_a_selector_is_no_part_of_the_path(ending):
+    weights("w.safetensors")
+    launch(f"{TRAIN} --init_param w.safetensors{ending}").assert_clean()
+    assert launch(f"{TRAIN} --init_param v.pth{ending}").only("missing-file")["data"]["file"] == "v.pth"
+
+
+def test_each_of_a_repeated_flags_files_is_needed():
+    write("dump/text", "a b")
+    answer = launch(
+        f"{TRAIN} --train_data_and_type dump/wav.scp,speech,sound --train_data_and_type dump/text,a,b"
+    )
+    assert answer.only("missing-file")["data"]["file"] == "dump/wav.scp" and not gaps(answer)
+
+
+def test_the_folders_of_a_data_config():
+    write("sets.toml", "[[sets]]\n[[sets.parts]]\nimage_dir = 'pictures/cats'\nending = '.txt'")
+    line = f"{TRAIN} --dataset_config sets.toml"
+    found = launch(line).only("missing-file")
+    assert (found["path"], found["line"]) == ("sets.toml", 3)
+    write("pictures/cats/0.txt", "a cat")
+    launch(line).assert_clean()
+
+
+def test_a_file_that_the_loader_fetches_is_not_missing():
+    write(
+        "a.yaml",
+        "start: !new:Loader\n  loadables: {lm: x}\n  paths: {lm: org/net/lm.ckpt, tokenizer: org/net/t.ckpt}",
+    )
+    answer = launch(f"{TRAIN} a.yaml")
+    answer.assert_clean()
+    assert answer.skips("org/net it is taken for a name on the Hub")
+
+
+def test_a_checkpoint_named_without_its_ending():
+    write("start/best.pdparams", "x")
+    launch(f"{TRAIN} -o Global.pretrained_model=start/best").assert_clean()
+
+
+def test_the_parts_of_a_pipeline_without_its_index():
+    for part in ("unet", "vae"):
+        write(f"sd/{part}/config.json", "{}"), weights(f"sd/{part}/diffusion_pytorch_model.safetensors")
+    launch(f"{TRAIN} --painter sd").assert_clean()
+    write("sd/vae/diffusion_pytorch_model.safetensors", POINTER)
+    launch(f"{TRAIN} --painter sd").only("broken-file")
+
+
+def test_a_pattern_for_names_is_no_input():
+    write("a.yaml", "teacher_file: 'runs/{name}/t.pt'\nkeep: '{epoch}.ckpt'\nstart_token: <s>")
+    assert [gap.split()[0] for gap in gaps(launch(f"{TRAIN} -c a.yaml"))] == ["teacher_file"]

@@ -216,6 +216,7 @@ def test_a_changed_setting_is_marked_at_its_own_line():
 def test_a_keyword_resume_needs_the_newest_file_whole():
     save("out/1.pt", LanguageModel())
     os.utime("out/1.pt", (1, 1))
+    write("train.py", "model.load_state_dict(newest())")
     launch("python train.py --resume auto --out_dir out").assert_clean()
     Path("out/2.pt").write_bytes(Path("out/1.pt").read_bytes()[:900])
     assert "2.pt" in ask("launch", "train.sh").only("broken-file")["message"]

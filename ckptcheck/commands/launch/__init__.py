@@ -109,7 +109,7 @@ def _log_own_saves(job: Job, restores: bool, log: Log) -> None:
         if not job.of("resume"):
             _skip_restore(job, asked, log)
     elif job.own_saves != "exports":
-        if job.is_first_run or job.own_saves == "none":
+        if job.is_first_run or (job.own_saves == "none" and not job.of("resume")):
             log.check_routine(f"that the run has saved nothing yet for {asked.flag} to resume")
         if asked.is_switch and not (job.is_first_run or restores) and job.trainer is ANY_PROGRAM:
             _skip_restore(job, asked, log)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from ckptcheck.config.files import commented_json, limit_keys, open_config
+from ckptcheck.config.files import OTHER_SUFFIXES, commented_json, limit_keys, open_config
 from ckptcheck.config.hydra_main import HydraMain, hydra_main
 from ckptcheck.config.hydra_process import HydraProcess
 from ckptcheck.config.loading import Invocation, assign, load_config
@@ -25,10 +25,11 @@ from ckptcheck.records.source import Source
 from ckptcheck.shell.disk import resolve, shown
 from ckptcheck.shell.words import is_known, spelled
 
+_SUFFIXES = (*DOCUMENT_SUFFIXES, *OTHER_SUFFIXES)
 # Further names for the flag of a config, where the command has none of the usual ones.
 _OTHER_CONFIG_FLAG = re.compile(
     r"((train|training|main|exp|run|yaml|json|toml|py)_)?(config|cfg|conf|opt|option|hparam|param|hp|yaml|yml|recipe)s?"
-    r"(_(file|path|yaml|json|toml))?|base"
+    r"(_(file|path|yaml|json|toml))?|base|gin(_(file|config)s?)?"
 )
 
 
@@ -37,7 +38,7 @@ def _configs(job: Job, is_known_trainer: bool) -> list[Option]:
     flagged = [options.given[name] for name in CONFIG_FLAGS if name in options.given]
     if not (flagged or is_known_trainer):
         others = (option for name, option in options.given.items() if _OTHER_CONFIG_FLAG.fullmatch(name))
-        flagged = [option for option in others if option.text.lower().endswith(DOCUMENT_SUFFIXES)]
+        flagged = [option for option in others if option.text.lower().endswith(_SUFFIXES)]
     takes_config = job.command.words[0].text.endswith(".py") or is_known_trainer or not job.program
     bare = [Option("the config argument", word) for word in options.positional if takes_config]
     # A JSON file among other arguments is data more often than settings.
@@ -47,8 +48,8 @@ def _configs(job: Job, is_known_trainer: bool) -> list[Option]:
 
 
 def _names_config(job: Job, option: Option, is_flagged: bool) -> bool:
-    if not option.text.endswith(".py"):
-        return option.text.lower().endswith(DOCUMENT_SUFFIXES)
+    if not job.path(option.text).endswith(".py"):
+        return option.text.lower().endswith(_SUFFIXES)
     from ckptcheck.config.python_config import is_python_config
 
     # A Python file among the arguments may be another script.

@@ -113,7 +113,10 @@ class LaunchPlan:
         job.faults += [*pasted_dashes(job), *self._refusals(job)]
         self._read_code(job)
         job.trainer = trainer = _trainer(job)
-        saves = next((o for name in trainer.saves if (o := job.options.get(name)) and not o.is_switch), None)
+        # After `-o`, `a.b=1` is an override.
+        overrides = [option.override for option in job.options.arguments]
+        given = filter(None, map(job.options.get, trainer.saves))
+        saves = next((o for o in given if not o.is_switch and o.text not in overrides), None)
         if folder := saves.text if saves else trainer.default_save:
             job.save = job.path(folder)
         if trainer.implicit_restores:
@@ -172,6 +175,8 @@ def _mistyped_program(word: Word, found: Presence) -> list[RequiredPath]:
 def _uses_a_model(job: Job) -> bool:
     """The arguments of a tool that fetches or prepares files are as often its outputs."""
     if job.trainer is not table.ANY_PROGRAM or job.trains or re.search(table.TRAINERS, job.program):
+        return True
+    if re.fullmatch(table.OTHER_PROGRAMS, job.program):
         return True
     if re.search(f"{table.PRODUCERS}|{table.DATA_PRODUCERS}", job.program):
         return False
