@@ -11,6 +11,7 @@ from ckptcheck.compare.data.limits import FieldLimits, FieldNames
 from ckptcheck.compare.data.targets import with_markers
 from ckptcheck.files.locate import is_url, locate, nearest
 from ckptcheck.formats.datasets.field_names import family, field_role, is_measure
+from ckptcheck.formats.labels.column_names import names_speakers
 from ckptcheck.formats.vocabularies import read_vocabularies
 from ckptcheck.records.dataset import Bound, Field, Limit
 from ckptcheck.records.errors import CannotCheck
@@ -120,7 +121,7 @@ def _obstacle(field: Field, bound: Bound | None, limits: FieldLimits, log: Log) 
         return f"pass {command('--field', f'{field.name}=VOCABULARY')}"
     if field.encode and vocabulary and vocabulary.allows_padding:
         return f"{vocabulary.path} splits text by rules of its own; check the encoded data instead"
-    if bound is None and field.label_format:
+    if bound is None and field.label_format and not names_speakers(field.name):
         listed = "the data YAML" if field.label_format == "yolo" else "a list of the classes"
         return f"pass {listed}, or a --checkpoint with a class head"
     if bound is None:

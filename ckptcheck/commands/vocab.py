@@ -11,12 +11,14 @@ from ckptcheck.commands.answer import answer
 from ckptcheck.commands.chats import find_raw_text
 from ckptcheck.commands.fields import check_fields
 from ckptcheck.commands.label_files import find_labels
-from ckptcheck.commands.vocab_inputs import VocabInputs, read_inputs
+from ckptcheck.commands.vocab_inputs import VocabInputs, log_unread_text, read_inputs
 from ckptcheck.compare.data.limits import FieldLimits
 from ckptcheck.compare.special_ids import pad_is_end, special_id_differences
+from ckptcheck.conventions.class_head import ClassHead
 from ckptcheck.files.locate import locate
 from ckptcheck.formats.vocabularies import read_vocabularies
 from ckptcheck.records.checkpoint import Checkpoint
+from ckptcheck.records.dataset import Limit
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.log import Log
 from ckptcheck.records.options import DiffOptions, VocabOptions
@@ -66,6 +68,7 @@ def check_vocab(paths: Sequence[str], options: VocabOptions, log: Log) -> Compar
     inputs = read_inputs([source for source in sources if source not in labels.sources], options, log)
     inputs.fields.extend(labels.fields)
     vocabularies, fields, _ = inputs
+    log_unread_text(sources, fields, log)
     if vocabularies:
         log.tables.append(vocabulary_table(vocabularies))
         log.check(f"the form of {count(len(vocabularies), 'vocabulary', 'vocabularies')}")
@@ -87,6 +90,10 @@ def check_vocab(paths: Sequence[str], options: VocabOptions, log: Log) -> Compar
         comparison, limits = None, FieldLimits(vocabularies, (), None, ())
     else:
         comparison, limits = _against(options.checkpoint, inputs, paths[0], options, log, bool(unencoded))
+    if labels.classes and limits.class_head() is None:
+        limits = limits._replace(
+            counted=ClassHead(Limit(labels.classes.size, labels.classes.path), labels.classes)
+        )
     paired = check_fields(fields, limits, options, log)
     paired += sum(data.check(limits, options, log) for data in unencoded)
     if options.show and not unencoded:

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from ckptcheck.files.locate import locate
-from ckptcheck.files.paths import is_within
+from ckptcheck.files.paths import is_within, lies_in
 from ckptcheck.formats import vocabularies as readers
 from ckptcheck.formats.datasets import find_fields
 from ckptcheck.formats.datasets.field_names import split_in
@@ -18,6 +18,9 @@ from ckptcheck.records.log import Log
 from ckptcheck.records.options import VocabOptions
 from ckptcheck.records.source import Source
 from ckptcheck.records.vocabulary import Vocabulary
+from ckptcheck.records.wording import listing
+
+_NO_DATA = (".py", ".sh", ".md", ".log", ".yaml", ".yml", ".toml")
 
 
 class VocabInputs(NamedTuple):
@@ -42,6 +45,23 @@ def read_inputs(sources: Sequence[Source], options: VocabOptions, log: Log) -> V
         folders = {source.parent.path: source.parent for source in sources if source.is_file()}
         vocabularies = [vocabulary for folder in folders.values() for vocabulary in _beside(folder)]
     return VocabInputs(list({(v.path, v.name): v for v in vocabularies}.values()), fields, apart)
+
+
+def log_unread_text(sources: Sequence[Source], fields: Sequence[Field], log: Log) -> None:
+    """Text that is named for a split, in a folder that gave no data at all."""
+    read = [shard.path for field in fields for shard in field.shards]
+    for folder in sources:
+        if not folder.is_dir() or any(lies_in(path, folder.path) for path in read):
+            continue
+        files = (file for file in folder.children() if split_in(file.name) and file.is_file())
+        texts = [
+            file.path
+            for file in files
+            if not (readers.is_likely(file.name) or file.name.endswith(_NO_DATA)) and is_text(file)
+        ]
+        if texts:
+            why = "no labels were found there; to check the words, name each file as a PATH"
+            log.skip("data", f"the text of {listing(texts)}", why, *texts)
 
 
 def _read(source: Source, options: VocabOptions, log: Log) -> tuple[list[Vocabulary], list[Field]]:

@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Callable, Sequence
+
 from ckptcheck.compare.data.facts import (
     BinaryMasks,
     ClassCountDiffers,
+    FieldFact,
     LabelsOutOfRange,
     LabelsRenumbered,
+    NoBackgroundClass,
+    StrayFolders,
     UnknownClasses,
     UnreadLabels,
 )
-from ckptcheck.records.dataset import Place, Scanned
+from ckptcheck.formats.labels.class_folders import FolderShard
+from ckptcheck.formats.labels.column_names import names_speakers
+from ckptcheck.formats.labels.rows import ListShard
+from ckptcheck.records.dataset import Limit, Place, Scan, Scanned, Tally
 from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.wording import count, evidence, listing, shortened
 from ckptcheck.rules.base import finding, to_finding
@@ -20,6 +29,7 @@ _EFFECTS = {
     "yolo": "training would stop at an assertion, or leave those images out",
     "coco": "unless the loader renumbers them, classes get the wrong outputs or training stops",
 }
+_DELIMITERS = {"\t": "tab", "|": "|", ",": "comma", " ": "space"}
 _UNREAD = {
     "yolo": (
         ("line that is no class id and box", "lines that are no class id and box"),
@@ -52,10 +62,17 @@ def _out_of_range(fact: LabelsOutOfRange) -> Finding:
     found += [f"up to {fact.largest}"] if fact.largest >= rows else []
     cause, advice = _cause(scanned, fact.largest)
     first = scan.bad.places
+    noun, nouns = _nouns(field.name)
+    effect = _EFFECTS.get(
+        field.label_format, _STOPS if fact.is_error else f"unless the loader sees to it, {_STOPS}"
+    )
+    # The ids of names are only their order of appearance.
+    if field.label_format == "names" and field.classes:
+        return _too_many(fact, field.classes.size, scanned.bound.limit)
     return finding(
         fact,
-        f"{_subject(scanned)} has {count(scan.bad.count, 'class id')} out of range, {' and '.join(found)}; "
-        f"{origin} has {count(rows, 'class', 'classes')}, 0 to {rows - 1}",
+        f"{_subject(scanned, lambda part: part.bad)} has {count(scan.bad.count, f'{noun} id')} out of range, {' and '.join(found)}; "
+        f"{origin} has {count(rows, noun, nouns)}, 0 to {rows - 1}",
         Fix(advice),
         line=first[0].line,
         data={
@@ -65,8 +82,8 @@ def _out_of_range(fact: LabelsOutOfRange) -> Finding:
             "count": scan.bad.count,
             "first": [{"path": p.path, "line": p.line, "value": p.value} for p in first],
         },
-        evidence=tuple((_where(p), ", ".join(filter(None, (f"class {p.value}", p.spot)))) for p in first),
-        effect=f"{cause}; {_EFFECTS.get(field.label_format, _STOPS)}",
+        evidence=tuple((_where(p), ", ".join(filter(None, (f"{noun} {p.value}", p.spot)))) for p in first),
+        effect=f"{cause}; {effect}",
     )
 
 
@@ -75,9 +92,11 @@ def _unread(fact: UnreadLabels) -> Finding:
     scanned = fact.scanned
     scan = scanned.whole
     nouns, advice, effect = _UNREAD.get(scanned.field.label_format, _UNREAD_CELLS)
+    if shifted := _shifted(scanned, scan.nulls.places):
+        effect, advice = f"{shifted[0]}; {effect}", shifted[1]
     return finding(
         fact,
-        f"{_subject(scanned)} has {count(scan.nulls.count, *nouns)}",
+        f"{_subject(scanned, lambda part: part.nulls)} has {count(scan.nulls.count, *nouns)}",
         Fix(advice),
         line=scan.nulls.places[0].line,
         data={
@@ -111,14 +130,53 @@ def _class_count(fact: ClassCountDiffers) -> Finding:
     data = {"field": fact.name, "checkpoint": rows, "target": fact.classes}
     if fact.is_rebuilt:
         return finding(fact, message, data=data, effect="the trainer would start a new head for them")
+    if fact.classes > rows:
+        return _too_many(fact, fact.classes, fact.limit)
+    advice = f"Give the model a head for {count(fact.classes, 'class', 'classes')}, or use its own classes"
+    return finding(fact, message, Fix(advice), data=data, effect="some outputs would never be trained")
+
+
+def _too_many(fact: FieldFact, number: int, limit: Limit) -> Finding:
+    noun, nouns = _nouns(fact.name)
+    return finding(
+        fact,
+        f"{fact.path} has {count(number, noun, nouns)}, and {limit.origin} has {limit.rows}",
+        Fix(f"Give the model {number} {nouns}, or use its own {nouns}"),
+        data={"field": fact.name, "checkpoint": limit.rows, "target": number},
+        evidence=((fact.name, f"{number} different values"),),
+        effect=f"some {nouns} have no output" if noun == "class" else "some speakers have no row",
+    )
+
+
+@to_finding.register
+def _no_background(fact: NoBackgroundClass) -> Finding:
+    rows, origin = fact.limit
+    return finding(
+        fact,
+        f"{fact.path} has {count(fact.categories, 'category', 'categories')}, which make "
+        f"{fact.categories + 1} classes with the background; {origin} has {rows}",
+        Fix(f"Set it to {fact.categories + 1}"),
+        data={"field": fact.name, "limit": rows, "max": fact.categories},
+        effect=f"this detector keeps class 0 for the background, and numbers the others from 1; {_STOPS}",
+    )
+
+
+@to_finding.register
+def _strays(fact: StrayFolders) -> Finding:
+    names = listing(dict.fromkeys(os.path.basename(path) for path in fact.strays))
+    message = f"{fact.path} has {fact.folders} class folders, counting the hidden {names}"
+    data: dict[str, object] = {"field": fact.name, "max": fact.folders - 1, "count": len(fact.strays)}
+    outcome = "the classes after it get the next id, or the loader stops because it holds no example"
+    if fact.limit and fact.folders > fact.limit.rows:
+        message += f"; {fact.limit.origin} has {count(fact.limit.rows, 'class', 'classes')}"
+        data["limit"] = fact.limit.rows
+        outcome = f"the last class gets id {fact.folders - 1}; {_STOPS}"
     return finding(
         fact,
         message,
-        Fix(f"Give the model a head for {count(fact.classes, 'class', 'classes')}, or use its own classes"),
+        Fix(f"Delete {listing(fact.strays)}, or move it out of the data"),
         data=data,
-        effect="some outputs would never be trained"
-        if fact.classes < rows
-        else "some classes have no output",
+        effect=f"a loader such as ImageFolder numbers every folder, so {outcome}",
     )
 
 
@@ -146,16 +204,37 @@ def _binary(fact: BinaryMasks) -> Finding:
     )
 
 
-def _subject(scanned: Scanned) -> str:
+def _subject(scanned: Scanned, faults: Callable[[Scan], Tally]) -> str:
+    """Without the splits that have no such fault."""
     field = scanned.field
-    paths = listing(dict.fromkeys(shard.path for shard in field.shards), 2)
-    if len(field.shards) == 1 and field.label_format in ("yolo", "masks", "folders"):
+    splits = {split for split, part in scanned.splits.items() if faults(part).count}
+    shards = [shard for shard in field.shards if shard.split in splits]
+    paths = listing(dict.fromkeys(shard.path for shard in shards), 2)
+    if len(shards) == 1 and field.label_format in ("yolo", "masks", "folders"):
         return paths
     return f"{field.name} in {paths}" if field.layout == "scalars" else f"the data in {paths}"
 
 
 def _where(place: Place) -> str:
-    return place.path if place.line is None else f"{place.path}:{place.line}"
+    if place.line is None:
+        return place.path if place.row is None else f"{place.path}, row {place.row}"
+    return f"{place.path}:{place.line}"
+
+
+def _nouns(name: str) -> tuple[str, str]:
+    return ("speaker", "speakers") if names_speakers(name) else ("class", "classes")
+
+
+def _shifted(scanned: Scanned, places: Sequence[Place]) -> tuple[str, str] | None:
+    """The cause and the advice, where each of these lines has more cells than the others."""
+    shards = {shard.path: shard for shard in scanned.field.shards if isinstance(shard, ListShard)}
+    if not all(place.path in shards and place.line in shards[place.path].long_lines for place in places):
+        return None
+    delimiter = _DELIMITERS[shards[places[0].path].delimiter]
+    return (
+        f"a {delimiter} within the text puts another cell in the label's place",
+        f"Take each {delimiter} out of the text of these lines",
+    )
 
 
 def _cause(scanned: Scanned, largest: int) -> tuple[str, str]:
@@ -163,10 +242,22 @@ def _cause(scanned: Scanned, largest: int) -> tuple[str, str]:
     kind, classes = field.label_format, field.classes
     if scan.negative:
         return "a negative id is no class", "Remove these labels, or give them a class"
+    if shifted := _shifted(scanned, scan.bad.places):
+        return shifted
+    if empty := [name for shard in field.shards if isinstance(shard, FolderShard) for name in shard.empty]:
+        return (
+            f"an empty folder takes a number too: {listing(dict.fromkeys(empty))}",
+            "Remove it, if it is no class",
+        )
     if kind == "folders":
         return (
             f"there are {largest + 1} folders",
             f"Remove any that is no class, or make a head for {largest + 1}",
+        )
+    if names_speakers(field.name):
+        return (
+            "each id picks a row of the speaker table, so a corpus's own numbers will not do",
+            f"Number the speakers from 0, or allow for {largest + 1}",
         )
     if largest == rows and scan.counts is not None and not scan.counts[:1].any():
         return "no label is 0, so the classes seem to be numbered from 1", "Subtract 1 from each class id"

@@ -92,12 +92,20 @@ def _in_batch(fact: IdInBatch) -> Finding:
         )
     else:
         advice = f"Number the labels from 0, or allow for at least {fault.highest + 1} classes"
+    fixes = [Fix(advice)]
+    if too_high:
+        fixes.append(
+            Fix(
+                "Later batches may hold larger ones; to find the largest, run "
+                f"ckptcheck vocab on the data with --field NAME={fault.limit}"
+            )
+        )
     # A child of nn.Sequential has only a number for a name.
     module = f"module {fault.field}" if fault.field[:1].isdigit() else fault.field
     return finding(
         fact,
         f"{module} has {size}, and is given the {noun} {fault.highest if too_high else fault.lowest}",
-        Fix(advice),
+        *fixes,
         data={
             "field": fault.field,
             "limit": fault.limit,

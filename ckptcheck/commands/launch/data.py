@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 from ckptcheck.compare.comparison import Comparison
 from ckptcheck.compare.data.facts import FieldFact, LongSequences
 from ckptcheck.conventions.general import Conventions
+from ckptcheck.formats.datasets.field_names import field_role, name_words
+from ckptcheck.jobs.class_counts import stated_counts
 from ckptcheck.jobs.contents import MAX_LISTED, ROW_SUFFIXES, files_below, promised
 from ckptcheck.jobs.facts import ScriptMayCope
 from ckptcheck.jobs.job import Job
@@ -51,6 +53,21 @@ def encoded_fields(path: str, log: Log) -> list[Field]:
         return []
     fields = find_fields(Source(path), log)
     return fields if any(field.layout != "scalars" for field in fields) else []
+
+
+def label_arrays(job: Job, fields: Sequence[Field]) -> list[Field]:
+    """Those with one class for each example, where the job states how many classes there are."""
+    single = [field for field in fields if field.layout in ("scalars", "flat") and not field.classes]
+    labels = [
+        field for field in single if field_role(field.name, ()) == "labels" or name_words(field.name) == ["y"]
+    ]
+    if not (labels and stated_counts(job, "classes")) or _size_of(labels) > MAX_SCANNED_BYTES:
+        return []
+    return [replace(field, label_format="csv") for field in labels]
+
+
+def _size_of(fields: Sequence[Field]) -> int:
+    return sum(chunk.size for field in fields for shard in field.shards for chunk in shard.chunks)
 
 
 def check_ids(

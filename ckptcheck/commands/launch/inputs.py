@@ -8,19 +8,26 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import combinations
 
-from ckptcheck.commands.launch.data import check_ids, encoded_fields, files_of, scan_command
+from ckptcheck.commands.launch.data import check_ids, encoded_fields, files_of, label_arrays, scan_command
 from ckptcheck.commands.launch.fit_coverage import check_own_config, dry_run_command
-from ckptcheck.commands.launch.other_data import check_other_data
+from ckptcheck.commands.launch.label_limits import label_limits
 from ckptcheck.commands.launch.plain_files import read_code, read_raw_data, read_settings
 from ckptcheck.commands.launch.reporter import LaunchReporter
+from ckptcheck.commands.launch.yolo_data import check_yolo_data
 from ckptcheck.commands.opening import open_checkpoint
 from ckptcheck.compare.comparison import Comparison
+from ckptcheck.files.paths import is_within
 from ckptcheck.files.suffixes import WEIGHT_SUFFIXES
 from ckptcheck.formats.datasets.field_names import split_in
 from ckptcheck.formats.vocabularies import read_vocabularies
+from ckptcheck.frameworks import frameworks
+from ckptcheck.jobs.class_counts import Counted
 from ckptcheck.jobs.common_flags import EVALUATES, READERS
 from ckptcheck.jobs.contents import Content
 from ckptcheck.jobs.job import Job, RequiredPath, names_in
+from ckptcheck.jobs.label_code import LabelCode, counts_class_folders, data_set_names
+from ckptcheck.jobs.trainer import Flag
+from ckptcheck.records.dataset import Field
 from ckptcheck.records.errors import CannotCheck, Fault
 from ckptcheck.records.facts.files import Broken, TensorsNotInShards, UnsafePickle
 from ckptcheck.records.log import Log
@@ -40,6 +47,10 @@ class InputChecks:
         self._reporter, self._content_of = reporter, content_of
         self._vocabularies: dict[str, list[Vocabulary]] = {}
         self._done: set[object] = set()
+        # The data that has a check of its own, as ids, chats or YOLO's labels.
+        self._compared: set[str] = set()
+        # The class labels among encoded data, by its path.
+        self._arrays: dict[str, list[Field]] = {}
 
     def check(self, job: Job, present: Sequence[RequiredPath], fit: Comparison | None) -> None:
         """`fit` is the comparison of the model that the job restores."""
@@ -66,6 +77,34 @@ class InputChecks:
                 self._reporter.log.skip("data", path, "the errors above come first", path, matters=False)
             elif self._is_new((path, _model_key(job, models))):
                 self._run(job, need, partial(self._data, job, need, present, fit))
+        if not has_failed:
+            self._labels(job, present, fit)
+
+    def _labels(self, job: Job, present: Sequence[RequiredPath], fit: Comparison | None) -> None:
+        code, needs = LabelCode(job), [need for need in present if need.role == "data"]
+        paths = [shown(need.found.path) for need in needs]
+        named = list(data_set_names(job))
+        arrays = [field for path in paths for field in self._arrays.get(path, ())]
+        is_done = not arrays and not self._compared.isdisjoint(paths)
+        if is_done or not (needs or named) or not self._reporter.failed.isdisjoint(paths):
+            return
+
+        def check(log: Log) -> None:
+            kinds: tuple[Counted, ...] = ("classes", "speakers")
+            limits = {kind: label_limits(job, kind, paths, fit) for kind in kinds}
+            numbers = tuple(limit.head.limit for found in limits.values() for limit in found)
+            if (numbers or counts_class_folders(job)) and self._is_new((*paths, numbers, job.code.path)):
+                from ckptcheck.commands.launch.labels import JobLabels
+
+                registered = [shown(path) for _, name in named for path in code.paths_of(name)]
+                JobLabels(job, code, [*paths, *registered], fit).check(limits, arrays, log)
+
+        first = needs[0] if needs else job.need(named[0][0], Flag("data"))
+        where = shown(first.found.path)
+        for fact in self._reporter.attempt("data", f"the labels of {first.flag}", where, check):
+            # The innermost of the paths that hold it.
+            holders = [need for need in needs if is_within(fact.path or "", shown(need.found.path))]
+            self._reporter.report(job, max(holders, key=lambda need: len(need.path), default=first), [fact])
 
     def _is_new(self, key: object) -> bool:
         is_new = key not in self._done
@@ -106,10 +145,14 @@ class InputChecks:
         fields = encoded_fields(path, search)
         _log_absent_train_split(job, need, log)
         if fields:
+            self._compared.add(path)
+            arrays = self._arrays[path] = label_arrays(job, fields)
+            fields = [field for field in fields if field.name not in {array.name for array in arrays}]
             log.take([*search.facts, *search.skipped])
             new_model = job.trainer.new_model(job) if job.trainer.new_model else None
             check_ids(job, path, fields, new_model, fit, log)
-        elif check_other_data(job, need, present, log):
+        elif _check_raw_text(job, need, present, log) or check_yolo_data(path, log):
+            self._compared.add(path)
             log.coverage.settle(path)
         elif search.has_errors:
             log.add(*search.facts)
@@ -147,6 +190,16 @@ class InputChecks:
             log.skip("data", f"the ids in {path}", why, path, command=scan_command([path], None))
         elif content == "data":
             read_raw_data(path, log)
+
+
+def _check_raw_text(job: Job, need: RequiredPath, present: Sequence[RequiredPath], log: Log) -> bool:
+    """Whether the job's framework knows how that data is encoded, and it has been checked so."""
+    for framework in frameworks():
+        if plan := framework.text_plan(job, need):
+            from ckptcheck.commands.chats.launching import check_launched_text
+
+            return check_launched_text(job, need, present, plan, log)
+    return False
 
 
 def _log_absent_train_split(job: Job, need: RequiredPath, log: Log) -> None:

@@ -146,6 +146,25 @@ class ClassCountDiffers(OtherClassCount):
     is_rebuilt: bool
 
 
+class NoBackgroundClass(FieldFact):
+    """A detector whose count must include the background, and does not."""
+
+    rule = "id-out-of-range"
+    topic = "class_labels"
+    categories: int
+    limit: Limit
+
+
+class StrayFolders(FieldFact):
+    """Hidden folders among those of the classes. `folders` counts them all."""
+
+    rule = "id-out-of-range"
+    topic = "class_labels"
+    strays: Sequence[str]
+    folders: int
+    limit: Limit | None
+
+
 class UnknownClasses(FieldFact):
     """Classes that the labels use, and that a list lacks."""
 

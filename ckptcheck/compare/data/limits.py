@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ckptcheck.compare.data.class_labels import label_bound
 from ckptcheck.compare.data.classes import shares_names
+from ckptcheck.compare.data.speakers import speaker_table
 from ckptcheck.compare.pairing import same_tokens
 from ckptcheck.conventions.class_head import ClassHead, class_head
 from ckptcheck.conventions.general import Conventions
@@ -18,6 +19,7 @@ from ckptcheck.formats.datasets.field_names import (
     may_be_text,
     name_words,
 )
+from ckptcheck.formats.labels.column_names import names_speakers
 from ckptcheck.records.dataset import Bound, Field, Limit
 from ckptcheck.records.roles import WORD_ROLES, roles_in
 from ckptcheck.records.vocabulary import Embedding, Pairing, Vocabulary
@@ -50,13 +52,16 @@ class FieldLimits(NamedTuple):
     embeddings: Sequence[Embedding]
     # The checkpoint's own vocabularies and class names, where they were found.
     own: Sequence[Pairing] = ()
+    # For files of labels: a count that comes before any other, and the label that the loss skips.
+    counted: ClassHead | None = None
+    ignored: int | None = None
 
     def usual(self, field: Field, neighbours: FieldNames) -> Bound | None:
         if field.vocabulary_path:
             tied = [v for v in self.vocabularies if v.path == field.vocabulary_path]
             return self.of_vocabulary(tied[0]) if tied else None
         if field.label_format:
-            return label_bound(field, self.class_head())
+            return label_bound(field, self.head_for(field))
         role = field_role(field.name, neighbours)
         if field.classes:
             return self._classes(field.classes, role)
@@ -74,6 +79,12 @@ class FieldLimits(NamedTuple):
         if role:
             return self._tags(field, role, neighbours)
         return self._namesake(field) or (self._words("tokens") if _is_the_text(field, neighbours) else None)
+
+    def head_for(self, field: Field) -> ClassHead | None:
+        """What a file's labels index."""
+        if self.counted or not names_speakers(field.name):
+            return self.counted or self.class_head()
+        return speaker_table(self.conventions.checkpoint) if self.conventions else None
 
     def class_head(self) -> ClassHead | None:
         """The model's. A list of classes that was given stands in for it, or for its names."""
@@ -101,7 +112,8 @@ class FieldLimits(NamedTuple):
     def completed(self, field: Field, bound: Bound) -> Bound:
         """With the id that is skipped, and the positions that its sequences have."""
         if field.label_format:
-            return bound._replace(ignored=IGNORE_INDEX, is_classes=True)
+            is_own = self.ignored is not None and field.label_format == "csv"
+            return bound._replace(ignored=self.ignored if is_own else IGNORE_INDEX, is_classes=True)
         is_target = bound.is_classes or is_loss_target(field.name)
         ignored = field.stripped if field.stripped is not None else IGNORE_INDEX if is_target else None
         role = bound.embedding.role if bound.embedding else ""

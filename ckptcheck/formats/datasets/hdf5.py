@@ -11,7 +11,7 @@ import numpy as np
 
 from ckptcheck.formats.checkpoints.numbers import boxes
 from ckptcheck.formats.datasets.binary import array_block, binary_chunks, row_ranges
-from ckptcheck.formats.datasets.field_names import split_in
+from ckptcheck.formats.datasets.field_names import field_role, split_in
 from ckptcheck.formats.datasets.search import Search
 from ckptcheck.records.checkpoint import Shape
 from ckptcheck.records.dataset import Block, Chunk, Field, Shard
@@ -66,7 +66,7 @@ def read(source: Source, search: Search) -> list[Field]:
                     "its values lie in other files; name those as PATHs",
                     source.path,
                 )
-            elif dataset.shape:
+            elif dataset.shape and (path in search.named or not _holds_pixels(path, dtype, dataset.shape)):
                 *groups, name = path.split("/")
                 is_split = name == split_in(name) and bool(groups)
                 shard = Shard(source.path, split_in(path), dtype.name, _chunks(source, dataset), path)
@@ -75,6 +75,12 @@ def read(source: Source, search: Search) -> list[Field]:
                     Field(groups[-1] if is_split else name, (shard,), "sequences" if has_rows else "flat")
                 )
     return fields
+
+
+def _holds_pixels(path: str, dtype: Any, shape: Shape) -> bool:
+    """Bytes in a grid, under a name that promises no ids: a picture, or the frames of a video."""
+    is_grid = len(shape) > 2 or (len(shape) == 2 and path.rpartition("/")[2].isdecimal())
+    return bool(dtype == np.uint8) and is_grid and not field_role(path.rpartition("/")[2], ())
 
 
 def _datasets(file: Any, source: Source, search: Search) -> Iterator[tuple[str, Any]]:

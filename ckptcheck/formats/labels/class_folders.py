@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 
 from ckptcheck.formats.datasets.field_names import split_of_folder
@@ -18,6 +20,14 @@ _PART_OF_DATA = re.compile(
 )
 
 
+@dataclass(frozen=True)
+class FolderShard(Shard):
+    # Folders that are no class, and that torchvision's loader and its kin number all the same.
+    hidden: Sequence[str] = ()
+    # Those among the classes that hold nothing.
+    empty: Sequence[str] = ()
+
+
 def read(folder: Folder) -> Field | None:
     names = [inner.source.name for inner in folder.folders]
     if any(split_of_folder(name) or _PART_OF_DATA.fullmatch(name) for name in names):
@@ -29,7 +39,9 @@ def read(folder: Folder) -> Field | None:
         return None
     path = folder.source.path
     chunks = held(range(len(names)))
-    shard = Shard(path, split_of(folder.source), "int64", chunks, FIELD, partial(_locate, folder))
+    empty = [inner.source.name for inner in folder.folders if not (inner.files or inner.folders)]
+    locate = partial(_locate, folder)
+    shard = FolderShard(path, split_of(folder.source), "int64", chunks, FIELD, locate, folder.hidden, empty)
     return Field(FIELD, (shard,), "scalars", classes=listed_labels(names, path), label_format="folders")
 
 

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import csv
-import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 from ckptcheck.files.text import text_stream
 from ckptcheck.formats.datasets.field_names import split_in
+from ckptcheck.formats.labels.column_names import label_columns, names_speakers
 from ckptcheck.formats.labels.folders import split_of
-from ckptcheck.formats.labels.rows import block_of, class_id, held, is_number
+from ckptcheck.formats.labels.rows import block_of, class_id, held, is_number, numbered_names
 from ckptcheck.formats.vocabularies.labels import listed_labels
 from ckptcheck.records.dataset import Block, Field, Place, Shard
 from ckptcheck.records.errors import Fault, broken
@@ -24,8 +24,6 @@ SAMPLED_ROWS = 200
 MAX_TITLE_ROWS = 5
 MAX_CELL_CHARACTERS = 1 << 28
 MAX_NAMES = 50_000
-
-_LABEL = re.compile(r"(labels?|class|target|category|y)([ _-]?(id|idx|index))?", re.I)
 
 
 class CsvTable(NamedTuple):
@@ -86,7 +84,7 @@ def read(source: Source, named: Collection[str]) -> list[Field]:
     sample = [cells for _, cells in islice(table.records(), SAMPLED_ROWS)]
     split = split_in(source.name) or split_of(source.parent)
     numbered, worded = [], []
-    for column in _label_columns(table.header, named):
+    for column in label_columns(table.header, named):
         values = [value for cells in sample if (value := table.cell(cells, column))]
         numbers = [value for value in values if is_number(value)]
         whole = sum(class_id(value) is not None for value in numbers)
@@ -97,15 +95,11 @@ def read(source: Source, named: Collection[str]) -> list[Field]:
         elif 2 * len(numbers) < len(values):
             worded.append(column)
     # Beside ids, names only repeat them.
-    return numbered or [field for column in worded[:1] for field in _names(table, column, split)]
-
-
-def _label_columns(header: Sequence[str], named: Collection[str]) -> list[str]:
-    found = [name for name in dict.fromkeys(header) if _LABEL.fullmatch(name)]
-    # Beside `label`, a `category` or a `y` is something else.
-    surest = [name for name in found if name.lower().startswith("label")]
-    surest = surest or [name for name in found if name.lower() != "y" or "x" not in map(str.lower, header)]
-    return list(dict.fromkeys([*surest, *(name for name in header if name in named)]))
+    for of_speakers in (False, True):
+        if not any(names_speakers(field.name) == of_speakers for field in numbered):
+            columns = [column for column in worded if names_speakers(column) == of_speakers]
+            numbered += [field for column in columns[:1] for field in _names(table, column, split)]
+    return numbered
 
 
 def _table(source: Source, named: Collection[str]) -> CsvTable | None:
@@ -115,7 +109,7 @@ def _table(source: Source, named: Collection[str]) -> CsvTable | None:
         try:
             for line, cells in islice(CsvTable(source, delimiter).records(), MAX_TITLE_ROWS + 1):
                 header = [cell.strip() for cell in cells]
-                if _label_columns(header, named):
+                if label_columns(header, named):
                     tables.append(CsvTable(source, delimiter, header, line))
                     break
         except Fault:
@@ -124,14 +118,9 @@ def _table(source: Source, named: Collection[str]) -> CsvTable | None:
 
 
 def _names(table: CsvTable, column: str, split: str) -> list[Field]:
-    """The ids count the names in order of appearance, and say nothing of the loader's own."""
-    known: dict[str, int] = {}
-    ids: list[int | None] = []
-    for _, cells in table.records():
-        name = table.cell(cells, column)
-        ids.append(known.setdefault(name, len(known)) if name else None)
-        if len(known) > MAX_NAMES:
-            return []
+    ids, known = numbered_names(table.cell(cells, column) for _, cells in table.records())
+    if len(known) > MAX_NAMES:
+        return []
     shard = Shard(table.source.path, split, "int64", held(ids), column, table.locate)
-    classes = listed_labels(list(known), table.source.path)
+    classes = listed_labels(known, table.source.path)
     return [Field(column, (shard,), "scalars", classes=classes, label_format="names")]

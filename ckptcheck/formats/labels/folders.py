@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ckptcheck.formats.datasets.field_names import split_of_folder
+from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.source import Source
 
 MAX_DEPTH = 5
@@ -22,6 +23,8 @@ class Folder(NamedTuple):
     # The names of its files, sorted.
     files: list[str]
     folders: list[Folder]
+    # The names of the folders that are left out of `folders`, such as `.ipynb_checkpoints`.
+    hidden: list[str]
 
     def walk(self) -> Iterator[Folder]:
         yield self
@@ -36,16 +39,35 @@ class Folder(NamedTuple):
         return self.ending_in(*_MEDIA)
 
 
-def listed(source: Source, depth: int = MAX_DEPTH) -> Folder:
+class TooMuchToSearch(CannotCheck):
+    """A search has reached a limit that its caller set."""
+
+
+class EntryBudget:
+    def __init__(self, most: int) -> None:
+        self._most, self._seen = most, 0
+
+    def spend(self) -> None:
+        self._seen += 1
+        if self._seen > self._most:
+            raise TooMuchToSearch(f"there are more than {self._most:,} files")
+
+
+def listed(source: Source, depth: int = MAX_DEPTH, budget: EntryBudget | None = None) -> Folder:
     """Of a local folder. The kind of each entry comes with the listing, so no file is touched."""
+    files: list[str] = []
+    folders: list[str] = []
+    hidden: list[str] = []
     with os.scandir(source.path) as found:
-        entries = sorted((entry.name, entry.is_dir()) for entry in found if not entry.name.startswith("."))
-    inner = [name for name, is_folder in entries if is_folder and depth and not name.startswith("__")]
-    return Folder(
-        source,
-        [name for name, is_folder in entries if not is_folder],
-        [listed(source.child(name), depth - 1) for name in inner],
-    )
+        for entry in found:
+            if budget:
+                budget.spend()
+            if entry.is_dir():
+                (hidden if entry.name.startswith((".", "__")) else folders).append(entry.name)
+            elif not entry.name.startswith("."):
+                files.append(entry.name)
+    inner = [listed(source.child(name), depth - 1, budget) for name in sorted(folders) if depth]
+    return Folder(source, sorted(files), inner, sorted(hidden))
 
 
 def nearest_names(folder: Source) -> list[str]:

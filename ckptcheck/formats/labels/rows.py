@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from ckptcheck.records.dataset import Block
+from ckptcheck.records.dataset import Block, Field, Place, Shard
 
 # Tables with a gap in a column write its whole numbers as 1.0, and numpy.savetxt as 1.0e+00.
 _NUMBER = re.compile(r"[-+]?[0-9]{1,15}([.,][0-9]*)?([eE][-+]?[0-9]{1,2})?")
@@ -51,3 +52,36 @@ class HeldIds(NamedTuple):
 
 def held(ids: Sequence[int | None], rows: int = 1 << 16) -> list[HeldIds]:
     return [HeldIds(ids[first : first + rows], first) for first in range(0, len(ids), rows)]
+
+
+@dataclass(frozen=True)
+class ListShard(Shard):
+    """A column of a list with no header, so that only its values say what it is."""
+
+    delimiter: str = ""
+    # The lines that have more cells than the others.
+    long_lines: Collection[int] = ()
+
+
+def at_line(lines: Sequence[int | None], place: Place, is_null: bool) -> Place:
+    """Bound to the line of each row, it is a shard's `locate`."""
+    line = lines[place.row or 0]
+    return place if line is None else place._replace(row=None, line=line)
+
+
+def numbered_names(names: Iterable[str]) -> tuple[list[int | None], list[str]]:
+    """The ids count the names in order of appearance, and say nothing of the loader's own."""
+    known: dict[str, int] = {}
+    return [known.setdefault(name, len(known)) if name else None for name in names], list(known)
+
+
+def values_of(field: Field) -> set[int]:
+    """Its distinct ids, by reading it all."""
+    blocks = (
+        block
+        for shard in field.shards
+        for chunk in shard.chunks
+        for block in chunk.blocks([shard.column], lambda _: None)
+        if block.column == shard.column
+    )
+    return {value for block in blocks for piece in block.ids for value in piece.tolist()}

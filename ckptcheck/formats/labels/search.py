@@ -5,27 +5,55 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
-from ckptcheck.files.text import read_text
-from ckptcheck.formats.labels import class_folders, coco, csv_columns, data_yaml, masks, yolo
+from ckptcheck.files.text import DOCUMENT_SUFFIXES, head_text, read_text
+from ckptcheck.formats.labels import (
+    class_folders,
+    coco,
+    csv_columns,
+    data_yaml,
+    json_columns,
+    lists,
+    masks,
+    yolo,
+)
 from ckptcheck.formats.labels.data_yaml import DataYaml
-from ckptcheck.formats.labels.folders import Folder, listed
+from ckptcheck.formats.labels.folders import EntryBudget, Folder, TooMuchToSearch, listed
+from ckptcheck.formats.vocabularies import is_likely
 from ckptcheck.formats.vocabularies.labels import listed_labels
 from ckptcheck.records.dataset import Field
 from ckptcheck.records.errors import CannotCheck, Fault
 from ckptcheck.records.log import Log
 from ckptcheck.records.source import Source
 from ckptcheck.records.vocabulary import Vocabulary
+from ckptcheck.records.wording import byte_size
 
 # How far above a folder of labels its data YAML may be: data.yaml, labels/, train/.
 MAX_LEVELS_UP = 2
 _CLASS_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 
 
-class LabelSearch:
-    """`named` are the fields that the user asked for."""
+class SearchLimits(NamedTuple):
+    entries: int
+    # Of all the tables and lists that are read.
+    file_bytes: int
 
-    def __init__(self, log: Log, named: Collection[str] = ()) -> None:
+
+class LabelSearch:
+    """`named` are the fields that the user asked for, and `roots` where a list's paths may start.
+
+    A search with `limits` is the only reader of its files, so it takes the ids of JSON Lines too.
+    """
+
+    def __init__(
+        self,
+        log: Log,
+        named: Collection[str] = (),
+        roots: Sequence[str] = (),
+        limits: SearchLimits | None = None,
+    ) -> None:
+        self._roots, self._limits, self._bytes_read = roots, limits, 0
         self.fields: list[Field] = []
         # The files that were taken for labels, for their classes or for the pictures that they describe.
         self.taken: set[str] = set()
@@ -35,7 +63,8 @@ class LabelSearch:
         self._done: set[str] = set()
 
     def search(self, sources: Sequence[Source]) -> None:
-        trees = [listed(source) for source in sources if source.is_local and source.is_dir()]
+        budget = EntryBudget(self._limits.entries) if self._limits else None
+        trees = [listed(source, budget=budget) for source in sources if source.is_local and source.is_dir()]
         files = [source for source in sources if source.is_file()]
         given = [data for file in files if (data := self._data_yaml(file))]
         inside = (f.source.child(n) for t in trees for f in t.walk() for n in f.ending_in(".yaml", ".yml"))
@@ -45,7 +74,7 @@ class LabelSearch:
         for data in given if not self._done else ():
             self.follow(data)
         for file in files:
-            self._in_file(file)
+            self._in_file(file, is_named=True)
 
     def follow(self, data: DataYaml) -> None:
         """Take the labels of each split that a data YAML names."""
@@ -70,12 +99,13 @@ class LabelSearch:
             self._take(folder, folder.media + folder.ending_in(".cache"))
 
     def _in_folder(self, folder: Folder, is_top: bool) -> None:
-        if names := yolo.label_files(folder):
-            self._take_yolo(folder, names, self._classes_for(folder.source))
+        if boxes := yolo.label_files(folder):
+            self._take_yolo(folder, boxes, self._classes_for(folder.source))
         elif names := masks.mask_files(folder, may_guess=is_top):
             self._take_masks(folder, names)
-        for name in folder.ending_in(".json", *csv_columns.SUFFIXES):
-            self._in_file(folder.source.child(name))
+        tables = folder.ending_in(*json_columns.SUFFIXES, *csv_columns.SUFFIXES)
+        for name in dict.fromkeys([*tables, *filter(lists.may_be_list, () if boxes else folder.files)]):
+            self._in_file(folder.source.child(name), is_named=False)
         known = len(self.fields)
         classes = None if masks.is_named_for_masks(folder.source) else class_folders.read(folder)
         for inner in folder.folders:
@@ -85,20 +115,41 @@ class LabelSearch:
         if classes and len(self.fields) == known:
             self.fields.append(classes)
 
-    def _in_file(self, file: Source) -> None:
-        name = file.name.lower()
+    def _in_file(self, file: Source, is_named: bool) -> None:
         found: list[Field] = []
-        with self._logging_damage(file):
-            if name.endswith(csv_columns.SUFFIXES) and file.is_file():
-                found = csv_columns.read(file, self._named)
-            elif name.endswith(".json") and file.is_file():
-                found = list(filter(None, [coco.read(file)]))
-            elif name.endswith(".png"):
-                found = [masks.field_of(file.parent, [file.name])]
-            elif name.endswith(".txt") and yolo.has_boxes(file):
-                found = [yolo.field_of(file.parent, [file.name], self._classes_for(file.parent))]
+        if file.is_file():
+            with self._logging_damage(file):
+                found = self._fields_of(file, is_named)
         self.fields += found
         self.taken.update([file.path] if found else [])
+
+    def _fields_of(self, file: Source, is_named: bool) -> list[Field]:
+        name = file.name.lower()
+        if name.endswith(".png"):
+            return [masks.field_of(file.parent, [file.name])]
+        if (name.endswith(DOCUMENT_SUFFIXES) and not name.endswith(".json")) or not head_text(file):
+            return []
+        self._count_bytes(file)
+        if name.endswith(json_columns.SUFFIXES):
+            annotations = coco.read(file) if name.endswith(".json") else None
+            return [annotations] if annotations else json_columns.read(file, self._named, bool(self._limits))
+        if name.endswith(csv_columns.SUFFIXES) and (columns := csv_columns.read(file, self._named)):
+            return columns
+        if name.endswith(".txt") and is_named and yolo.has_boxes(file):
+            return [yolo.field_of(file.parent, [file.name], self._classes_for(file.parent))]
+        if not (lists.may_be_list(file.name) or (is_named and not is_likely(file.name))):
+            return []
+        # In a folder, masks are found where they lie.
+        field = (lists.read_masks(file, self._roots) if is_named and file.is_local else None) or lists.read(
+            file
+        )
+        return [field] if field else []
+
+    def _count_bytes(self, file: Source) -> None:
+        if self._limits:
+            self._bytes_read += file.size()
+            if self._bytes_read > self._limits.file_bytes:
+                raise TooMuchToSearch(f"the tables and lists hold over {byte_size(self._limits.file_bytes)}")
 
     @contextmanager
     def _logging_damage(self, file: Source) -> Iterator[None]:
