@@ -52,7 +52,8 @@ def find_labels(sources: Sequence[Source], options: VocabOptions, log: Log) -> L
         if holds_labels and _holds_nothing_else(folder, search, options, log):
             spent.append(folder)
     lists = [field.shards[0].path for field in search.fields if _is_list(field)]
-    classes = class_lists.beside(path for path in lists if Source(path).is_local)
+    tables = (field.shards[0].path for field in search.fields if field.label_format in ("csv", "names"))
+    classes = class_lists.beside(path for path in tables if Source(path).is_local)
     rest = [source for source in sources if source not in spent]
     if any(source.is_file() and not class_lists.may_list_classes(source.name) for source in rest):
         # With a vocabulary among the PATHs, the question is about the words of these lines.

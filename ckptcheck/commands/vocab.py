@@ -23,7 +23,7 @@ from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.log import Log
 from ckptcheck.records.options import DiffOptions, VocabOptions
 from ckptcheck.records.source import Source
-from ckptcheck.records.wording import count, listing
+from ckptcheck.records.wording import command, count, listing
 from ckptcheck.reports.report import Report
 from ckptcheck.reports.vocabulary_tables import changes_table, vocabulary_table
 
@@ -103,6 +103,11 @@ def check_vocab(paths: Sequence[str], options: VocabOptions, log: Log) -> Compar
     if (limits.conventions or fields or not vocabularies) and not (
         limits.pairings or paired or log.has_errors
     ):
+        if labels.fields and not limits.conventions:
+            raise CannotCheck(
+                f"nothing in {listing(paths)} could be paired with a number of classes; pass the model as "
+                f"--checkpoint, or {command('--field', f'{labels.fields[0].name}=NUMBER')}"
+            )
         raise CannotCheck(f"nothing in {listing(paths)} could be paired with an embedding or a vocabulary")
     return comparison
 

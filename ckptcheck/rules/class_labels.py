@@ -62,7 +62,7 @@ def _out_of_range(fact: LabelsOutOfRange) -> Finding:
     found += [f"up to {fact.largest}"] if fact.largest >= rows else []
     cause, advice = _cause(scanned, fact.largest)
     first = scan.bad.places
-    noun, nouns = _nouns(field.name)
+    subject, (noun, nouns) = _subject(scanned, lambda part: part.bad), _nouns(field.name)
     effect = _EFFECTS.get(
         field.label_format, _STOPS if fact.is_error else f"unless the loader sees to it, {_STOPS}"
     )
@@ -71,7 +71,7 @@ def _out_of_range(fact: LabelsOutOfRange) -> Finding:
         return _too_many(fact, field.classes.size, scanned.bound.limit)
     return finding(
         fact,
-        f"{_subject(scanned, lambda part: part.bad)} has {count(scan.bad.count, f'{noun} id')} out of range, {' and '.join(found)}; "
+        f"{subject} has {count(scan.bad.count, f'{noun} id')} out of range, {' and '.join(found)}; "
         f"{origin} has {count(rows, noun, nouns)}, 0 to {rows - 1}",
         Fix(advice),
         line=first[0].line,

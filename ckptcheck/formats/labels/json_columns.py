@@ -33,8 +33,8 @@ def read(source: Source, named: Collection[str], takes_ids: bool) -> list[Field]
     header = list(dict.fromkeys(name for values in sample for name in values))
     kinds = {column: _kind(sample, column) for column in label_columns(header, named)}
     listed = (name for values in sample[:1] for name, value in values.items() if type(value) is list)
-    has_id_lists = any(_kind(sample, name) is int for name in listed)
-    if not (takes_ids or is_array) and (has_id_lists or int in kinds.values()):
+    has_other_ids = any(_kind(sample, name) is int for name in listed if name not in kinds)
+    if not takes_ids and (has_other_ids or (int in kinds.values() and not is_array)):
         return []
     columns = [column for column, kind in kinds.items() if kind]
     labels: dict[str, list[Any]] = {column: [] for column in columns}
