@@ -28,7 +28,7 @@ _WORDS_FOR: dict[Labels, re.Pattern[str]] = {
     "speakers": re.compile(r"speaker|spk|\bsid", re.I),
 }
 _CATEGORIES = re.compile("cat", re.I)
-_SIZE = re.compile(r"len\(|shape|size|num_|\bn_|nb_", re.I)
+_SIZE = re.compile(r"len\(|shape|size|num_|\bn_|nb_|_[hw]\b|ratio|prob", re.I)
 _MAPS = re.compile(
     r"(2|_to_)(id|ix|index|train|contiguous)|(label|class|id|spk|speaker)_?(map|dict|offset|encode)"
     r"|^remap|encode_(seg|target|label)",
@@ -190,7 +190,8 @@ def _shifts(node: ast.AST, about: re.Pattern[str]) -> bool:
         target = node.targets[0]
         if isinstance(target, ast.Subscript) and isinstance(target.slice, ast.Compare):
             return _is_label(target.value, about)
-        return _takes_one(node.value) and _is_label(target, about)
+        is_sum = isinstance(getattr(node.value, "left", None), ast.BinOp)
+        return _takes_one(node.value) and not is_sum and _is_label(target, about)
     if isinstance(node, ast.AugAssign):
         return _takes_one(node) and _is_label(node.target, about)
     if isinstance(node, ast.BinOp) and _takes_one(node):

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import sys
 from pathlib import Path
 
 import h5py
@@ -252,6 +253,9 @@ def test_masks_are_read_as_the_config_and_the_code_say():
     put("run.yaml", "classes: 3\npipeline:\n  - {type: Load, reduce_zero_label: true}\n")
     assert_quiet(launch("--data set --config run.yaml"))
     assert_quiet(launch("--data set --num_classes 3 --ignore_label 3"))
+    assert launch("--data set --num_classes 3", f"{PLAIN}mask_h = 2 * rows - 1\n").rules == [
+        "id-out-of-range"
+    ]
     assert_open(launch("--data set --num_classes 2", f"{PLAIN}mask = mask > 0\n"), "may renumber")
 
 
@@ -308,3 +312,9 @@ def test_the_frames_of_a_video_are_no_ids():
         file["0/0"] = np.zeros((4, 4), np.uint8)
         file["frames"] = np.zeros((2, 4, 4), np.uint8)
     assert_quiet(launch("--data clips.h5"))
+
+
+def test_a_dry_run_says_that_one_batch_does_not_give_the_size():
+    put("train.py", "import torch\ntorch.nn.Embedding(3, 2).cuda()(torch.tensor([4]).cuda())\n")
+    found = ask("run", "--", sys.executable, "train.py").only("id-out-of-range")
+    assert "Later batches" in str(found["fixes"]) and "--field NAME=3" in str(found["fixes"])

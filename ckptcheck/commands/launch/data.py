@@ -12,7 +12,6 @@ from ckptcheck.compare.comparison import Comparison
 from ckptcheck.compare.data.facts import FieldFact, LongSequences
 from ckptcheck.conventions.general import Conventions
 from ckptcheck.formats.datasets.field_names import field_role, name_words
-from ckptcheck.jobs.class_counts import stated_counts
 from ckptcheck.jobs.contents import MAX_LISTED, ROW_SUFFIXES, files_below, promised
 from ckptcheck.jobs.facts import ScriptMayCope
 from ckptcheck.jobs.job import Job
@@ -57,6 +56,8 @@ def encoded_fields(path: str, log: Log) -> list[Field]:
 
 def label_arrays(job: Job, fields: Sequence[Field]) -> list[Field]:
     """Those with one class for each example, where the job states how many classes there are."""
+    from ckptcheck.jobs.class_counts import stated_counts
+
     single = [field for field in fields if field.layout in ("scalars", "flat") and not field.classes]
     labels = [
         field for field in single if field_role(field.name, ()) == "labels" or name_words(field.name) == ["y"]

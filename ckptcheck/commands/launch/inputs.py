@@ -10,7 +10,6 @@ from itertools import combinations
 
 from ckptcheck.commands.launch.data import check_ids, encoded_fields, files_of, label_arrays, scan_command
 from ckptcheck.commands.launch.fit_coverage import check_own_config, dry_run_command
-from ckptcheck.commands.launch.label_limits import label_limits
 from ckptcheck.commands.launch.plain_files import read_code, read_raw_data, read_settings
 from ckptcheck.commands.launch.reporter import LaunchReporter
 from ckptcheck.commands.launch.yolo_data import check_yolo_data
@@ -21,11 +20,9 @@ from ckptcheck.files.suffixes import WEIGHT_SUFFIXES
 from ckptcheck.formats.datasets.field_names import split_in
 from ckptcheck.formats.vocabularies import read_vocabularies
 from ckptcheck.frameworks import frameworks
-from ckptcheck.jobs.class_counts import Counted
 from ckptcheck.jobs.common_flags import EVALUATES, READERS
 from ckptcheck.jobs.contents import Content
 from ckptcheck.jobs.job import Job, RequiredPath, names_in
-from ckptcheck.jobs.label_code import LabelCode, counts_class_folders, data_set_names
 from ckptcheck.jobs.trainer import Flag
 from ckptcheck.records.dataset import Field
 from ckptcheck.records.errors import CannotCheck, Fault
@@ -77,10 +74,15 @@ class InputChecks:
                 self._reporter.log.skip("data", path, "the errors above come first", path, matters=False)
             elif self._is_new((path, _model_key(job, models))):
                 self._run(job, need, partial(self._data, job, need, present, fit))
-        if not has_failed:
+        has_data = job.of("data") or any("dataset" in name for name in job.options.given)
+        if has_data and not has_failed:
             self._labels(job, present, fit)
 
     def _labels(self, job: Job, present: Sequence[RequiredPath], fit: Comparison | None) -> None:
+        from ckptcheck.commands.launch.label_limits import label_limits
+        from ckptcheck.jobs.class_counts import Counted
+        from ckptcheck.jobs.label_code import LabelCode, counts_class_folders, data_set_names
+
         code, needs = LabelCode(job), [need for need in present if need.role == "data"]
         paths = [shown(need.found.path) for need in needs]
         named = list(data_set_names(job))

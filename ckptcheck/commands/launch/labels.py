@@ -210,14 +210,15 @@ class JobLabels:
         )
         # Classes may be merged in masks. Elsewhere, more of them than the count fit under no numbering.
         if may_renumber and (are_masks or len(values_of(field)) <= limit.rows):
-            self._log_may_renumber(f"{field.name} in {fact.path}", fact.largest, limit, log)
+            self._log_may_renumber(f"{field.name} in {field.shards[0].path}", fact.largest, limit, log)
         elif is_sure and self._code.reads_files and not may_renumber:
             log.add(fact)
         else:
             log.add(replace(fact, severity="warning"))
 
     def _log_may_renumber(self, what: str, largest: int, limit: Limit, log: Log) -> None:
-        why = f"{largest} is past the {limit.rows} of {limit.origin}, but the loader may renumber them"
+        found = f"the ids go up to {largest}, and {limit.origin} allows 0 to {limit.rows - 1}"
+        why = f"{found}; the loader may renumber them"
         log.skip("data", what, why, command=dry_run_command(self._job))
 
     def _log_not_found(self, counted: Counted, limit: Limit, log: Log) -> None:
