@@ -13,6 +13,7 @@ from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.log import Log
 from ckptcheck.records.model import Model
 from ckptcheck.records.options import COMMAND_TARGET, DiffOptions
+from ckptcheck.records.wording import command, path_word
 from ckptcheck.reports.report import Report
 
 
@@ -42,11 +43,20 @@ def diff(checkpoint: str | Checkpoint, target: str | Model | None, options: Diff
             log.add(*comparison.differences)
         log.add(*comparison.match.conventions.shadowing_checkpoints())
         if len(log.checked) == before and not log.has_errors:
-            raise CannotCheck(f"nothing in {model.path} could be compared with {old.path}")
+            raise CannotCheck(
+                f"nothing in {model.path} could be compared with {old.path}{_way_on(old, model)}"
+            )
         if not options.values:
             log.skip("values", "NaN and infinity", "pass --values", matters=False)
 
     return answer(check)
+
+
+def _way_on(checkpoint: Checkpoint, model: Model) -> str:
+    if not model.config_files or model.tensors is not None:
+        return ""
+    build = command("ckptcheck", "diff", path_word(checkpoint.path), "--build", "--")
+    return f"; to build the model, put the training command after {build}"
 
 
 def _own_target(checkpoint: Checkpoint, options: DiffOptions) -> str | Model:

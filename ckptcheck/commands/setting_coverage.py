@@ -23,7 +23,7 @@ def with_saved_configs(model: Model, checkpoint: Checkpoint, log: Log) -> Model:
         return model
     from ckptcheck.config.saved_by_run import saved_configs
 
-    found = list(saved_configs(checkpoint))
+    found = list(saved_configs(checkpoint, model.config_files))
     log.take(each for each in found if isinstance(each, Skipped))
     return replace(model, saved_configs=tuple(each for each in found if isinstance(each, SavedConfig)))
 

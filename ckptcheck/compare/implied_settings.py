@@ -30,13 +30,16 @@ _NAMES: dict[Quantity, str] = {
     "patch_size": "patch_size",
     "input_channels": "in_chans in_channels input_channels num_channels",
     "lora_rank": "lora_rank lora_r lora_dim network_dim",
+    "base_channels": "ngf nf model_channels base_channels num_feat n_feats",
+    "speakers": "n_speakers num_speakers n_spks",
 }
 _QUANTITY = {name: quantity for quantity, names in _NAMES.items() for name in names.split()}
 # Other names of a width may as well be the feed-forward layer's, or a projection's.
 _SURE_WIDTHS = ("d_model", "dmodel", "n_embd", "n_embed", "model_dim", "dim_model")
 _PARTS = ("encoder", "decoder", "text", "vision")
 # A checkpoint that has no part of such a name is taken to be that part.
-_WHOLES = frozenset({"student", "backbone", "vit", "transformer", "gpt", "lora", "crops"})
+_WHOLES = frozenset({"student", "backbone", "vit", "transformer", "gpt", "lora", "crops", "unet"})
+_OF_THE_DATA_TOO = ("classes", "image_size", "lora_rank", "speakers")
 _SAME_PARTS = {"vision": "visual"}
 
 
@@ -99,7 +102,7 @@ def _stated(match: Match) -> dict[tuple[Quantity, frozenset[str]], list[Stated]]
             if quantity in ("image_size", "patch_size") and isinstance(value, list) and len(value) == 2:
                 value = value[0] if value[0] == value[1] else None
             # A table about the run may prepare more than the model takes.
-            is_elsewhere = name.about == "run" and quantity not in ("classes", "image_size", "lora_rank")
+            is_elsewhere = name.about == "run" and quantity not in _OF_THE_DATA_TOO
             if type(value) is int and value > 0 and name.about != "foreign" and not is_elsewhere:
                 found[quantity, scope].append(Stated(setting, value))
     return found
@@ -154,6 +157,15 @@ def _fits(quantity: Quantity, stated: Stated, reader: ShapeReader) -> bool:
         )
     if quantity == "classes":
         return shown == value + 1 or (shown, value) == (1, 2)
+    if quantity == "speakers":
+        return shown == value + 1
+    if quantity == "base_channels":
+        # The first level may be a multiple or a part of the base, which then shows in another layer.
+        shapes = reader.shapes.values()
+        is_embedded = any(len(shape) == 2 and shape[1] == value for shape in shapes)
+        ends_as_it_starts = [shape for shape in shapes if len(shape) == 4][-1][1] == shown
+        may_be_inner = value < shown or not ends_as_it_starts
+        return is_embedded or (may_be_inner and any(value in shape[:2] for shape in shapes))
     if quantity == "image_size":
         patch = reader.implied["patch_size"].value
         return value // patch == shown // patch

@@ -17,7 +17,12 @@ from ckptcheck.records.settings import SettingChange, leaves, setting
 
 # Some position tables keep rows for padding.
 MAX_SPARE_POSITIONS = 2
+# Up to here, any setting and any dimension may be equal by chance.
+MAX_COMMON_NUMBER = 12
 
+_COUNTS_THE_RUN = re.compile(
+    r"step|iter|epoch|update|every|interval|freq|batch|warm|seed|sample|decay|save|log"
+)
 _POSITION_TABLE = re.compile(r"pos|(^|\.)w?pe(\.|$)", re.I)
 
 # Settings of models that number their positions without looking at any token.
@@ -43,8 +48,9 @@ def setting_differences(
     """For the changes that explain no difference of tensors. Also returns those that cannot be judged."""
     knows_tensors = match.model.knows_every_tensor
     groups: dict[object, tuple[Severity, SettingOutcome, list[SettingChange]]] = {}
-    unjudged = []
-    for change in changes:
+    is_overridden = any(_is_not_built_with(change, match) for change in changes)
+    unjudged = list(changes) if is_overridden else []
+    for change in () if is_overridden else changes:
         if _is_idle_token_id(change, match) or any(_follows_from(change, cause) for cause in explaining):
             continue
         verdict = _beside_tensors(change, match) if knows_tensors else _alone(change, match)
@@ -62,6 +68,14 @@ def setting_differences(
             SettingChanged(match.checkpoint.path, match, shaped, group, outcome, keys=keys, severity=severity)
         )
     return [*differences, *_heads_left_behind(changes, match)], unjudged
+
+
+def _is_not_built_with(change: SettingChange, match: Match) -> bool:
+    """A script may lay other values over its flags, which the model's widths then show."""
+    if not (match.model.has_run_settings and change.saved_in and change.is_known and change.kind == "width"):
+        return False
+    sizes = [size for tensor in match.new.values() for size in tensor.shape]
+    return not match.reshaped and change.was in sizes and change.now not in sizes
 
 
 def _heads_left_behind(changes: Sequence[SettingChange], match: Match) -> list[Fact]:
@@ -151,6 +165,8 @@ def _alone(change: SettingChange, match: Match) -> Verdict:
         is_size = change.kind in ("width", "vocabulary", "labels", "positions")
         if shaped and (is_size or (change.kind == "size" and change.in_model)):
             return "warning", "stops if size"
+        if type(change.now) is int and is_telling_size(change.word, change.was, match.conventions):
+            return "warning", "stops if size"
         return None if _is_cut_short(change) else _by_its_place(change)
     if change.kind == "computes":
         return "error", "misfit or silent"
@@ -166,6 +182,17 @@ def _alone(change: SettingChange, match: Match) -> Verdict:
     if "position" in change.word or change.word in ("block_size", "n_ctx"):
         return "error", "resized"
     return "warning", "stops if size"
+
+
+def is_telling_size(name: str, value: object, conventions: Conventions) -> bool:
+    """Whether a setting has a dimension of the tensors for its value, and hardly by chance."""
+    if type(value) is not int or value <= MAX_COMMON_NUMBER or _COUNTS_THE_RUN.search(name):
+        return False
+    if any(table.role in WORD_ROLES and table.rows == value for table in conventions.embeddings()):
+        return True
+    shapes = (tensor.shape for tensor in conventions.checkpoint.tensors.values())
+    is_round = value % 4 == 0 or value % 5 == 0
+    return not is_round and any(len(shape) > 1 and value in shape[:2] for shape in shapes)
 
 
 def _is_only_cause(change: SettingChange, shaped: Sequence[str], match: Match) -> bool:
@@ -190,7 +217,7 @@ def _shaped_by(change: SettingChange, conventions: Conventions) -> list[str]:
             and sizes & set(tensor.shape[:-1])
             and not any(side in name for side in sides)
         ]
-    roles = {"vocabulary": WORD_ROLES, "labels": ("labels",)}.get(change.kind, ())
+    roles = {"vocabulary": WORD_ROLES, "unknown": WORD_ROLES, "labels": ("labels",)}.get(change.kind, ())
     tables = (
         [e for e in conventions.embeddings() if e.role in roles and e.rows == change.was] if roles else []
     )

@@ -4,22 +4,32 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
+from itertools import islice
 from typing import Any
 
-from ckptcheck.config.setting_names import kind_of, name_of
+from ckptcheck.config.setting_names import kind_of, known_kind, name_of
 from ckptcheck.config.setting_values import typed
 from ckptcheck.config.tree import ConfigFile
-from ckptcheck.formats.pickles.values import mapping, plain, scalar, sequence
+from ckptcheck.files.text import read_document, read_text
+from ckptcheck.formats.pickles.values import mapping, members, plain, scalar, sequence
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.findings import Skipped
-from ckptcheck.records.settings import SavedConfig
+from ckptcheck.records.settings import SavedConfig, leaves
 from ckptcheck.records.source import Source
 
 # As in RUN/lightning_logs/version_0/checkpoints/last.ckpt.
 MAX_LEVELS_BELOW_RUN = 4
 MAX_LISTED_ITEMS = 64
+MAX_SETTINGS = 1000
+MAX_SETTINGS_BYTES = 256 << 10
+
+# After the checkpoint's name, with or without its own suffix.
+_SETTINGS_SUFFIXES = (".opt", ".json", ".yaml", ".yml", ".args")
+_FLAG_DUMPS = ("args.json", "args.yaml", "args.txt", "opt.json", "opt.yaml", "opt.txt", "train_opt.txt")
+# As in `   ngf: 32   [default: 64]`.
+_DUMPED_FLAG = re.compile(r"^[ \t]*(\w+)[ \t]*[:=][ \t]*(\S+)[ \t]*(?:\[default: .*)?$", re.M)
 
 _LOGGER_FOLDER = re.compile(r"version_\d+")
 # The folders that trainers make inside a run's. Any other may hold weights from elsewhere.
@@ -28,8 +38,8 @@ _MADE_BY_RUN = re.compile(
 )
 
 
-def saved_configs(checkpoint: Checkpoint) -> Iterator[SavedConfig | Skipped]:
-    """Surest first: what is inside the file, and then the files of its run."""
+def saved_configs(checkpoint: Checkpoint, in_use: Collection[str] = ()) -> Iterator[SavedConfig | Skipped]:
+    """Surest first: what is inside the file, and then the files of its run. `in_use` are the new configs."""
     try:
         if inside := _inside(checkpoint):
             yield SavedConfig(inside)
@@ -46,6 +56,41 @@ def saved_configs(checkpoint: Checkpoint) -> Iterator[SavedConfig | Skipped]:
         else:
             if _is_written_by_run(config, checkpoint):
                 yield SavedConfig(config.document, file.path)
+    own = set(map(os.path.realpath, in_use))
+    for file in () if checkpoint.settings else _files_beside(checkpoint):
+        table = {} if os.path.realpath(file.path) in own else _table_in(file)
+        if _describes(table, checkpoint):
+            yield SavedConfig(table, file.path)
+
+
+def _files_beside(checkpoint: Checkpoint) -> Iterator[Source]:
+    if checkpoint.source.is_file():
+        name = checkpoint.source.name
+        stems = dict.fromkeys((name, os.path.splitext(name)[0]))
+        names = (*(stem + suffix for stem in stems for suffix in _SETTINGS_SUFFIXES), *_FLAG_DUMPS)
+        files = (Source(os.path.join(os.path.dirname(checkpoint.path), name)) for name in names)
+        yield from (file for file in files if file.is_file() and file.size() <= MAX_SETTINGS_BYTES)
+
+
+def _table_in(file: Source) -> Mapping[str, Any]:
+    """Nobody named the file, so one that is no table of settings is passed over."""
+    try:
+        text = read_text(file)
+        if file.name.endswith(".txt") and not text.lstrip().startswith("{"):
+            return {name: typed(value) for name, value in _DUMPED_FLAG.findall(text)}
+        document = read_document(file)
+    except (CannotCheck, OSError):
+        return {}
+    return document if isinstance(document, Mapping) else {}
+
+
+def _describes(table: Mapping[str, Any], checkpoint: Checkpoint) -> bool:
+    """Whether these are a model's settings, and its widths are those of the checkpoint's tensors."""
+    named = [(known_kind(name_of(path)), value) for path, value in islice(leaves(table), MAX_SETTINGS)]
+    widths = [value for kind, value in named if kind == "width" and type(value) is int and value > 4]
+    sizes = {size for tensor in checkpoint.tensors.values() for size in tensor.shape} if widths else set()
+    is_of_a_model = sum(kind not in (None, "training") for kind, _ in named) > 1
+    return is_of_a_model and 3 * sum(width in sizes for width in widths) > 2 * len(widths)
 
 
 def _inside(checkpoint: Checkpoint) -> dict[str, Any]:
@@ -57,6 +102,14 @@ def _inside(checkpoint: Checkpoint) -> dict[str, Any]:
         is_plain = all(isinstance(scalar(value), str | int | float) for value in values)
         if is_plain and kind_of(name_of([name])) not in ("training", "unknown"):
             settings[name] = plain(node)
+        elif not checkpoint.settings and name not in checkpoint.other_keys:
+            # A table of settings may stand under any key.
+            entries = members(node) or {}
+            table = (
+                plain(node) if 1 < len(entries) <= MAX_SETTINGS and "param_groups" not in entries else None
+            )
+            if isinstance(table, dict) and _describes(table, checkpoint):
+                settings = table | settings
     # kohya's scripts write their flags into the safetensors header.
     for name, text in (mapping(checkpoint.saved.get("metadata")) or {}).items():
         if isinstance(name, str) and name.startswith("ss_") and isinstance(text, str):

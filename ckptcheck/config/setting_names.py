@@ -73,7 +73,7 @@ _KNOWN_NAMES: dict[SettingKind, str] = {
     "mlp_ratio moe_intermediate_size projection_dim latent_dim rnn_size input_encoding_size att_hid_size "
     "att_feat_size fc_feat_size word_vec_size width patch_size in_chans in_channels num_channels "
     "num_mel_bins num_experts num_local_experts n_routed_experts r lora_r lora_rank kv_lora_rank q_lora_rank "
-    "network_dim",
+    "network_dim ngf",
     "computes": "num_heads num_kv_heads activation rope_theta norm_first norm_eps tie_weights bidirectional "
     "brnn share_all_embeddings share_decoder_input_output_embed share_input_output_embed scale_embedding "
     "layernorm_embedding learned_pos token_positional_embeddings adaptive_input adaptive_softmax_cutoff "

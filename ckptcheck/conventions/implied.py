@@ -26,10 +26,15 @@ Quantity = Literal[
     "patch_size",
     "input_channels",
     "lora_rank",
+    "base_channels",
+    "speakers",
 ]
 
 # A first convolution with more inputs than this reads rearranged pixels, or features.
 MAX_INPUT_CHANNELS = 16
+# A network from images to images may take and give several frames at once.
+MAX_OUTER_CHANNELS = 48
+MIN_KERNELS = 4
 
 _NUMBERED = re.compile(r"(?:^|\.)(\d{1,6})\.")
 _STACK = re.compile(r"(^|[._])(layers?|blocks?|resblocks|h)$")
@@ -37,7 +42,7 @@ _IN_LAYERS = re.compile(r"(layers?|blocks?)\.\d")
 _OTHER_SENSE = re.compile(r"vision|visual|image|audio|speech")
 _STAGES = re.compile(r"\d+\.|(blocks|layers|resnets)\.\d+\.")
 _RECURRENT = re.compile(r"(.*)weight_hh_l(\d{1,6})")
-_NORM = re.compile(r"(norm|\bln)\w*\.(weight|gamma|scale)$", re.I)
+_NORM = re.compile(r"(norm|\bln|\brms)\w*\.(weight|gamma|scale)$", re.I)
 _INNER_NORM = re.compile(
     r"\b[qkv]{1,2}(_\w+)?_?(layer_?)?norm|(query|key|inner|sub|ffn)_(layer_?)?(norm|ln)", re.I
 )
@@ -57,6 +62,7 @@ _STEM = re.compile(
     r"|embedder\.convolution)\.weight"
 )
 _GRID = re.compile(r"(^|\.)(pos_embed|pos_embedding|position_embeddings?(\.weight)?)$")
+_SPEAKERS = re.compile(r"(^|\.)(emb_g|(speaker|spk)_emb(ed|eddings?)?|embed_speakers?)\.weight$")
 _LORA_DOWN = re.compile(r"lora[_.](A|a|down)\b")
 _LORA_UP = {"A": "B", "a": "b", "down": "up"}
 
@@ -98,6 +104,8 @@ class ShapeReader:
             "patch_size": self._patch_size,
             "input_channels": self._input_channels(),
             "lora_rank": _agreed(self._lora_ranks()),
+            "base_channels": self._base_channels(),
+            "speakers": _agreed(self._speakers()),
         }
         return {quantity: each for quantity, each in found.items() if each}
 
@@ -246,6 +254,27 @@ class ShapeReader:
         first = [name for name in kernels if name in self._patches or _STEM.fullmatch(name)]
         found = _agreed(Implied(kernels[name][1], name) for name in first if kernels[name][1] not in made)
         return found if found and found.value <= MAX_INPUT_CHANNELS else None
+
+    def _base_channels(self) -> Implied | None:
+        """Of a network that widens its input in its first convolution, and narrows it again in its last."""
+        kernels = [(name, shape) for name, shape in self.shapes.items() if len(shape) == 4]
+        if len(kernels) < MIN_KERNELS or self._patches:
+            return None
+        (name, (width, taken, *_)), (_, (given, last_width, *_)) = kernels[0], kernels[-1]
+        is_outer = max(taken, given) <= MAX_OUTER_CHANNELS and taken < width != given
+        is_inner = any(shape[1] == width for _, shape in kernels[1:-1])
+        is_base = width == last_width or all(shape[0] % width == 0 for _, shape in kernels[:-1])
+        return Implied(width, name) if is_outer and is_inner and is_base and given < last_width else None
+
+    def _speakers(self) -> Iterator[Implied]:
+        for name, shape in self.shapes.items():
+            # With a bias, it is a projection of speaker vectors.
+            if (
+                len(shape) == 2
+                and _SPEAKERS.search(name)
+                and f"{name.removesuffix('weight')}bias" not in self.shapes
+            ):
+                yield Implied(shape[0], name)
 
     def _lora_ranks(self) -> Iterator[Implied]:
         for name, down in self.shapes.items():

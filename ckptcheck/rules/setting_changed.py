@@ -50,6 +50,8 @@ _SHOWN = {
     "patch_size": "{tensor} is for patches of {value} pixels",
     "input_channels": "{tensor} takes {value} input channels",
     "lora_rank": "{tensor} has rank {value}",
+    "base_channels": "{tensor} makes {value} channels",
+    "speakers": "{tensor} has rows for {value} speakers",
 }
 
 
@@ -75,7 +77,7 @@ def _shapes_disagree(fact: ShapesDisagree) -> Finding:
     change, tensor = fact.change, fact.names[0]
     shown = _SHOWN[fact.quantity].format(tensor=tensor, value=change.was)
     fixes = [Fix(f"Set {change.setting} to {change.was}, as the checkpoint's shapes show")]
-    if fact.quantity not in ("layers", "width", "feed_forward", "experts", "lora_rank"):
+    if fact.quantity not in ("layers", "width", "feed_forward", "experts", "lora_rank", "base_channels"):
         fixes.append(Fix(f"Or, if the code adapts it after loading, pass {command('--allow', tensor)}"))
     return finding(
         fact,

@@ -20,7 +20,11 @@ MAX_SEARCHED_LIST = 8
 
 _THING = r"(word|token|tok|tag|char|sym|symbol|label|piece|w|s|t|c)s?"
 _ID = r"(i|id|ids|idx|ix|ind|index|indices)"
-_DIRECTION = re.compile(rf"_?({_THING}(2|_?to_?|_){_ID}|{_ID}(2|_?to_?|_){_THING}|symbols|indices)", re.I)
+_DIRECTION = re.compile(
+    rf"_?({_THING}(2|_?to_?|_){_ID}|{_ID}(2|_?to_?|_){_THING}|symbols|indices)"
+    rf"|(?P<owner>[a-z]+)_((word|token)(2|_to_){_ID}|{_ID}(2|_to_)(word|token))",
+    re.I,
+)
 _VOCABULARY_KEY = re.compile(
     r"vocab(?!.*(size|len|path|file))|word_?map|^dicts?$|dictionary|lexicon|alphabet", re.I
 )
@@ -170,7 +174,7 @@ def _are_one(
     if ids == other:
         return (
             _name(path) == _name(other_path)
-            or bool(_DIRECTION.fullmatch(other_path[-1]))
+            or bool((direction := _DIRECTION.fullmatch(other_path[-1])) and not direction["owner"])
             or "rev" in other_path[-1]
         )
     agreeing = sum(other.get(token) == index for token, index in ids.items())
@@ -179,9 +183,9 @@ def _are_one(
 
 def _name(path: tuple[str, ...]) -> str:
     parts = [part for part in path if not part.isdigit()]
-    if parts and _DIRECTION.fullmatch(parts[-1]):
+    if parts and (direction := _DIRECTION.fullmatch(parts[-1])):
         thing = re.search(r"tag|char|label", parts.pop(), re.I)
-        parts += [thing[0]] if thing else []
+        parts += [direction["owner"]] if direction["owner"] else [thing[0]] if thing else []
     return ".".join(parts) or "vocab"
 
 
