@@ -22,14 +22,9 @@ def trace_code(job: Job, program_at: Callable[[str], Program]) -> None:
         parameters = dict(code.constants)
         for word in job.options.positional:
             parameters |= program_at(job.path(word.text)).constants
-    # A config may give any argument a value, under a key that only the program knows.
-    has_config = any(code.parameters or not need.path.endswith(".py") for need in job.of("config"))
-    are_defaults_sure = not (job.options.unread or has_config or code.replaces_defaults)
-    given = dict(_given(job, parameters))
-    defaults = {name: one for name, one in parameters.items() if name not in given and are_defaults_sure}
-    values = dict.fromkeys(parameters, UNDECIDED) | {name: one.default for name, one in defaults.items()}
+    values, defaults = argument_values(job, parameters, code.replaces_defaults)
     try:
-        trace = CodeTrace(code, values | given, lambda text: job.exists(job.path(text)))
+        trace = CodeTrace(code, values, lambda text: job.exists(job.path(text)))
     except RecursionError:
         raise CannotCheck("it is nested too deeply to follow") from None
     job.uses, job.trains = trace.uses, trace.trains
@@ -42,6 +37,19 @@ def trace_code(job: Job, program_at: Callable[[str], Program]) -> None:
             job.defaults[name] = _as_option(parameter)
     if trace.is_cut_short:
         raise CannotCheck(f"it is past the limit of {MAX_STATEMENTS} statements, calls expanded")
+
+
+def argument_values(
+    job: Job, parameters: dict[str, Parameter], replaces_defaults: bool
+) -> tuple[dict[str, Any], dict[str, Parameter]]:
+    """The value of each parameter, and those parameters that surely keep their default."""
+    # A config may give any argument a value, under a key that only the program knows.
+    has_config = any(job.code.parameters or not need.path.endswith(".py") for need in job.of("config"))
+    are_defaults_sure = not (job.options.unread or has_config or replaces_defaults)
+    given = dict(_given(job, parameters))
+    defaults = {name: one for name, one in parameters.items() if name not in given and are_defaults_sure}
+    values = dict.fromkeys(parameters, UNDECIDED) | {name: one.default for name, one in defaults.items()}
+    return values | given, defaults
 
 
 def _given(job: Job, parameters: dict[str, Parameter]) -> Iterator[tuple[str, Any]]:
@@ -76,5 +84,5 @@ def _value(option: Option, parameter: Parameter) -> Any:
 
 def _as_option(parameter: Parameter) -> Option:
     flag, text = max(parameter.flags, key=len, default=parameter.dest), str(parameter.default)
-    word = Word(text, parameter.spot.narrowed(text))
+    word = Word(text, parameter.spot.narrowed(f"default={text}").narrowed(text))
     return Option(flag, word, isinstance(parameter.default, bool), literal=(parameter.default,))

@@ -23,7 +23,9 @@ UNDECIDED: Any = object()
 ARGUMENT_NAMES = ("args", "opt", "opts", "FLAGS")
 
 _SWITCHES = {"store_true": False, "store_false": True}
-_SAVED_SETTINGS = frozenset({"args", "model_args", "config", "cfg", "opt", "hparams", "hyper_parameters"})
+_SAVED_SETTINGS = frozenset(
+    ["args", "model_args", "config", "cfg", "opt", "hparams", "hyper_parameters", "params", "hps"]
+)
 
 
 class Parameter(NamedTuple):
@@ -45,26 +47,26 @@ class Program:
             warnings.simplefilter("ignore")
             self.tree = ast.parse(text)
         self._content = text.encode("utf-8", "replace")
-        self._nodes = list(ast.walk(self.tree))
-        self._calls = [node for node in self._nodes if isinstance(node, ast.Call)]
+        self.nodes = list(ast.walk(self.tree))
+        self._calls = [node for node in self.nodes if isinstance(node, ast.Call)]
 
     @cached_property
     def names(self) -> frozenset[str]:
         """Of the variables, attributes and keyword arguments that it uses. An import alone is no use."""
         named = (ast.Name, ast.Attribute)
         keywords = (keyword.arg for call in self._calls for keyword in call.keywords if keyword.arg)
-        return frozenset([*(last_name(node) for node in self._nodes if isinstance(node, named)), *keywords])
+        return frozenset([*(last_name(node) for node in self.nodes if isinstance(node, named)), *keywords])
 
     @cached_property
     def texts(self) -> frozenset[str]:
-        constants = (node.value for node in self._nodes if isinstance(node, ast.Constant))
+        constants = (node.value for node in self.nodes if isinstance(node, ast.Constant))
         return frozenset(value.lower() for value in constants if isinstance(value, str))
 
     @cached_property
     def imported(self) -> dict[str, str]:
         """For each name that it imports, the package."""
         found = {}
-        for node in self._nodes:
+        for node in self.nodes:
             if isinstance(node, ast.Import | ast.ImportFrom):
                 for alias in node.names:
                     module = getattr(node, "module", None) or alias.name
@@ -73,7 +75,19 @@ class Program:
 
     @cached_property
     def functions(self) -> list[ast.FunctionDef]:
-        return [node for node in self._nodes if isinstance(node, ast.FunctionDef)]
+        return [node for node in self.nodes if isinstance(node, ast.FunctionDef)]
+
+    @cached_property
+    def shared_names(self) -> frozenset[str]:
+        """The variables that a function may assign from afar."""
+        declared = (node for node in self.nodes if isinstance(node, ast.Global | ast.Nonlocal))
+        return frozenset(name for node in declared for name in node.names)
+
+    @cached_property
+    def changes_vars(self) -> bool:
+        """Whether it does more with what `vars` gives than hand it to a call."""
+        handed = {id(v) for call in self._calls for v in (*call.args, *(k.value for k in call.keywords))}
+        return any(id(call) not in handed for call in self.calls("vars"))
 
     def calls(self, name: str) -> Iterator[ast.Call]:
         return (call for call in self._calls if last_name(call.func) == name)
@@ -84,7 +98,7 @@ class Program:
         strict = (
             keyword.value for call in self._calls for keyword in call.keywords if keyword.arg == "strict"
         )
-        tests = (node for node in self._nodes if isinstance(node, ast.Compare))
+        tests = (node for node in self.nodes if isinstance(node, ast.Compare))
         return (
             any(literal(value) is not True for value in strict)
             or any(call.args[1:] and literal(call.args[1]) is False for call in self.calls("load_state_dict"))
@@ -99,7 +113,10 @@ class Program:
     @cached_property
     def reads_saved_settings(self) -> bool:
         """As in `checkpoint["args"]`, from which it may build its model."""
-        items = (node for node in self._nodes if isinstance(node, ast.Subscript))
+        # An optimizer's groups have their `params` too.
+        items = (
+            n for n in self.nodes if isinstance(n, ast.Subscript) and "group" not in ast.unparse(n.value)
+        )
         keys = (literal(item.slice) for item in items if isinstance(item.ctx, ast.Load))
         return any(isinstance(key, str) and key in _SAVED_SETTINGS for key in keys)
 
@@ -108,7 +125,7 @@ class Program:
         """Whether any argument may get another value than its flag or `add_argument` gives it."""
         changed = [call.args[0] for call in self.calls("setattr") if call.args]
         changed += [
-            node.value for node in self._nodes if isinstance(node, ast.Attribute) and node.attr == "__dict__"
+            node.value for node in self.nodes if isinstance(node, ast.Attribute) and node.attr == "__dict__"
         ]
         return (
             any(last_name(owner) in ARGUMENT_NAMES for owner in changed)
@@ -178,6 +195,10 @@ def last_name(node: ast.AST) -> str:
     if isinstance(node, ast.Attribute):
         return node.attr
     return node.id if isinstance(node, ast.Name) else ""
+
+
+def dotted_name(node: ast.expr) -> str:
+    return f"{dotted_name(node.value)}.{node.attr}" if isinstance(node, ast.Attribute) else last_name(node)
 
 
 def literal(node: ast.expr) -> Any:

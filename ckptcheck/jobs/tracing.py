@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from typing import Any, Literal
 
 from ckptcheck.jobs.file_calls import FETCHES, TRAINS, FileUse, Use, file_use
-from ckptcheck.jobs.program import ARGUMENT_NAMES, UNDECIDED, Program, last_name
+from ckptcheck.jobs.program import ARGUMENT_NAMES, UNDECIDED, Program, dotted_name, last_name
 from ckptcheck.shell.words import is_known, unknown
 
 MAX_CALLS_OF_A_FUNCTION = 4
@@ -22,7 +22,7 @@ MAX_ROUNDS = 4
 MAX_STATEMENTS = 50_000
 MAX_TEXT = 4096
 
-_ARGUMENTS: Any = object()
+ARGUMENTS: Any = object()
 _KEEPS_PATH = (
     "str",
     "Path",
@@ -65,7 +65,10 @@ class CodeTrace:
         # A function that is called only from a branch that is not taken does not run.
         for function in program.functions:
             if not self._followed[function] and not named[function.name]:
-                self._follow(function, [], {})
+                self._follow_unreached(function)
+
+    def _follow_unreached(self, function: ast.FunctionDef) -> None:
+        self._follow(function, [], {})
 
     @property
     def is_cut_short(self) -> bool:
@@ -112,7 +115,7 @@ class CodeTrace:
 
     def _statement(self, node: ast.stmt, variables: Variables) -> Ending:
         if isinstance(node, ast.If):
-            truth = _truth(self._value(node.test, variables))
+            truth = truth_of(self._value(node.test, variables))
             if truth is not None:
                 return self._block(node.body if truth else node.orelse, variables)
             endings = {self._branch(node.body, variables), self._branch(node.orelse, variables)}
@@ -139,7 +142,7 @@ class CodeTrace:
             return "leaves"
         elif isinstance(node, ast.Expr):
             self._value(node.value, variables)
-            if isinstance(node.value, ast.Call) and _dotted(node.value.func) in _EXITS:
+            if isinstance(node.value, ast.Call) and dotted_name(node.value.func) in _EXITS:
                 return "leaves"
         return "leaves" if isinstance(node, ast.Raise | ast.Break | ast.Continue) else "goes on"
 
@@ -149,8 +152,11 @@ class CodeTrace:
         self._forget(node.body, variables)
         for item in items if is_short else [UNDECIDED]:
             self._assign(node.target if isinstance(node, ast.For) else None, item, variables)
-            self._block(node.body, variables)
+            self._round(node.body, variables)
         self._forget(node.body, variables)
+
+    def _round(self, body: Sequence[ast.stmt], variables: Variables) -> None:
+        self._block(body, variables)
 
     def _overridden(self, target: ast.expr, value: Any, variables: Variables) -> Any:
         """A constant's first assignment gives way to the command's value."""
@@ -162,7 +168,7 @@ class CodeTrace:
     def _assign(self, target: ast.expr | None, value: Any, variables: Variables) -> None:
         if isinstance(target, ast.Name):
             variables[target.id] = value
-        elif isinstance(target, ast.Attribute) and self._value(target.value, variables) is _ARGUMENTS:
+        elif isinstance(target, ast.Attribute) and self._value(target.value, variables) is ARGUMENTS:
             self._values[target.attr] = value
             self.changed.add(target.attr)
         elif isinstance(target, ast.Tuple | ast.List):
@@ -175,13 +181,13 @@ class CodeTrace:
             return node.value
         if isinstance(node, ast.Name):
             value = variables.get(node.id, UNDECIDED)
-            return _ARGUMENTS if value is UNDECIDED and node.id in ARGUMENT_NAMES else value
+            return ARGUMENTS if value is UNDECIDED and node.id in ARGUMENT_NAMES else value
         if isinstance(node, ast.Attribute):
             return self._attribute(self._value(node.value, variables), node.attr)
         if isinstance(node, ast.Call):
             return self._call(node, variables)
         if isinstance(node, ast.IfExp):
-            truth = _truth(self._value(node.test, variables))
+            truth = truth_of(self._value(node.test, variables))
             if truth is not None:
                 return self._value(node.body if truth else node.orelse, variables)
         if isinstance(node, ast.BoolOp):
@@ -194,7 +200,7 @@ class CodeTrace:
         return _combined(node, [self._value(child, variables) for child in children])
 
     def _attribute(self, owner: Any, name: str) -> Any:
-        if owner is _ARGUMENTS:
+        if owner is ARGUMENTS:
             self.read.add(name)
             return self._values.get(name, UNDECIDED)
         return os.path.dirname(owner) if isinstance(owner, str) and name == "parent" else UNDECIDED
@@ -204,18 +210,23 @@ class CodeTrace:
         value = UNDECIDED
         for part in node.values:
             value = self._value(part, variables)
-            if _truth(value) is decisive:
+            if truth_of(value) is decisive:
                 return decisive if is_open else value
-            is_open |= _truth(value) is None
+            is_open |= truth_of(value) is None
         return UNDECIDED if is_open else value
 
     def _call(self, node: ast.Call, variables: Variables) -> Any:
-        name, last = _dotted(node.func), last_name(node.func)
+        name = dotted_name(node.func)
         owner = self._value(node.func.value, variables) if isinstance(node.func, ast.Attribute) else None
         values = [self._value(argument, variables) for argument in node.args]
         keywords = {keyword.arg or "": self._value(keyword.value, variables) for keyword in node.keywords}
         if name in self._functions:
             return self._follow(self._functions[name], values, keywords)
+        return self._result(node, owner, values, keywords)
+
+    def _result(self, node: ast.Call, owner: Any, values: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+        """Of a call that is not followed."""
+        name, last = dotted_name(node.func), last_name(node.func)
         if found := file_use(name, values, keywords):
             self._note(*found, name, node)
             return found[1] if last == "open" else UNDECIDED
@@ -227,7 +238,7 @@ class CodeTrace:
         self._has_fetched |= bool(FETCHES.search(last)) or name.startswith("subprocess.")
         self._has_moved |= last == "chdir"
         if last in ("parse_args", "parse_known_args"):
-            return _ARGUMENTS if last == "parse_args" else [_ARGUMENTS, UNDECIDED]
+            return ARGUMENTS if last == "parse_args" else [ARGUMENTS, UNDECIDED]
         path = owner if isinstance(owner, str) and not values else next(iter(values), None)
         if last in _EXISTS and isinstance(path, str) and is_known(path) and not self._has_moved:
             self.tested.append(path)
@@ -270,19 +281,15 @@ def _is_at(path: str, place: str) -> bool:
     return is_known(place) and f"{os.path.normpath(path)}/".startswith(f"{os.path.normpath(place)}/")
 
 
-def _dotted(node: ast.expr) -> str:
-    return f"{_dotted(node.value)}.{node.attr}" if isinstance(node, ast.Attribute) else last_name(node)
-
-
-def _is_decided(value: Any) -> bool:
+def is_decided(value: Any) -> bool:
     if isinstance(value, list):
-        return all(map(_is_decided, value))
-    return is_known(value) if isinstance(value, str) else value is not UNDECIDED and value is not _ARGUMENTS
+        return all(map(is_decided, value))
+    return is_known(value) if isinstance(value, str) else isinstance(value, int | float | bytes | None)
 
 
-def _truth(value: Any) -> bool | None:
+def truth_of(value: Any) -> bool | None:
     # A list may have been appended to.
-    return bool(value) if _is_decided(value) and value != [] else None
+    return bool(value) if is_decided(value) and value != [] else None
 
 
 def _text(value: Any) -> str:
@@ -301,9 +308,9 @@ def _combined(node: ast.expr, parts: list[Any]) -> Any:
         if isinstance(node.op, ast.Add | ast.Div):
             left, right = map(_text, parts)
             return (left + right if isinstance(node.op, ast.Add) else os.path.join(left, right))[:MAX_TEXT]
-    elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not) and _truth(parts[0]) is not None:
+    elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not) and truth_of(parts[0]) is not None:
         return not parts[0]
-    elif isinstance(node, ast.Compare) and len(parts) == 2 and _is_decided(parts):
+    elif isinstance(node, ast.Compare) and len(parts) == 2 and is_decided(parts):
         return _compared(node.ops[0], *parts)
     return UNDECIDED
 

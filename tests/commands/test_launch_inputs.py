@@ -259,12 +259,12 @@ def test_what_cannot_be_read_or_found_is_a_gap(flags):
     assert not answer["complete"] and not answer.alarms
 
 
-def test_weights_that_met_nothing_are_a_gap_with_the_run_that_closes_it():
+def test_weights_that_met_nothing_are_a_gap_with_the_command_that_closes_it():
     weights("a.safetensors"), write("train.py", "pass")
     [gap] = [gap for gap in launch(f"{TRAIN} --netG a.safetensors")["skipped"] if gap["matters"]]
     assert (gap["code"], gap["command"]) == (
         "restore",
-        "ckptcheck run -- python train.py --netG a.safetensors",
+        "ckptcheck launch --build train.sh",
     )
 
 

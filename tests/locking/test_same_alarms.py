@@ -171,3 +171,18 @@ def test_ids_that_wrapped_round_are_counted():
         == real.only("id-out-of-range")["data"]["count"]
         == 232
     )
+
+
+def test_a_scripts_own_reading_of_a_checkpoint():
+    weights = torch.nn.Sequential(torch.nn.Linear(2, 2)).state_dict()
+    torch.save(weights, "bare.pt")
+    torch.save({"net": weights, "losses": list(range(500))}, "full.pt")
+    gate = ""
+    for name in ("bare", "full"):
+        write(f"{name}.py", f"import torch\nsaved = torch.load('{name}.pt')\nsaved['net'], saved['losses']\n")
+        gate += f'[[launch]]\nscript = "{name}.py"\n'
+    locked(gate, "*.pt")
+    real, cloned = both()
+    assert alarms(cloned) == alarms(real)
+    assert [finding["rule"] for finding in real.alarms] == ["nothing-loads"]
+    assert cloned.skips("whether full.pt has 'losses'")

@@ -26,6 +26,7 @@ from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.findings import Skipped
 from ckptcheck.records.log import Log
 from ckptcheck.records.options import DiffOptions, LaunchOptions, declared
+from ckptcheck.records.wording import command, path_word
 from ckptcheck.reports.report import Report
 from ckptcheck.shell.disk import shown
 from ckptcheck.shell.words import is_known, spelled
@@ -36,7 +37,18 @@ def launch(script: str | None, words: Sequence[str] = (), options: LaunchOptions
     chosen = options or LaunchOptions()
     shared = {name: value for name, value in vars(chosen).items() if name in declared(DiffOptions)}
     fitting = DiffOptions(**shared, may_start_framework=False)
-    return answer(lambda log: _check(plan_launch(script, words, chosen.cwd), script, fitting, log))
+    build = _with_build(script, words, chosen)
+    return answer(lambda log: _check(plan_launch(script, words, chosen.cwd), script, fitting, build, log))
+
+
+def _with_build(script: str | None, words: Sequence[str], options: LaunchOptions) -> str:
+    flags = []
+    for name in ("cwd", "key", "old_vocab", "world_size", "python"):
+        if value := getattr(options, name):
+            flags += [f"--{name.replace('_', '-')}", value]
+    flags += [word for glob in options.allow for word in ("--allow", glob)]
+    subject = [] if script is None else [path_word(script)]
+    return command("ckptcheck", "launch", "--build", *flags, *subject, *(["--", *words] if words else []))
 
 
 def plan_launch(script: str | None, words: Sequence[str], cwd: str | None) -> LaunchPlan:
@@ -54,10 +66,10 @@ def plan_launch(script: str | None, words: Sequence[str], cwd: str | None) -> La
     return plan
 
 
-def _check(plan: LaunchPlan, script: str | None, options: DiffOptions, log: Log) -> None:
+def _check(plan: LaunchPlan, script: str | None, options: DiffOptions, build: str, log: Log) -> None:
     log.take(plan.skipped)
     reporter, presences = LaunchReporter(log), Presences(log)
-    restores, inputs = RestoreChecks(options, reporter), InputChecks(reporter, plan.content_of)
+    restores, inputs = RestoreChecks(options, reporter, build), InputChecks(reporter, plan.content_of)
     loras = LoraChecks(options, reporter, plan.content_of)
     log.add(*plan.faults.values(), *line_endings(script and shown(os.path.abspath(script)), plan.jobs))
     for need in plan.own_needs:

@@ -4,7 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ckptcheck.compare.differences import OrderNotAsFrozen, VocabularyOrder, changed_setting, is_about_rows
+from ckptcheck.compare.differences import (
+    OrderNotAsFrozen,
+    TensorDifference,
+    VocabularyOrder,
+    changed_setting,
+    is_about_rows,
+)
 from ckptcheck.compare.resume.facts import ResumeFact
 from ckptcheck.formats.checkpoints.training_state import read_training_state
 from ckptcheck.jobs import common_flags as table
@@ -25,7 +31,8 @@ def resumes(job: Job, need: RequiredPath, checkpoint: Checkpoint) -> bool:
     return needs_state or bool(state.optimizers or state.records.keys() & job.trainer.progress_records)
 
 
-def adjust_severity(job: Job, need: RequiredPath, fact: Fact) -> Fact:
+def adjust_severity(job: Job, need: RequiredPath, fact: Fact, is_built: bool = False) -> Fact:
+    """`is_built` says that the model is the one that the program itself made and loaded."""
     trainer = job.trainer
     if isinstance(fact, ResumeFact):
         fact = replace(fact, weights_alone=trainer.weights_alone)
@@ -39,6 +46,8 @@ def adjust_severity(job: Job, need: RequiredPath, fact: Fact) -> Fact:
             return fact.given(ScriptMayCope("may resize", trainer.name), "warning")
     if isinstance(fact, ResumeFact) and trainer.is_own_loop:
         return fact.given(ScriptMayCope("own loop", trainer.name), "warning" if fact.is_error else "note")
+    if is_built and isinstance(fact, TensorDifference):
+        return fact
     change, is_strict = changed_setting(fact), job.code.loads_strictly
     is_about_default = change is not None and change.setting in job.defaults
     is_guess = need.is_guess or (is_about_rows(fact) and any(other.is_guess for other in job.of("vocab")))

@@ -38,7 +38,9 @@ def check_own_config(checkpoint: Checkpoint, log: Log) -> bool:
     return True
 
 
-def log_what_was_met(job: Job, need: RequiredPath, comparison: Comparison, log: Log) -> None:
+def log_what_was_met(
+    job: Job, need: RequiredPath, comparison: Comparison, log: Log, build_command: str | None
+) -> None:
     checkpoint, model = comparison.match.checkpoint, comparison.match.model
     if job.trainer.model_from == "folder" and not job.of("vocab"):
         # The model's own tokenizer is the only one that the command knows.
@@ -62,7 +64,8 @@ def log_what_was_met(job: Job, need: RequiredPath, comparison: Comparison, log: 
     elif not (model.tensors or has_met_settings):
         why = "no setting of the command meets a saved one" if checkpoint.settings else "it saved no settings"
         what = f"whether {checkpoint.path} fits the script's model"
-        log.skip("restore", what, why, command=dry_run_command(job))
+        run = dry_run_command(job)
+        log.skip("restore", what, why, command=run and (build_command or run))
 
 
 def _is_older(path: str, other: str) -> bool:

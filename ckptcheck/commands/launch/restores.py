@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from ckptcheck.commands.comparing import check_fit
 from ckptcheck.commands.launch.auto_resume import (
@@ -21,16 +23,24 @@ from ckptcheck.commands.launch.model import target_of
 from ckptcheck.commands.launch.reporter import LaunchReporter
 from ckptcheck.commands.opening import open_checkpoint
 from ckptcheck.compare.comparison import Comparison
+from ckptcheck.compare.differences import changed_setting
+from ckptcheck.compare.resume.facts import ResumeFact
 from ckptcheck.config.options import plain
 from ckptcheck.config.setting_names import kind_of, name_of
+from ckptcheck.files.suffixes import CHECKPOINT_SUFFIXES
+from ckptcheck.formats.checkpoints.file_readers import read_file
+from ckptcheck.frameworks import conventions_of
 from ckptcheck.jobs.common_flags import ANY_PROGRAM, INERT_FLAGS
 from ckptcheck.jobs.job import Job, RequiredPath
+from ckptcheck.jobs.program import read_program
 from ckptcheck.records.checkpoint import Checkpoint
+from ckptcheck.records.errors import CannotCheck, Fault
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.facts.files import NeedsClasses
 from ckptcheck.records.log import Log
 from ckptcheck.records.options import DiffOptions
-from ckptcheck.records.settings import leaves
+from ckptcheck.records.settings import SavedConfig, leaves
+from ckptcheck.records.source import Source
 from ckptcheck.shell.disk import shown
 
 MAX_COMPARISONS = 200
@@ -39,17 +49,28 @@ _RESTORES = ("weights", "resume", "part", "adapter")
 
 
 class RestoreChecks:
-    def __init__(self, options: DiffOptions, reporter: LaunchReporter) -> None:
+    def __init__(self, options: DiffOptions, reporter: LaunchReporter, build_command: str) -> None:
+        """`build_command` asks the same question with `--build`."""
+        self._build_command = build_command
         self._options, self._reporter, self._log = options, reporter, reporter.log
         self._opened: dict[str, tuple[Checkpoint | None, list[Fact]]] = {}
         self._comparisons: dict[object, Comparison | None] = {}
+        self._program_at = cache(read_program)
+        self._traced: set[object] = set()
 
     def check(self, job: Job, present: Sequence[RequiredPath], earlier: Sequence[Job]) -> Comparison | None:
         """Returns the comparison of the model that the job's data goes into."""
         for need in job.needs:
             if need.implicit and need.found.state == "coming":
                 self._reporter.report(job, need, left_by_earlier(job, need, earlier))
-        fits = [(need, self._restore(job, need, present)) for need in present if need.role in _RESTORES]
+        own = self._own_loading(job, present)
+        fits = [
+            (need, self._restore(job, need, present, own.pop(need.path, [])))
+            for need in present
+            if need.role in _RESTORES
+        ]
+        for need in present:
+            self._reporter.report(job, need, own.pop(need.path, []))
         return next((fit for need, fit in fits if fit and need.role in ("weights", "resume")), None)
 
     def open(self, need: RequiredPath) -> Checkpoint | None:
@@ -66,24 +87,49 @@ class RestoreChecks:
             self._opened[path] = (opened[0] if opened else None, facts)
         return self._opened[path][0]
 
-    def _restore(self, job: Job, need: RequiredPath, present: Sequence[RequiredPath]) -> Comparison | None:
+    def _own_loading(self, job: Job, present: Sequence[RequiredPath]) -> dict[str, list[Fact]]:
+        """For each file, what the program's own code shows about its load."""
+        further = (n for n in present if n.role == "file" and n.path.endswith(CHECKPOINT_SUFFIXES))
+        needs = [*further, *(need for need in present if need.role in _RESTORES)]
+        needs = [need for need in needs if not need.implicit and Source(need.found.path).is_file()]
+        key = (job.code.path, job.folder, _flags_of(job), tuple(need.path for need in needs))
+        if not (job.code.path and needs) or key in self._traced or len(self._traced) > MAX_COMPARISONS:
+            return {}
+        self._traced.add(key)
+        from ckptcheck.commands.launch.own_loading import OwnLoading
+
+        found = {}
+        # The restore's own gap already says that its fit is open.
+        with suppress(RecursionError):
+            loading = OwnLoading(job, needs, self._peek, self._program_at)
+            for need in needs:
+                path, check = shown(need.found.path), partial(loading.check, need, self._options.build)
+                found[need.path] = self._reporter.attempt("restore", f"how {path} is loaded", path, check)
+        return found
+
+    def _peek(self, need: RequiredPath) -> Checkpoint | None:
+        """The check of a further file says what is wrong with it."""
+        if need.role in _RESTORES:
+            return self.open(need)
+        with suppress(Fault, CannotCheck, OSError):
+            return read_file(Source(shown(need.found.path)))
+        return None
+
+    def _restore(
+        self, job: Job, need: RequiredPath, present: Sequence[RequiredPath], own: Sequence[Fact]
+    ) -> Comparison | None:
         checkpoint, path = self.open(need), shown(need.found.path)
         judged = (_as_its_loader_sees(job, need, checkpoint, fact) for fact in self._opened[path][1])
         facts = [fact for fact in judged if fact]
         inputs = tuple(other.found.path for other in present if not other.implicit)
-        flags = tuple(
-            (o.flag, o.text)
-            for o in job.options.given.values()
-            if not re.fullmatch(INERT_FLAGS, plain(o.flag))
-        )
-        key = (path, need.role, inputs, flags, job.command.ranks, job.code.path)
+        key = (path, need.role, inputs, _flags_of(job), job.command.ranks, job.code.path)
         refusal = job.trainer.refusal(job, need, checkpoint) if checkpoint and job.trainer.refusal else None
         refusals = [refusal] if refusal else self._check_tuning(job, need, checkpoint, present)
         if checkpoint is None or refusals:
             self._log.check_routine(f"{path} exists", path)
             facts += refusals
         elif key not in self._comparisons:
-            facts += self._compare(job, need, checkpoint, present, key)
+            facts += self._compare(job, need, checkpoint, present, key, own)
             if need.implicit:
                 self._log.check(f"{path}, which {job.trainer.name} would resume without being asked")
                 facts = as_leftover(job, need, facts) or overridden_start(job, need, checkpoint) or facts
@@ -113,6 +159,7 @@ class RestoreChecks:
         checkpoint: Checkpoint,
         present: Sequence[RequiredPath],
         key: object,
+        own: Sequence[Fact],
     ) -> list[Fact]:
         path = shown(need.found.path)
         self._comparisons[key] = None
@@ -134,12 +181,33 @@ class RestoreChecks:
                 log.add(*comparison.differences)
             if not options.values:
                 log.skip("values", "NaN and infinity", "pass --values", matters=False)
-            log_what_was_met(job, need, comparison, log)
+            if not any(fact.is_error for fact in own):
+                log_what_was_met(job, need, comparison, log, None if options.build else self._build_command)
             log.coverage.settle(path)
 
         facts = self._reporter.attempt("restore", f"whether {checkpoint.path} fits the model", path, fit)
         switched = switched_parts(job, checkpoint) if need.role != "part" else ()
-        return [*switched, *(adjust_severity(job, need, fact) for fact in facts)]
+        comparison = self._comparisons[key]
+        is_built = bool(comparison and comparison.match.model.has_run_settings)
+        return _joined([*switched, *(adjust_severity(job, need, fact, is_built) for fact in facts)], own)
+
+
+def _flags_of(job: Job) -> tuple[tuple[str, str], ...]:
+    given = job.options.given.values()
+    return tuple((o.flag, o.text) for o in given if not re.fullmatch(INERT_FLAGS, plain(o.flag)))
+
+
+def _joined(compared: Sequence[Fact], own: Sequence[Fact]) -> list[Fact]:
+    """Where the code and the comparison show one cause, the surer finding stands."""
+    alarms = [fact for fact in compared if fact.severity != "note"]
+    of_the_run = [fact for fact in alarms if isinstance(fact, ResumeFact)]
+    for fact in own:
+        if fact.rule == "resume-state" and any(other.is_error for other in of_the_run):
+            continue
+        if fact.keys and any(other.keys or changed_setting(other) for other in alarms):
+            continue
+        return [fact, *(other for other in compared if fact.keys or other not in of_the_run)]
+    return list(compared)
 
 
 def _as_its_loader_sees(
@@ -152,14 +220,30 @@ def _as_its_loader_sees(
     return judge(job, need, checkpoint, fact) if judge and checkpoint else None
 
 
+def _may_read(job: Job, path: str) -> bool:
+    """Whether its code spells the end of that file's name, and so may build its model from the file."""
+    name = os.path.basename(path).lower()
+    return any(text.endswith(name) or ("." in text[:-1] and name.endswith(text)) for text in job.code.texts)
+
+
 def _with_defaults(job: Job, checkpoint: Checkpoint) -> Job:
     """With the defaults of its code for those settings of the model that the checkpoint saved."""
-    if job.code.reads_saved_settings:
+    if job.code.reads_saved_settings or not job.defaults:
         return job
-    saved = {path[-1] for path, _ in leaves(checkpoint.settings)} if job.defaults else set()
-    defaults = {
-        name: option.value
-        for name, option in job.defaults.items()
-        if name in saved and kind_of(name_of([name])) not in ("training", "unknown", "size")
-    }
+    from ckptcheck.compare.settings import is_telling_size
+    from ckptcheck.config.saved_by_run import saved_configs
+
+    further = saved_configs(checkpoint, [need.found.path for need in job.of("config")])
+    configs = [each for each in further if isinstance(each, SavedConfig)]
+    if any(_may_read(job, config.path) for config in configs if config.path):
+        return job
+    tables = [checkpoint.settings, *(config.values for config in configs)]
+    saved = {path[-1]: value for table in reversed(tables) for path, value in leaves(table)}
+    defaults = {}
+    for name in filter(saved.__contains__, job.defaults):
+        kind = kind_of(name_of([name]))
+        if kind not in ("training", "unknown", "size") or (
+            kind != "training" and is_telling_size(name, saved[name], conventions_of(checkpoint))
+        ):
+            defaults[name] = job.defaults[name].value
     return replace(job, settings={**defaults, **job.settings}) if defaults else job
