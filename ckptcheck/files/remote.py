@@ -6,9 +6,10 @@ import io
 import posixpath
 from collections.abc import Iterator
 from functools import cache, lru_cache
-from typing import Any, BinaryIO, Literal, Protocol
+from typing import BinaryIO, Literal, Protocol
 from urllib.parse import quote, unquote
 
+from ckptcheck.files.streams import RangeStream
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.source import Source
 
@@ -81,7 +82,7 @@ class RemoteSource(Source):
         return found
 
     def open(self) -> BinaryIO:
-        return io.BufferedReader(_Stream(self), BLOCK_BYTES)
+        return io.BufferedReader(RangeStream(self), BLOCK_BYTES)
 
     def read(self, offset: int, length: int) -> bytes:
         size = self.size()
@@ -98,34 +99,6 @@ class RemoteSource(Source):
             raise CannotCheck(
                 f"{self}: the server sent {len(data)} bytes where {end - offset} were asked for"
             )
-        return data
-
-
-class _Stream(io.RawIOBase):
-    def __init__(self, source: Source) -> None:
-        self._source, self._position = source, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._source.size())[whence]
-        return self._position
-
-    def readall(self) -> bytes:
-        return self._take(self._source.size())
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._take(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def _take(self, length: int) -> bytes:
-        data = self._source.read(self._position, length)
-        self._position += len(data)
         return data
 
 

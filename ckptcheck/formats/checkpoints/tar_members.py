@@ -5,8 +5,9 @@ from __future__ import annotations
 import io
 import posixpath
 import tarfile
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
+from ckptcheck.files.streams import RangeStream
 from ckptcheck.records.errors import COPY_AGAIN, broken, cut_short, over_limit
 from ckptcheck.records.source import Source
 
@@ -45,7 +46,7 @@ class InArchive(Source):
         return self._range()[1]
 
     def open(self) -> BinaryIO:
-        return io.BufferedReader(_RangeStream(self))
+        return io.BufferedReader(RangeStream(self))
 
     def read(self, offset: int, length: int) -> bytes:
         start, size = self._range()
@@ -57,28 +58,7 @@ class InArchive(Source):
         return self._ranges[self._inner]
 
 
-class _RangeStream(io.RawIOBase):
-    def __init__(self, source: Source) -> None:
-        self._source, self._position = source, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._source.size())[whence]
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._source.read(self._position, len(buffer))
-        buffer[: len(data)] = data
-        self._position += len(data)
-        return len(data)
-
-
-class _HeaderStream(_RangeStream):
+class _HeaderStream(RangeStream):
     def read(self, size: int = -1) -> bytes:
         # tarfile would allocate whatever length a damaged header claims.
         if not 0 <= size <= MAX_TAR_HEADER_BYTES:
