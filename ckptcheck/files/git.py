@@ -24,6 +24,17 @@ def held_files(folder: str) -> set[str]:
     return {os.path.normpath(os.path.join(top, name)) for name in tracked - in_lfs}
 
 
+def tracked_below(folder: str) -> set[str]:
+    """Relative to `folder`, with `/`."""
+    return _names(folder, "ls-files", "-z", "--cached")
+
+
+def ignored_below(folder: str) -> set[str]:
+    """Relative to `folder`, with `/`. An ignored folder stands for all that is in it."""
+    names = _names(folder, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    return {name.rstrip("/") for name in names} - {os.curdir}
+
+
 def is_ignored(path: str, folder: str) -> bool:
     # A pattern for folders matches an absent path only if that ends in a slash.
     return bool(top_folder(folder) and _names(folder, "check-ignore", "--", path, f"{path}/"))

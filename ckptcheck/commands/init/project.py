@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import shutil
-import subprocess
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
+
+from ckptcheck.files import git
 
 MAX_FOLDERS = 5000
 
@@ -19,9 +19,8 @@ class Project:
     """Its paths are relative, with `/`. Outside a git repository nothing is tracked or ignored."""
 
     def __init__(self) -> None:
-        self.tracked = _git("ls-files", "-z", "--cached")
-        ignored = _git("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-        self._ignored = {path.rstrip("/") for path in ignored} - {os.curdir}
+        self.tracked = git.tracked_below(os.curdir)
+        self._ignored = git.ignored_below(os.curdir)
         self.is_cut_short = False
         # Each folder with the paths of its files.
         self.folders = dict(sorted(self._walk()))
@@ -32,7 +31,7 @@ class Project:
 
     def would_ignore(self, path: str) -> bool:
         """For a path that does not, and may be a file or a folder."""
-        return bool(_git("check-ignore", "-z", "--stdin", paths=(path, f"{path}/")))
+        return git.is_ignored(path, os.curdir)
 
     def _walk(self) -> Iterator[tuple[str, list[str]]]:
         """What git ignores comes last, so that a large data set cannot use up the limit."""
@@ -61,17 +60,3 @@ def relative(path: str) -> str:
     """As a project spells it. One that lies outside stays absolute."""
     place = Path(os.path.abspath(path))
     return place.relative_to(Path.cwd()).as_posix() if place.is_relative_to(Path.cwd()) else str(place)
-
-
-def _git(*words: str, paths: Collection[str] = ()) -> set[str]:
-    git = shutil.which("git")
-    if git is None:
-        return set()
-    # A repository's own config may name a program as its file monitor.
-    done = subprocess.run(
-        [git, "-c", "core.fsmonitor=false", *words],
-        input=b"".join(os.fsencode(path) + b"\0" for path in paths),
-        capture_output=True,
-        check=False,
-    )
-    return {os.fsdecode(path) for path in done.stdout.split(b"\0") if path}
