@@ -50,8 +50,8 @@ def test_only_rules_and_reports_read_findings_and_gaps():
         lambda n: isinstance(n, ast.Attribute) and n.attr in read and getattr(n.value, "id", "") == "report"
     )
     readers |= files_with(lambda n: isinstance(n, ast.Name) and n.id == "Finding")
-    # Whether a dry run of `fix` has passed is its exit status.
-    assert outside(readers, "rules/", "reports/") == {"commands/writing.py"}
+    readers |= files_with(lambda n: isinstance(n, ast.Attribute) and n.attr in ("findings", "warnings"))
+    assert outside(readers, "rules/", "reports/") == set()
 
 
 def test_comparing_and_wording_read_no_files(graph):

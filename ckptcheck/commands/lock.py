@@ -20,8 +20,8 @@ from ckptcheck.records.inputs import recording
 from ckptcheck.records.locking import with_lock
 from ckptcheck.records.log import Log
 from ckptcheck.records.wording import byte_size, count, listing
+from ckptcheck.reports.outcomes import have_same_alarms, is_quiet
 from ckptcheck.reports.report import Report
-from ckptcheck.reports.rewriting import have_same_alarms, is_quiet
 from ckptcheck.reports.terminal import outcome
 
 

@@ -20,14 +20,15 @@ from ckptcheck.reports.report import Report, judged
 
 def writing_answer(write: Callable[[Log], object], options: WriteOptions) -> Report:
     """The report's `output` is OUT, or None where nothing was written."""
-    report = answer(write)
+    log = Log()
+    report = answer(write, log)
     if "output" in report.extra:
         return report
-    is_planned = options.dry_run and not report.errors
+    is_planned = options.dry_run and not log.has_errors
     report = replace(report, extra={**report.extra, "output": None})
     if is_planned or report.reason:
         return report
-    if judged(report, options.ignore, options.fail_on).verdict == "pass":
+    if _passes(report, options):
         return replace(report, reason="nothing was written; --ignore cannot get past what stopped it")
     return replace(
         report, skipped=(*report.skipped, Skipped("the copy", "nothing was written", "copy", matters=False))
@@ -46,7 +47,7 @@ def write_checked(
     with staged(output) as stage:
         write_files(stage, files)
         report = answer(partial(check, stage.path), second)
-        passes = judged(report, options.ignore, options.fail_on).verdict == "pass"
+        passes = _passes(report, options)
         if passes:
             stage.publish()
 
@@ -62,3 +63,8 @@ def write_checked(
         log.extra["output"] = stage.out
         log.check(f"wrote {stage.out}; these checks were made on the copy, as read back from the disk")
     return passes
+
+
+def _passes(report: Report, options: WriteOptions) -> bool:
+    """As the exit status would have it, so a copy is published exactly when the command succeeds."""
+    return judged(report, options.ignore, options.fail_on).verdict == "pass"

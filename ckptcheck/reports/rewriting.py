@@ -90,19 +90,6 @@ def with_files_elsewhere(report: Report) -> Report:
     )
 
 
-def is_quiet(report: Report) -> bool:
-    return not (report.errors or report.warnings)
-
-
-def have_same_alarms(real: Report, locked: Report) -> bool:
-    """An answer from a lock may lack an alarm only if it says that it is incomplete."""
-    ours, theirs = (
-        sorted((f.rule, f.severity) for f in report.errors + report.warnings) for report in (real, locked)
-    )
-    is_honest = len(locked.gaps) > len(real.gaps) and all(alarm in ours for alarm in theirs)
-    return (ours == theirs or is_honest) and (locked.reason is None or real.reason is not None)
-
-
 def reworded(value: Any, change: Callable[[str], str]) -> Any:
     """A report, or a part of one, with all of its text changed."""
     if isinstance(value, str):

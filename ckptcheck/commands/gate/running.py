@@ -15,8 +15,9 @@ from ckptcheck.locking.replay import Replay
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.findings import Skipped
 from ckptcheck.records.locking import with_lock
+from ckptcheck.reports.outcomes import is_quiet
 from ckptcheck.reports.report import Report
-from ckptcheck.reports.rewriting import is_quiet, reworded, with_files_elsewhere
+from ckptcheck.reports.rewriting import reworded, with_files_elsewhere
 
 
 @contextmanager

@@ -22,7 +22,7 @@ from ckptcheck.records.findings import Table
 from ckptcheck.records.log import Log
 from ckptcheck.records.options import VocabOptions
 from ckptcheck.records.wording import count
-from ckptcheck.reports.accepting import gaps_by_code
+from ckptcheck.reports.outcomes import gaps_by_code
 from ckptcheck.reports.report import Report, judged
 
 MAX_SHOWN = 20
