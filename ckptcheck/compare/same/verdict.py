@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -36,27 +36,34 @@ def judge(
     groups: dict[type[facts.CopyDifference], list[TensorPair]] = {}
     open_layouts = []
     for pair in pairs:
-        kind: type[facts.CopyDifference] | None = None if pair.excuse else _LOSSES.get(pair.how)
-        is_allowed = any(name == glob or fnmatchcase(name, glob) for glob in globs for name in pair.names)
+        is_allowed = any(_names_any(glob, pair.names) for glob in globs)
         is_settled = unused is not None and unused.isdisjoint(pair.new)
+        kind: type[facts.CopyDifference] | None = None if pair.excuse else _LOSSES.get(pair.how)
         if pair.old in astray and not is_settled:
             kind = facts.NumbersMisplaced
         elif pair.how in LAYOUT_CHANGES and not is_settled:
-            if is_allowed or (pair.old == pair.new and has_config and not changes):
+            is_for_same_code = pair.old == pair.new and has_config and not changes
+            if is_allowed or is_for_same_code:
                 kind = facts.LayoutChanged
             else:
                 open_layouts.append(pair)
         if kind:
             groups.setdefault(facts.NumbersAllowed if is_allowed else kind, []).append(pair)
-    differences: list[Fact] = []
-    for kind, group in groups.items():
-        keys = tuple(dict.fromkeys(name for pair in group for name in pair.names))
-        is_meant = kind is facts.NumbersAllowed
-        differences.append(
-            kind(new.path, old, new, group, keys=keys, severity="note" if is_meant else "error")
-        )
+    differences = [_difference(kind, group, old, new) for kind, group in groups.items()]
     differences += _idle(globs, [*old.tensors, *new.tensors])
     return CopyVerdict(differences, open_layouts, changes if unused is None else [])
+
+
+def _difference(
+    kind: type[facts.CopyDifference], pairs: list[TensorPair], old: Checkpoint, new: Checkpoint
+) -> Fact:
+    keys = tuple(dict.fromkeys(name for pair in pairs for name in pair.names))
+    is_meant = kind is facts.NumbersAllowed
+    return kind(new.path, old, new, pairs, keys=keys, severity="note" if is_meant else "error")
+
+
+def _names_any(glob: str, names: Iterable[str]) -> bool:
+    return any(name == glob or fnmatchcase(name, glob) for name in names)
 
 
 def _settings(old: Checkpoint, new: Checkpoint) -> tuple[bool, list[SettingChange]]:
@@ -69,7 +76,7 @@ def _settings(old: Checkpoint, new: Checkpoint) -> tuple[bool, list[SettingChang
 
 
 def _idle(globs: Sequence[str], names: Sequence[str]) -> list[Fact]:
-    idle = [glob for glob in globs if not any(name == glob or fnmatchcase(name, glob) for name in names)]
+    idle = [glob for glob in globs if not _names_any(glob, names)]
     if not idle:
         return []
     from ckptcheck.compare.differences import IdleGlob

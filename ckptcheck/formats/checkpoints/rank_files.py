@@ -89,11 +89,7 @@ def _read_set(folder: Source, found: RankSet, key: str | None) -> Checkpoint | N
     # Files that differ, and do not say how they were cut, may be stages of a pipeline or separate models.
     if not is_split and any(_shapes(part) != _shapes(sample) for part in parts):
         return None
-    groups: dict[int, list[Checkpoint]] = {}
-    for numbers, part in zip(files, parts, strict=True):
-        slices = [number for number, mark in zip(numbers, found.marks, strict=True) if mark in TENSOR_MARKS]
-        groups.setdefault(slices[0] if slices else 0, []).append(part)
-    tensors = across_tensor_ranks([replace(g[0], tensors=_across_shards(g)) for g in groups.values()])
+    tensors = _joined(found, dict(zip(files, parts, strict=True)))
     remarks = list(parts[0].remarks)
     if None in recorded:
         why = "the files do not record how many there were"
@@ -106,6 +102,16 @@ def _read_set(folder: Source, found: RankSet, key: str | None) -> Checkpoint | N
         remarks.append(Skipped(f"the shapes of the parameters in {folder}", why, "tensors", matters=False))
         tensors |= {n: as_split(tensors[n], 0, sum(part.tensors[n].elements for part in parts)) for n in flat}
     return as_one(folder, "rank-files", parts, tensors, remarks)
+
+
+def _joined(found: RankSet, parts: Mapping[tuple[int, ...], Checkpoint]) -> dict[str, Tensor]:
+    """First the shards of each tensor-parallel rank, and then those ranks."""
+    by_rank: dict[int, list[Checkpoint]] = {}
+    for numbers, part in parts.items():
+        slices = [number for number, mark in zip(numbers, found.marks, strict=True) if mark in TENSOR_MARKS]
+        by_rank.setdefault(slices[0] if slices else 0, []).append(part)
+    ranks = [replace(shards[0], tensors=_across_shards(shards)) for shards in by_rank.values()]
+    return across_tensor_ranks(ranks)
 
 
 def _shapes(part: Checkpoint) -> dict[str, Shape]:

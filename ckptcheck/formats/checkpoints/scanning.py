@@ -40,19 +40,21 @@ class ValueScan(NamedTuple):
 
 
 def scan(checkpoint: Checkpoint, watched_rows: Collection[str] = ()) -> ValueScan:
-    parts = {name: list(_stored_parts(checkpoint, tensor)) for name, tensor in checkpoint.tensors.items()}
-    unread = {n: str(numbers.why_unreadable(checkpoint.tensors[n])) for n, held in parts.items() if not held}
-    parts = {name: [p for p in held if is_inexact(p.dtype)] for name, held in parts.items() if held}
+    parts, unread = _parts_to_scan(checkpoint)
     distinct = {_same(part): part for held in parts.values() for part in held}
     watched = {_same(checkpoint.tensors[name]) for name in watched_rows}
+
+    # Reading a tensor gives the checksum of a member that it fills. The other members are read for theirs.
     covered = {same: member for same, part in distinct.items() if (member := covered_member(part))}
     members = {_place(member): member for member in _members(checkpoint)}
     seen = set(map(_place, covered.values()))
     rest = [member for place, member in members.items() if member.crc and place not in seen]
+
     jobs = [(_bytes(part), partial(summarise, part, same in watched)) for same, part in distinct.items()]
     jobs += [(member.size, partial(_checksum, member)) for member in rest]
     results = in_threads("reading values", jobs)
     found = dict(zip(distinct, results, strict=False))
+
     sums = [(member, found[same][1]) for same, member in covered.items()]
     sums += [(member, crc) for member, (_, crc) in zip(rest, results[len(distinct) :], strict=True)]
     damaged = {_place(member): member for member, crc in sums if crc != member.crc}
@@ -62,10 +64,27 @@ def scan(checkpoint: Checkpoint, watched_rows: Collection[str] = ()) -> ValueSca
         verified=len(seen) + len(rest),
         unverified=sum(not member.crc and member.size > 0 for member in members.values()),
         damaged=list(damaged.values()),
-        damaged_tensors=[
-            n for n, t in checkpoint.tensors.items() if any(_place(m) in damaged for m in _holders(t))
-        ],
+        damaged_tensors=_stored_in(checkpoint, damaged),
     )
+
+
+def _parts_to_scan(checkpoint: Checkpoint) -> tuple[dict[str, list[Tensor]], dict[str, str]]:
+    """The floating-point parts of each tensor, and the reason for each tensor that cannot be read."""
+    parts, unread = {}, {}
+    for name, tensor in checkpoint.tensors.items():
+        if stored := list(_stored_parts(checkpoint, tensor)):
+            parts[name] = [part for part in stored if is_inexact(part.dtype)]
+        else:
+            unread[name] = str(numbers.why_unreadable(tensor))
+    return parts, unread
+
+
+def _stored_in(checkpoint: Checkpoint, places: Collection[tuple[str, int]]) -> list[str]:
+    return [
+        name
+        for name, tensor in checkpoint.tensors.items()
+        if any(_place(member) in places for member in _holders(tensor))
+    ]
 
 
 def distances(pairs: Mapping[str, tuple[Tensor, Tensor]]) -> dict[str, Distance]:
