@@ -84,19 +84,29 @@ def _read(shell: Shell, words: Sequence[Word]) -> Truth:
     if not (given and names and is_plain and not shell.deciding and (is_known(given.text) or takes_all)):
         shell.forget(names)
         return None if shell.deciding else True
+    line = given.text if takes_all else given.text.partition("\n")[0]
     separators = shell.scope.text("IFS")
-    separators = " \t\n" if separators is None else separators
-    blanks = "".join(character for character in separators if character.isspace())
-    text = (given.text if takes_all else given.text.partition("\n")[0]).strip(blanks)
-    between = f"[{re.escape(separators)}]{'+' if blanks == separators else ''}"
-    parts = re.split(between, text) if separators else [text]
     if "a" in options:
-        shell.scope.set(names[0], {str(place): part for place, part in enumerate(parts)}, given.spot)
+        items = {str(place): part for place, part in enumerate(_read_fields(line, separators))}
+        shell.scope.set(names[0], items, given.spot)
         return True
-    parts = re.split(between, text, maxsplit=len(names) - 1) if separators and names[1:] else [text]
-    for name, part in zip_longest(names, parts, fillvalue=""):
+    for name, part in zip_longest(names, _read_fields(line, separators, len(names)), fillvalue=""):
         shell.scope.set(name, part, given.spot)
     return True
+
+
+def _read_fields(line: str, separators: str | None, most: int | None = None) -> list[str]:
+    """As `read` splits a line. The last of `most` fields takes all that is left."""
+    if separators is None:
+        separators = " \t\n"
+    blanks = "".join(character for character in separators if character.isspace())
+    line = line.strip(blanks)
+    if not separators or most == 1:
+        return [line]
+    between = f"[{re.escape(separators)}]"
+    if blanks == separators:
+        between += "+"
+    return re.split(between, line, maxsplit=most - 1 if most else 0)
 
 
 def _getopts(shell: Shell, words: Sequence[Word]) -> Truth:

@@ -19,6 +19,7 @@ _HEAD = re.compile(
     r"(?P<operator>:?[-=+?]|##?|%%?|/[/#%]?|\^\^?|,,?|:)?",
     re.ASCII,
 )
+_ALL = ("@", "*")
 _CASES: dict[str, Callable[[str], str]] = {
     "^^": str.upper,
     ",,": str.lower,
@@ -55,9 +56,13 @@ def parameter(
     elif operator.endswith("+"):
         values = [unknown(text)]
     elif operator and operator.lstrip(":") not in ("-", "=", "?"):
-        is_list = name in ("@", "*") or index in ("@", "*")
-        listed = [scope.name, *values] if name in ("@", "*") and operator == ":" else values
-        edited = _edited(listed, is_list, operator, text, head.end(), scope, operand)
+        if operator == ":":
+            # A slice of the arguments counts from `$0`.
+            listed = [scope.name, *values] if name in _ALL else values
+            bounds = joined(operand(head.end(), len(text) - 1), scope)
+            edited = _sliced(listed, _is_list(name, index), bounds, scope)
+        else:
+            edited = _edited(values, operator, text, head.end(), scope, operand)
         values = [unknown(text)] if edited is None else edited
     return _pieces(values or [], name, index, quoted, scope)
 
@@ -69,23 +74,38 @@ def array_key(name: str, index: str, scope: Scope) -> str | None:
     return None if number is None else str(number if number >= 0 else len(scope.array(name)) + number)
 
 
+def _is_list(name: str, index: str | None) -> bool:
+    return name in _ALL or index in _ALL
+
+
 def _values(sign: str | None, name: str, index: str | None, scope: Scope) -> list[str] | None:
+    """None for a variable that is not set."""
+    if _is_list(name, index):
+        return _list_values(sign, name, scope)
     value = scope.get(name)
-    is_list = name in ("@", "*") or index in ("@", "*")
-    if is_list:
-        items: Mapping[str, str] = scope.array(name)
-        if sign and isinstance(value, str) and not is_known(value):
-            return [value]
-        if sign == "#":
-            return [str(len(items))]
-        return None if value is None else list(items if sign else items.values())
+    is_unknown = isinstance(value, str) and not is_known(value)
     key = "0" if index is None else array_key(name, index, scope)
-    if key is None or (isinstance(value, str) and not is_known(value) and (sign or index)):
-        return [unknown(f"${{{sign or ''}{name}{f'[{index}]' if index else ''}}}")]
+    if key is None or (is_unknown and (sign or index)):
+        subscript = f"[{index}]" if index else ""
+        return [unknown("${" + (sign or "") + name + subscript + "}")]
     text = scope.array(name).get(key)
     if sign == "!" and text:
         text = scope.text(text)
-    return [str(len(text or ""))] if sign == "#" else None if text is None else [text]
+    if sign == "#":
+        return [str(len(text or ""))]
+    return None if text is None else [text]
+
+
+def _list_values(sign: str | None, name: str, scope: Scope) -> list[str] | None:
+    value = scope.get(name)
+    items: Mapping[str, str] = scope.array(name)
+    if sign and isinstance(value, str) and not is_known(value):
+        return [value]
+    if sign == "#":
+        return [str(len(items))]
+    if value is None:
+        return None
+    return list(items if sign else items.values())
 
 
 def _pieces(values: list[str], name: str, index: str | None, quoted: bool, scope: Scope) -> list[Fragment]:
@@ -104,19 +124,24 @@ def _operand_pieces(given: list[Fragment], quoted: bool, scope: Scope) -> list[F
     return [piece._replace(kind="loose") if piece.kind == "bare" else piece for piece in given]
 
 
+def _sliced(values: list[str], is_list: bool, bounds: str, scope: Scope) -> list[str] | None:
+    """`bounds` is `offset` or `offset:length`."""
+    results = [calculate(part.strip() or "0", scope) for part in bounds.split(":")]
+    numbers = [number for number in results if number is not None]
+    if len(numbers) < len(results):
+        return None
+    rest, length = slice(numbers[0], None), slice(numbers[1] if numbers[1:] else None)
+    if is_list:
+        return values[rest][length]
+    if not all(map(is_known, values)):
+        return None
+    return [value[rest][length] for value in values]
+
+
 def _edited(
-    values: list[str], is_list: bool, operator: str, text: str, start: int, scope: Scope, operand: Operand
+    values: list[str], operator: str, text: str, start: int, scope: Scope, operand: Operand
 ) -> list[str] | None:
     end = len(text) - 1
-    if operator == ":":
-        bounds = [
-            calculate(part.strip() or "0", scope) for part in joined(operand(start, end), scope).split(":")
-        ]
-        numbers = [bound for bound in bounds if bound is not None]
-        if len(numbers) < len(bounds) or not all(map(is_known, [] if is_list else values)):
-            return None
-        rest, length = slice(numbers[0], None), slice(numbers[1] if numbers[1:] else None)
-        return values[rest][length] if is_list else [value[rest][length] for value in values]
     if not all(is_known(value) and len(value) <= _MAX_MATCHED_CHARS for value in values):
         return None
     if operator in _CASES:

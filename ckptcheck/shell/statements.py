@@ -14,7 +14,7 @@ from ckptcheck.shell.evaluator import Leave, Shell
 from ckptcheck.shell.here_documents import given_by
 from ckptcheck.shell.pieces import pattern
 from ckptcheck.shell.simple_commands import declaration, simple_command
-from ckptcheck.shell.words import is_known, unknown
+from ckptcheck.shell.words import Word, is_known, unknown
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -107,19 +107,11 @@ def _redirected(shell: Shell, node: Node) -> Truth:
     texts = [given_by(shell, r) for r in redirects if r.type in ("heredoc_redirect", "herestring_redirect")]
     text = texts[-1] if texts else None
     copied = text if body and shell.script.text(body) == "cat" else None
-    extra, output = [], shell.output
-    for redirect in (redirect for redirect in redirects if redirect.type == "file_redirect"):
-        target, *rest = [*shell.script.grouped(redirect.children_by_field_name("destination"))] or [[]]
-        extra += [part for group in rest for part in group]
-        sign = shell.script.text(redirect).lstrip("1&")
-        if sign.startswith(">"):
-            shell.output = None
-            path = resolve(shell.scope.folder, expansion.text(shell, *target))
-            if is_known(path) and not sign.startswith(">&"):
-                shell.disk.record(path, Change("write", shell.script.spot(node)), not shell.depends_on)
-                shell.written.pop(path, None)
-                if copied and not sign.startswith(">>"):
-                    shell.written[path] = copied
+    output = shell.output
+    extra = []
+    for redirect in redirects:
+        if redirect.type == "file_redirect":
+            extra += _redirect_to_file(shell, node, redirect, copied)
     try:
         if copied:
             shell.write(copied.text)
@@ -132,6 +124,21 @@ def _redirected(shell: Shell, node: Node) -> Truth:
             with shell.reading(copied):
                 shell.run(child for child in heredoc.named_children if child.type in _HANDLERS)
     return succeeded
+
+
+def _redirect_to_file(shell: Shell, node: Node, redirect: Node, copied: Word | None) -> list[Node]:
+    """Records what is written. Gives the words after the file's name, which belong to the command."""
+    target, *rest = [*shell.script.grouped(redirect.children_by_field_name("destination"))] or [[]]
+    sign = shell.script.text(redirect).lstrip("1&")
+    if sign.startswith(">"):
+        shell.output = None
+        path = resolve(shell.scope.folder, expansion.text(shell, *target))
+        if is_known(path) and not sign.startswith(">&"):
+            shell.disk.record(path, Change("write", shell.script.spot(node)), not shell.depends_on)
+            shell.written.pop(path, None)
+            if copied and not sign.startswith(">>"):
+                shell.written[path] = copied
+    return [part for group in rest for part in group]
 
 
 def _if(shell: Shell, node: Node) -> Truth:
