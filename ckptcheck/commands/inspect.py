@@ -1,4 +1,4 @@
-"""What is in this file or folder, and is it whole?"""
+"""What is in this file or folder, and is it intact?"""
 
 from __future__ import annotations
 

@@ -41,7 +41,7 @@ def load_target(text: str, checkpoint: Checkpoint | None, options: DiffOptions) 
         run, others = training_flags(options.flags)
         model, options = replace(model, run=run), replace(options, flags=others)
     unheeded = [
-        Skipped(spelled, f"{model.path} is not a target that is built with that", "option")
+        Skipped(spelled, f"not used for a target such as {model.path}", "option")
         for name, spelled in _BUILD_OPTIONS.items()
         if getattr(options, name) and name not in model.built_with
     ]

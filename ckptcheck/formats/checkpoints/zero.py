@@ -88,7 +88,7 @@ def tagged_folder(files: Mapping[str, Source]) -> Source | None:
         return None
     (folder,) = named_parts(pointer, [tag])
     if not folder.is_dir() and tag.startswith("global_step"):
-        raise broken(pointer, f"names {tag}, which is not there", "Write the name of a whole save into it")
+        raise broken(pointer, f"names {tag}, which is not there", "Write the name of an intact save into it")
     return folder if folder.is_dir() else None
 
 
