@@ -40,6 +40,12 @@ def check_fit(checkpoint: Checkpoint, model: Model, options: DiffOptions, log: L
     differences = list(comparison.differences)
     if match.missing and not (options.resume or model.loader.stops_on_missing):
         differences = [as_new_head(difference) for difference in differences]
+        if model.has_run_settings:
+            from ckptcheck.compare.new_modules import with_new_modules
+            from ckptcheck.records.scripts import ScriptModel
+
+            if isinstance(model, ScriptModel) and model.is_loaded_leniently:
+                differences = with_new_modules(differences, model.trained)
     if options.values:
         from ckptcheck.commands.values import check_values_against
 

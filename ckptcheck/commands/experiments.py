@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ckptcheck.compare.comparison import Comparison, compare
-from ckptcheck.compare.differences import DueToSettings
+from ckptcheck.compare.differences import DueToSettings, ShownByRebuild
 from ckptcheck.compare.matching import Match, match_tensors
 from ckptcheck.config.setting_values import same_value
 from ckptcheck.frameworks import conventions_of
@@ -14,6 +14,7 @@ from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.model import Experiment, Model
 from ckptcheck.records.options import DiffOptions
+from ckptcheck.records.scripts import ScriptModel
 from ckptcheck.records.settings import SettingChange, leaves
 
 MAX_REBUILDS = 4
@@ -27,6 +28,9 @@ def with_experiments(
     match = match_tensors(conventions, model, options.allow)
     if not (model.has_run_settings and _misfits(match)):
         return model
+    rebuild = model.rebuild if isinstance(model, ScriptModel) else None
+    if rebuild and not rebuild.left and all(setting.origin for setting in rebuild.settings):
+        return model  # The probe has traced every misfit to a flag or a config already.
     experiments = []
     for change in _suspects(compare(match))[:MAX_REBUILDS]:
         paths = _paths(change, model)
@@ -52,7 +56,12 @@ def _misfits(match: Match) -> bool:
 def _suspects(comparison: Comparison) -> list[SettingChange]:
     """First those that the numbers point to, and last the texts of unknown meaning."""
     circumstances = (each for error in comparison.errors for each in error.circumstances)
-    guessed = [change for each in circumstances if isinstance(each, DueToSettings) for change in each.changes]
+    guessed = [
+        change
+        for each in circumstances
+        if isinstance(each, DueToSettings | ShownByRebuild)
+        for change in each.changes
+    ]
     changes = comparison.settings.changes if comparison.settings else []
     return sorted(
         (change for change in changes if _paths(change, comparison.match.model)),

@@ -18,8 +18,10 @@ from ckptcheck.compare.differences import (
     Renamed,
     Reshaped,
     Resized,
+    RowsByPosition,
     RowsDiffer,
     SettingChanged,
+    ShownByRebuild,
     VocabularyOrder,
     VocabularySize,
     is_about_rows,
@@ -33,10 +35,11 @@ from ckptcheck.fixes.renames import renamed_checkpoint
 from ckptcheck.fixes.request import FixRequest
 from ckptcheck.frameworks.loading import load_target
 from ckptcheck.records.errors import CannotCheck, Fault
-from ckptcheck.records.facts import Fact
+from ckptcheck.records.facts import Circumstance, Fact
 from ckptcheck.records.facts.edits import CommandOffer, FitsByPosition, LearnedTensorsLost
 from ckptcheck.records.log import Log
 from ckptcheck.records.options import DiffOptions, FixOptions, VocabOptions
+from ckptcheck.records.roles import ROLE_WORDS, WORD_ROLES
 from ckptcheck.records.vocabulary import Pairing
 from ckptcheck.records.wording import path_word
 
@@ -60,11 +63,26 @@ def with_offers(facts: Sequence[Fact], comparison: Comparison, request: FixReque
         if fact.is_error and reuse and is_about_rows(fact):
             fact = fact.given(reuse)
         if fact.is_error and offer:
-            fact = fact.given(offer)
-        elif fact.is_error and _lacks_old_vocabulary(fact) and _fix_offer(comparison, by_position):
-            fact = fact.given(FitsByPosition())
+            fact = _with_offer(fact, offer)
+        elif fact.is_error and _lacks_old_vocabulary(fact) and (kept := _fix_offer(comparison, by_position)):
+            fact = _with_offer(
+                fact, RowsByPosition(kept.words) if _is_table_of_ids(fact) else FitsByPosition()
+            )
         offered.append(fact)
     return offered
+
+
+def _with_offer(fact: Fact, offer: Circumstance) -> Fact:
+    """Each fix goes before the earlier ones, and settings that were seen to fit lose nothing."""
+    shown = [each for each in fact.circumstances if isinstance(each, ShownByRebuild)]
+    if not shown or isinstance(offer, FitsByPosition):
+        return fact.given(offer)
+    return replace(fact, circumstances=(*(c for c in fact.circumstances if c not in shown), offer, *shown))
+
+
+def _is_table_of_ids(fact: Fact) -> bool:
+    """Speakers, languages and the like, of which new data brings its own."""
+    return isinstance(fact, RowsDiffer) and fact.role not in (*WORD_ROLES, *ROLE_WORDS.values())
 
 
 def offers_for_rows(comparison: Comparison, options: DiffOptions) -> list[Fact]:

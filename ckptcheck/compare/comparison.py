@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from ckptcheck.compare.differences import NothingLoads, Renamed
 from ckptcheck.compare.dtypes import dtype_differences
@@ -13,6 +14,10 @@ from ckptcheck.records.facts import Fact
 from ckptcheck.records.frozen import Frozen
 from ckptcheck.records.settings import SettingChange, SettingsComparison
 from ckptcheck.records.vocabulary import Pairing
+
+if TYPE_CHECKING:
+    from ckptcheck.records.causes import Rebuild
+    from ckptcheck.records.model import Model
 
 # The steps for what names and dimensions leave unexplained.
 TENSOR_STEPS = (
@@ -79,12 +84,30 @@ def compare(match: Match, pairings: Sequence[Pairing] = (), stop_ids: Sequence[o
     for step in TENSOR_STEPS:
         differences += step(match)
     comparison = Comparison(match, pairings, differences)
+    rebuild = _rebuild_of(model)
     if model.settings:
-        comparison = _with_settings(comparison)
+        comparison = _with_settings(comparison, rebuild)
+    elif rebuild:
+        from ckptcheck.compare.rebuilds import by_rebuild
+
+        joined, rest, _ = by_rebuild(differences, rebuild)
+        comparison = replace(comparison, differences=[*joined, *rest])
+    if match.reshaped and (match.missing or match.unexpected):
+        from ckptcheck.compare.shapes import as_another_size
+
+        comparison = replace(comparison, differences=as_another_size(comparison.differences, match))
     return replace(comparison, differences=[*comparison.differences, *allowed(match)])
 
 
-def _with_settings(comparison: Comparison) -> Comparison:
+def _rebuild_of(model: Model) -> Rebuild | None:
+    if not model.has_run_settings:
+        return None
+    from ckptcheck.records.scripts import ScriptModel
+
+    return model.rebuild if isinstance(model, ScriptModel) else None
+
+
+def _with_settings(comparison: Comparison, rebuild: Rebuild | None) -> Comparison:
     from ckptcheck.compare.experiments import by_experiment
     from ckptcheck.compare.setting_causes import explained_by
     from ckptcheck.compare.setting_pairs import compare_settings
@@ -95,8 +118,16 @@ def _with_settings(comparison: Comparison) -> Comparison:
     is_built = model.knows_every_tensor and model.checkpoint is None and not model.has_run_settings
     settings = compare_settings(saved, model.settings, is_built, model.saved_configs)
     shown, rest, causes = by_experiment(comparison.differences, model)
-    # A setting that has been tried is no longer guessed at.
     tried = [experiment.change for experiment in model.experiments]
+    if rebuild:
+        from ckptcheck.compare.rebuilds import by_rebuild
+
+        joined, others, used = by_rebuild(comparison.differences, rebuild, settings.changes)
+        # Putting a flag back names the cause as the user knows it, so that account stands if it is whole.
+        if joined and (not shown or len(joined) + len(others) < len(shown) + len(rest)):
+            shown, rest, causes = joined, others, [*used, *causes]
+            tried += [change for change in used if change not in tried]
+    # A setting that has been tried is no longer guessed at.
     guessed, left = explained_by(rest, [c for c in settings.changes if c not in tried], model.path)
     differences = [*shown, *guessed]
     left += [change for change in tried if change not in causes]

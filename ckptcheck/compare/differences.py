@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
 from ckptcheck.compare.matching import Match
@@ -12,6 +12,7 @@ from ckptcheck.records.vocabulary import Pairing, TokenChanges
 
 if TYPE_CHECKING:
     from ckptcheck.conversions.base import Conversion, ConversionKind, Transfer
+    from ckptcheck.records.causes import Rebuild
 
 CastLoss = Literal["packed", "imaginary parts", "fractions", "rounding", "scales", "truth", "wrapping"]
 SizeOutcome = Literal["size mismatch", "index error", "mask row", "padding", "unless code adds rows"]
@@ -57,6 +58,7 @@ class Absent(TensorDifference):
     rule = "missing-keys"
     excused_by: Literal["loader", "allow"] | None = None
     is_new_head: bool = False
+    are_new_modules: bool = False
 
 
 class LeftOver(TensorDifference):
@@ -116,6 +118,13 @@ class RowsDiffer(SizeDifference):
     role: str
 
 
+class RowsByPosition(Circumstance):
+    """The command that keeps the first rows of a table of speakers or the like, which rests on a guess."""
+
+    topic = "vocab_size"
+    words: Sequence[str]
+
+
 class VocabularySize(SizeDifference):
     """An embedding that is sized for another vocabulary."""
 
@@ -172,6 +181,24 @@ class DueToSettings(Circumstance):
     changes: Sequence[SettingChange]
     model: str
     others: Sequence[TensorDifference]
+
+
+class ShownByRebuild(Circumstance):
+    """The model was built with these settings, and then had the checkpoint's shapes."""
+
+    topic = "rebuilds"
+    changes: Sequence[SettingChange]
+    others: Sequence[TensorDifference]
+    rebuild: Rebuild
+
+
+class OfAnotherSize(Circumstance):
+    """The other sizes, and the other number of layers, that go with a resized dimension."""
+
+    topic = "shape_mismatch"
+    others: Sequence[TensorDifference]
+    # For each stack, how many layers the checkpoint has and how many the model.
+    layers: Mapping[str, tuple[int, int]]
 
 
 class IdleGlob(Fact):

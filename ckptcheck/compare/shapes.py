@@ -2,11 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from math import gcd
 from typing import Any, Literal, NamedTuple
 
-from ckptcheck.compare.differences import Reshaped, Resized, RowsDiffer
+from ckptcheck.compare.differences import (
+    Absent,
+    LeftOver,
+    OfAnotherSize,
+    Reshaped,
+    Resized,
+    RowsDiffer,
+    TensorDifference,
+)
 from ckptcheck.compare.matching import Match
 from ckptcheck.conventions.general import is_size_setting
 from ckptcheck.records.checkpoint import Checkpoint
@@ -18,6 +28,8 @@ from ckptcheck.records.vocabulary import Embedding
 
 # A sum of sizes is looked for among this many causes; real models change a handful.
 MAX_SUMMED_CAUSES = 64
+
+_LAYER = re.compile(r"(.*?)\.(\d+)\.")
 
 Axis = tuple[str, int]
 
@@ -128,3 +140,37 @@ def resized_embeddings(match: Match, explained: set[Axis]) -> Iterator[Fact]:
         names = list(dict.fromkeys(name for name, _ in axes))
         role = sharing[0].role if len(sharing) == 1 else "tokens"
         yield RowsDiffer(match.checkpoint.path, match, names, was, now, role, keys=match.stored(names))
+
+
+def as_another_size(differences: Sequence[Fact], match: Match) -> Sequence[Fact]:
+    """Another width throughout and another depth are one cause, where no setting explains them."""
+    errors = [
+        e for e in differences if isinstance(e, TensorDifference) and e.is_error and not e.circumstances
+    ]
+    resized = [error for error in errors if type(error) is Resized]
+    old, new = _stacks(match.pairs.get(name, name) for name in match.old), _stacks(match.new)
+    layers = {
+        stack: (len(numbers), len(new[stack]))
+        for stack, numbers in old.items()
+        if stack in new and (numbers < new[stack] or numbers > new[stack])
+    }
+
+    def is_further_layer(name: str) -> bool:
+        layer = _LAYER.match(name)
+        return layer is not None and layer[1] in layers and layer[2] not in old[layer[1]] & new[layer[1]]
+
+    deeper = [e for e in errors if isinstance(e, Absent | LeftOver) and all(map(is_further_layer, e.names))]
+    if not deeper or 2 * len({name for error in resized for name in error.names}) <= len(match.pairs):
+        return differences
+    members: list[TensorDifference] = [*sorted(resized, key=lambda error: -len(error.names)), *deeper]
+    first, *others = members
+    keys = tuple(dict.fromkeys(key for member in members for key in member.keys))
+    joined = replace(first, keys=keys).given(OfAnotherSize(others, layers))
+    return [joined if each is first else each for each in differences if each not in others]
+
+
+def _stacks(names: Iterable[str]) -> dict[str, set[str]]:
+    stacks: dict[str, set[str]] = {}
+    for layer in filter(None, map(_LAYER.match, names)):
+        stacks.setdefault(layer[1], set()).add(layer[2])
+    return stacks

@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ckptcheck.records.causes import absent_entry_of, rebuild_of
 from ckptcheck.records.checkpoint import Tensor
 from ckptcheck.records.run import (
     Absence,
@@ -18,15 +19,15 @@ from ckptcheck.records.run import (
     Raised,
     Restore,
     Site,
-    Trace,
 )
+from ckptcheck.records.scripts import DryRun
 
 Event = Mapping[str, Any]
 
 _MILESTONES = ("python", "torch", "cuda", "forward", "lookup", "loss", "validation")
 
 
-def read(lines: Iterable[str], trace: Trace) -> None:
+def read(lines: Iterable[str], trace: DryRun) -> None:
     for line in lines:
         try:
             event = json.loads(line)
@@ -45,7 +46,7 @@ def shown(path: str) -> str:
     return relative if len(relative) < len(path) and not relative.startswith("../../") else path
 
 
-def _take_progress(event: Event, trace: Trace) -> None:
+def _take_progress(event: Event, trace: DryRun) -> None:
     match event["event"]:
         case name if name in _MILESTONES:
             trace.reached.add(name)
@@ -59,9 +60,15 @@ def _take_progress(event: Event, trace: Trace) -> None:
             trace.unable = trace.unable or event["reason"]
         case "read":
             trace.read.append(shown(event["path"]))
+        case "start":
+            trace.starts[shown(event["path"])] = event["by"]
+        case "opened":
+            trace.opened.add(shown(event["path"]))
+        case "trains":
+            trace.trained.setdefault(_model(event), set()).update(event["names"])
 
 
-def _take_fault(event: Event, trace: Trace) -> None:
+def _take_fault(event: Event, trace: DryRun) -> None:
     site = _site(event.get("site") or {})
     match event["event"]:
         case "device":
@@ -80,12 +87,20 @@ def _take_fault(event: Event, trace: Trace) -> None:
             trace.absences.append(Absence(site, path, event["flag"], event["named"], event["checkpoint"]))
         case "restore":
             trace.restores.append(_restore(site, event))
+            trace.rebuilds[_model(event), site] = rebuild_of(event.get("causes"), shown)
         case "groups":
             trace.refused_groups = (event["saved"], event["new"])
         case "crash":
             causes = tuple(Raised(**cause) for cause in event["causes"])
             frames = tuple(Site(shown(path), line, text or "") for path, line, text in event["frames"])
-            trace.crashes.append(Crash(site, causes, frames, event["aside"], event["ours"]))
+            crash = Crash(site, causes, frames, event["aside"], event["ours"])
+            trace.crashes.append(crash)
+            trace.absent_entries[crash] = absent_entry_of(event["absent_entry"], shown)
+            trace.absent_files[crash] = tuple(map(shown, event["absent_files"]))
+
+
+def _model(event: Event) -> str:
+    return f"{event['pid']}:{event['model']}"
 
 
 def _site(fields: Event) -> Site:
@@ -106,7 +121,7 @@ def _tensors(described: Event) -> dict[str, Tensor]:
 def _restore(site: Site, event: Event) -> Restore:
     return Restore(
         site=site,
-        model=f"{event['pid']}:{event['model']}",
+        model=_model(event),
         kind=event["kind"],
         path=event["path"] and shown(event["path"]),
         given=_tensors(event["given"]),

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ckptcheck.dryrun import events, nvidia_smi
 from ckptcheck.probe.fake_cuda.session import VARIABLE
 from ckptcheck.records.errors import CannotCheck
-from ckptcheck.records.run import Trace
+from ckptcheck.records.scripts import DryRun
 from ckptcheck.sandbox.launch import ContainedRun, NotStarted, run_contained
 from ckptcheck.sandbox.scratch import real_paths, scratch_folder, written
 
@@ -28,7 +28,7 @@ class RunLimits(NamedTuple):
     evaluation_batches: int
 
 
-def execute(command: Sequence[str], limits: RunLimits) -> Trace:
+def execute(command: Sequence[str], limits: RunLimits) -> DryRun:
     if os.name != "posix":
         raise CannotCheck("a dry run needs Linux or macOS; on Windows, use WSL")
     with scratch_folder() as scratch:
@@ -68,8 +68,8 @@ def _with_nvidia_smi(scratch: Path) -> str:
     return str(program.parent)
 
 
-def _trace(run: ContainedRun, log: Path, scratch: Path) -> Trace:
-    trace = Trace(run.containment)
+def _trace(run: ContainedRun, log: Path, scratch: Path) -> DryRun:
+    trace = DryRun(run.containment)
     with open(log, encoding="utf-8") as lines:
         events.read((real_paths(line, scratch) for line in lines), trace)
     if trace.stopped is None and run.status is None:

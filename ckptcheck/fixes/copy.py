@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 
 from ckptcheck.compare.comparison import Comparison
-from ckptcheck.compare.differences import SettingChanged, changed_setting, is_about_rows
+from ckptcheck.compare.differences import SettingChanged, ShownByRebuild, changed_setting, is_about_rows
 from ckptcheck.compare.setting_pairs import compare_settings
 from ckptcheck.fixes.edits import Plan
 from ckptcheck.fixes.formats import DISTRIBUTED, Form, form_of
@@ -88,6 +88,10 @@ def _settled_changes(comparison: Comparison, plan: Plan) -> Iterator[SettingChan
         each for each in comparison.errors if is_about_rows(each) or not isinstance(each, SettingChanged)
     )
     causes = {change.setting for each in on_tensors if (change := changed_setting(each))}
+    circumstances = (each for error in comparison.errors for each in error.circumstances)
+    causes.update(
+        c.setting for each in circumstances if isinstance(each, ShownByRebuild) for c in each.changes
+    )
     knows_tensors = target.knows_every_tensor
     was, now = (side.get("architectures") for side in (saved, target.settings))
     is_rebuilt = plan.transfers or any(edit.fresh for edit in plan.edits.values())

@@ -14,7 +14,7 @@ from ckptcheck.formats.checkpoints.torch_tensors import TensorReader
 from ckptcheck.formats.checkpoints.weight_sets import choose_weights
 from ckptcheck.formats.pickles.graph import Call
 from ckptcheck.formats.pickles.values import attributes, mapping, members, sequence
-from ckptcheck.records.checkpoint import READABLE_LAYOUTS, Checkpoint, Pickled
+from ckptcheck.records.checkpoint import READABLE_LAYOUTS, Checkpoint, Pickled, Tensor
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.findings import Skipped
 from ckptcheck.records.wording import listing
@@ -63,14 +63,29 @@ def edit_weights(
 
 
 def edit_other_sets(checkpoint: Checkpoint, pickled: Pickled, plan: Plan, writer: TorchWriter) -> None:
-    """An average or a best copy of the weights is on the same vocabulary. Call this before other edits."""
+    """An average or a best copy of the weights has the same misfit. Call this before other edits."""
     moved = {_unwrapped(e.stored): e for e in plan.edits.values() if e.rows and e.stored and e.tensor}
+    is_edited = plan.dropped or any(e.stored != name or e.changes_values for name, e in plan.edits.items())
     if plan.transfers and checkpoint.other_keys:
         why = "they are not converted; pick them with --key, and fix the copy again"
         plan.skipped.append(Skipped(f"the weights at {listing(checkpoint.other_keys)}", why, "copy", False))
     reader = TensorReader(checkpoint.source, pickled.storages)
-    keys = checkpoint.other_keys if moved else {}
+    keys = checkpoint.other_keys if is_edited else {}
     for found in [choose_weights(pickled.root, reader, key, checkpoint.source)[0] for key in keys]:
+        if found.node is pickled.weights:
+            continue
+        if (
+            not plan.transfers
+            and _is_twin(found.tensors, checkpoint)
+            and "_modules" not in attributes(found.node)
+        ):
+            edits = {name: _for_twin(edit, found.tensors) for name, edit in plan.edits.items()}
+            edit_weights(found.node, edits, plan.dropped, writer)
+            rule = "vocab-order" if moved else "renamed-keys" if plan.renamed else "shape-mismatch"
+            plan.tell(rule, f"make the same changes to the weights at '{found.key}'")
+            continue
+        if not moved:
+            continue
         edits = {}
         for name, tensor in found.tensors.items():
             model = moved.get(_unwrapped(name))
@@ -88,6 +103,22 @@ def edit_other_sets(checkpoint: Checkpoint, pickled: Pickled, plan: Plan, writer
         else:
             why = "they are copied as they are, since none has the name and shape of a fitted tensor"
             plan.skipped.append(Skipped(f"the rows of the weights at '{found.key}'", why, "copy"))
+
+
+def _is_twin(tensors: Mapping[str, Tensor], checkpoint: Checkpoint) -> bool:
+    own = checkpoint.tensors
+    return tensors.keys() == own.keys() and all(
+        tensor.shape == own[name].shape and tensor.layout in READABLE_LAYOUTS
+        for name, tensor in tensors.items()
+    )
+
+
+def _for_twin(edit: Edit, tensors: Mapping[str, Tensor]) -> Edit:
+    """It keeps its own dtype, unless the edit is a cast."""
+    if edit.stored is None or edit.tensor is None:
+        return edit
+    tensor = tensors[edit.stored]
+    return edit._replace(tensor=tensor, dtype=tensor.dtype if edit.dtype == edit.tensor.dtype else edit.dtype)
 
 
 def edit_optimizer(root: Any, moments: Moments, renamed: Mapping[str, str], writer: TorchWriter) -> None:

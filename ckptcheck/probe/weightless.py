@@ -20,14 +20,36 @@ _FACTORIES = (
 
 def build(make: Callable[[], Any]) -> Any:
     """On the meta device; or with only the parameters there, for code that reads values; or on the CPU."""
-    for place in (*([_all_on_meta] if _HAS_MODES else []), _parameters_on_meta):
+    try:
+        return build_without_weights(make)
+    except Exception as error:
+        if not _may_need_values(error):
+            raise
+    return make()
+
+
+def build_without_weights(make: Callable[[], Any]) -> Any:
+    if _HAS_MODES:
         try:
-            with place():
+            with _all_on_meta():
                 return make()
         except Exception as error:
-            if not isinstance(error, (RuntimeError, AssertionError)) and "meta" not in str(error).lower():
+            if not _may_need_values(error):
                 raise
-    return make()
+    with _parameters_on_meta():
+        return make()
+
+
+def for_experiments() -> Callable[[Callable[[], Any]], Any]:
+    """For a process that only builds from now on. On the meta device, filling would import the compiler."""
+    for name in dir(torch.nn.init):
+        if name.endswith("_") and not name.startswith("_"):
+            setattr(torch.nn.init, name, lambda tensor, *_, **__: tensor)
+    return build_without_weights
+
+
+def _may_need_values(error: Exception) -> bool:
+    return isinstance(error, (RuntimeError, AssertionError)) or "meta" in str(error).lower()
 
 
 @contextmanager

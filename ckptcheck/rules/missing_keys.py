@@ -18,6 +18,12 @@ def _absent(fact: Absent) -> Finding:
     lacks = f"the checkpoint lacks {described(fact.names, match.new)}"
     if fact.excused_by == "loader":
         return finding(fact, f"{lacks}, which loading fills in")
+    if fact.are_new_modules:
+        message = f"{lacks}, which are new modules of {match.model.path}"
+        if fact.severity == "note":
+            return finding(fact, message, effect="they start untrained, on top of the saved weights")
+        effect = "that is right if the script trains them; it stopped before that could be seen"
+        return finding(fact, message, allow_advice(fact.names, match.new, "start untrained"), effect=effect)
     effect = f"{loader.name} would leave them random and carry on"
     if fact.is_new_head:
         effect = f"{loader.name} starts this head untrained: right for fine-tuning, wrong for inference"

@@ -12,6 +12,14 @@ from ckptcheck.rules.base import finding, to_finding
 @to_finding.register
 def _nothing_loads(fact: NothingLoads) -> Finding:
     match, rows = fact.match, []
+    if not match.old and "adapter_config" in match.checkpoint.companions:
+        return finding(
+            fact,
+            f"the adapter {fact.path} was saved empty",
+            Fix("Take the adapter from one of the run's checkpoint folders, if those hold its weights"),
+            Fix("Save with model.save_pretrained(), and do not filter model.state_dict before it"),
+            effect="loading would restore nothing, and the base would run unchanged",
+        )
     message = f"{fact.path} holds no weights"
     if match.old:
         message = (

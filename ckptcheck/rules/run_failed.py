@@ -25,6 +25,7 @@ def _crashed(fact: Crashed) -> Finding:
     raised, frames = fact.crash.causes[0], fact.crash.frames
     rows = [(site_text(frame), frame.text) for frame in frames] if len(frames) > 1 else []
     rows += [(line[:MAX_MESSAGE], "") for line in raised.message.strip().splitlines()[1:][-SHOWN_LINES:]]
+    rows += [(path, "was looked for, and does not exist") for path in fact.absent_files]
     message = f"the command stopped {_when(fact.steps)} with {crash_line(fact.crash)}"
     return finding(fact, message, data={"exception": raised.kind}, evidence=tuple(rows))
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from ckptcheck.compare.differences import Reshaped, Resized
+from dataclasses import replace
+
+from ckptcheck.compare.differences import OfAnotherSize, Reshaped, Resized
+from ckptcheck.records.facts import Fact
 from ckptcheck.records.facts.loading import ReplacedHead
 from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.wording import command, count, listing
-from ckptcheck.rules.base import finding, to_finding
+from ckptcheck.rules.base import finding, in_view_of, to_finding
 from ckptcheck.rules.tensor_words import as_allowed, shape_rows
 
 _STOPS = "loading would stop with a size mismatch"
@@ -23,6 +26,21 @@ def _resized(fact: Resized) -> Finding:
         data={"checkpoint": fact.was, "target": fact.now, "dimension": fact.dimension},
         evidence=shape_rows(fact.match, fact.names),
         effect=_STOPS,
+    )
+
+
+@in_view_of.register
+def _of_another_size(size: OfAnotherSize, fact: Fact, told: Finding) -> Finding:
+    assert isinstance(fact, Resized)
+    resized = [each for each in (fact, *size.others) if isinstance(each, Resized)]
+    widths = [(f"{each.dimension or 'size'} {each.was}", f"{each.now}") for each in resized]
+    depths = [(f"{count(was, 'layer')} in {stack}", f"{now}") for stack, (was, now) in size.layers.items()]
+    sizes = listing((f"{was} against {now}" for was, now in (widths[0], *depths, *widths[1:])), 4)
+    return replace(
+        told,
+        message=f"the checkpoint is of a model of another size than {fact.match.model.path}: {sizes}",
+        data={**told.data, "layers": {stack: list(numbers) for stack, numbers in size.layers.items()}},
+        fixes=(Fix("Build the model at the checkpoint's size, or use the checkpoint of this size"),),
     )
 
 

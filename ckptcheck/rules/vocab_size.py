@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ckptcheck.compare.data.facts import OtherClassCount
-from ckptcheck.compare.differences import RowsDiffer, UntrainedTokens, VocabularySize, WrongOldVocabulary
+from ckptcheck.compare.differences import (
+    RowsByPosition,
+    RowsDiffer,
+    UntrainedTokens,
+    VocabularySize,
+    WrongOldVocabulary,
+)
+from ckptcheck.records.facts import Fact
 from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.roles import WORD_ROLES
-from ckptcheck.records.wording import count, evidence, shape_text
-from ckptcheck.rules.base import finding, to_finding
+from ckptcheck.records.wording import command, count, evidence, shape_text
+from ckptcheck.rules.base import finding, in_view_of, to_finding
 from ckptcheck.rules.tensor_words import reuse_advice, shape_rows, token_counts
 
 _EFFECTS = {
@@ -54,6 +63,8 @@ def _size(fact: VocabularySize) -> Finding:
 def _rows_differ(fact: RowsDiffer) -> Finding:
     model = fact.match.model
     advice = "Build the model with the vocabulary that the checkpoint was trained with"
+    if fact.role not in WORD_ROLES:
+        advice = f"Build the model with the {_noun(fact.role)} that the checkpoint was trained with"
     if model.loader.loads_adapter:
         advice = f"Resize the base before the adapter is loaded: model.resize_token_embeddings({fact.was})"
     return finding(
@@ -64,6 +75,16 @@ def _rows_differ(fact: RowsDiffer) -> Finding:
         evidence=shape_rows(fact.match, fact.names),
         effect=_EFFECTS["size mismatch"],
     )
+
+
+@in_view_of.register
+def _by_position(offer: RowsByPosition, fact: Fact, told: Finding) -> Finding:
+    assert isinstance(fact, RowsDiffer)
+    title = (
+        f"Fit a copy to the new {_noun(fact.role)} "
+        f"(lossy: rows are kept by position, so each id starts as the old {fact.role} with that id)"
+    )
+    return replace(told, fixes=(Fix(title, command(*offer.words), True), *told.fixes))
 
 
 @to_finding.register

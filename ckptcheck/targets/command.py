@@ -11,16 +11,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypedDict
 
+from ckptcheck.records.causes import absent_entry_of, rebuild_of
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
-from ckptcheck.records.errors import CannotCheck
+from ckptcheck.records.errors import CannotCheck, Fault
+from ckptcheck.records.facts import Fact
+from ckptcheck.records.facts.starts import EntryAbsent, NeverLoaded
 from ckptcheck.records.findings import Skipped
 from ckptcheck.records.model import Model
 from ckptcheck.records.options import DiffOptions
+from ckptcheck.records.scripts import ScriptModel
 from ckptcheck.records.training import Optimizer, ParameterGroup
+from ckptcheck.records.wording import listing
 from ckptcheck.sandbox.launch import ContainedRun, NotStarted, run_contained
 from ckptcheck.sandbox.scratch import real_paths, scratch_folder
 from ckptcheck.targets import interpreter
 from ckptcheck.targets.built import built_target, trained_apart
+from ckptcheck.targets.causes import for_experiments
 from ckptcheck.targets.model_answer import ModelAnswer
 
 # Code that needs the values of its weights is run again with them, if they are no more than this.
@@ -58,6 +64,11 @@ class Story(TypedDict):
     # Where zeros stood in for a weight's values before the last parameter was made.
     guessed: str | None
     failed_others: list[str]
+    # What names the checkpoint as the start, where training began without it.
+    passed_over: str | None
+    # Whether it loaded the chosen weights, and whether each other set that it took from the file fitted.
+    is_loaded: bool
+    other_sets: dict[str, bool]
     # How long its trainer is to run.
     run: dict[str, Any]
     # For each group of each optimizer: its parameters' shapes and dtypes, and the names of its options.
@@ -71,6 +82,8 @@ class CommandReply(TypedDict, total=False):
     error: str
     place: str | None
     is_late: bool
+    absent_entry: dict[str, Any] | None
+    absent_files: list[str]
 
 
 def load(command: TrainingCommand, checkpoint: Checkpoint | None, options: DiffOptions) -> Model:
@@ -81,22 +94,54 @@ def load(command: TrainingCommand, checkpoint: Checkpoint | None, options: DiffO
         again, second_failure = _run(command, checkpoint, options, MAX_REAL_ELEMENTS)
         if "story" not in reply or ("story" in again and not again["story"]["is_interrupted"]):
             reply, failure = again, second_failure
-    story = reply.get("story")
+    story, entry = reply.get("story"), absent_entry_of(reply.get("absent_entry"), interpreter.near)
+    if entry and checkpoint and not (story and story["is_settled"]):
+        raise Fault(EntryAbsent(checkpoint.path, entry._replace(path=checkpoint.path)))
     if story is None:
         ending = f"stopped before it had built a model: {failure}" if failure else "ended and built no model"
         raise CannotCheck(f"{command.program} {ending}")
     if failure and not story["is_settled"] and not _is_finished(reply, checkpoint):
         raise CannotCheck(f"{command.program} stopped before it had built its model: {failure}")
+    if checkpoint and story["other_sets"] and not story["is_loaded"]:
+        _require_same_answer(story, command.program, checkpoint)
     name = f"{command.program}'s {story['name']}"
     gaps = _gaps(story, failure, command.program, checkpoint)
-    base = Model(name, built_with=("flags",), has_run_settings=True, remarks=gaps)
-    model = built_target(base, reply["model"], checkpoint)
+    answer = reply["model"]
+    base = ScriptModel(
+        name,
+        built_with=("flags",),
+        has_run_settings=True,
+        remarks=gaps,
+        rebuild=rebuild_of(answer.get("causes"), interpreter.near),
+        is_loaded_leniently=answer.get("lenient", False) and "loader" not in answer,
+        trained=None if failure and not answer["trained"] else _trained(answer),
+    )
+    model = built_target(base, answer, checkpoint)
+    facts: list[Fact] = list(trained_apart(answer, checkpoint, name))
+    if checkpoint and story["passed_over"]:
+        facts.append(NeverLoaded(checkpoint.path, story["passed_over"], severity="warning"))
+    if checkpoint and entry and not options.resume:
+        facts.append(EntryAbsent(checkpoint.path, entry._replace(path=checkpoint.path)))
     return replace(
         model,
         run=story["run"],
         optimizers=tuple(map(_optimizer, story["optimizers"])),
-        remarks=(*model.remarks, *trained_apart(reply["model"], checkpoint, name)),
+        remarks=(*model.remarks, *facts),
     )
+
+
+def _require_same_answer(story: Story, program: str, checkpoint: Checkpoint) -> None:
+    """The chosen weights say nothing of those that the script took, unless both fit."""
+    if not (story["is_exact"] and all(story["other_sets"].values())):
+        key = min(story["other_sets"], key=story["other_sets"].__getitem__)
+        raise CannotCheck(f"{program} loads the weights at '{key}' of {checkpoint.path}; pass --key {key}")
+
+
+def _trained(answer: ModelAnswer) -> frozenset[str]:
+    """By the names of both sides, since the script may rename what it loads."""
+    arrivals = answer.get("arrivals", {})
+    origins = (origin for name in answer["trained"] if name in arrivals for origin in arrivals[name][0])
+    return frozenset((*answer["trained"], *origins))
 
 
 def _needs_values(reply: CommandReply, failure: str | None) -> bool:
@@ -132,6 +177,9 @@ def _gaps(
     if story["guessed"]:
         why = f"{interpreter.near(story['guessed'])} reads them, and was given zeros"
         gaps.append(Skipped("shapes that depend on the values of weights", why, "tensors"))
+    for key in (key for key, fits in story["other_sets"].items() if not fits):
+        why = f"{program} loads them too, and they do not fit; pass --key {key} to see why"
+        gaps.append(Skipped(f"the weights at '{key}'", why, "restore"))
     for place in story["failed_others"]:
         what = f"the other file that {interpreter.near(place)} loads"
         gaps.append(Skipped(what, "it does not fit there; give it as CKPT to see why", "restore", False))
@@ -162,7 +210,8 @@ def _run(
             **interpreter.stored(checkpoint),
             "files": _files(checkpoint),
             "resume": options.resume,
-            "put_back": options.put_back,
+            "other_keys": list(checkpoint.other_keys) if checkpoint and not options.key else [],
+            **for_experiments(checkpoint, options),
             "most_real_elements": real_elements,
             "deadline": time.time() + seconds,
             "scratch": str(scratch),
@@ -242,7 +291,12 @@ def _failure(run: ContainedRun, reply: CommandReply, seconds: int) -> str | None
         return f"it was still running after {seconds} s; set {interpreter.TIME_LIMIT_VARIABLE} to wait longer"
     if "error" in reply:
         place = reply.get("place")
-        return interpreter.one_line(reply["error"]) + (f" at {interpreter.near(place)}" if place else "")
+        absent = listing(map(interpreter.near, reply.get("absent_files", ())))
+        return (
+            interpreter.one_line(reply["error"])
+            + (f" at {interpreter.near(place)}" if place else "")
+            + (f", after it had looked in vain for {absent}" if absent else "")
+        )
     if not run.status:
         return None
     # Hydra and launchers print the error themselves, and then more.

@@ -29,6 +29,9 @@ class ModelAnswer(_Always, total=False):
     # Whether the loader goes on past absent and spare tensors, and its name if it is not `load_state_dict`.
     lenient: bool
     loader: str
+    # From a command: the tensors that it trains, and what building its model again has shown.
+    trained: list[str]
+    causes: dict[str, Any] | None
     # From transformers: stored names whose conversion fails, the checkpoint's config with the same defaults,
     # and the name of the base model.
     unconverted: dict[str, str]

@@ -46,6 +46,8 @@ def completed(model: Model, request: Request) -> Model:
     if tables is None:
         why = "it names no class; give the training command in its place, as in --build -- python train.py"
         return replace(model, unknown_tensors=Skipped(f"the model of {model.path}", why, "tensors"))
+    from ckptcheck.targets.causes import for_experiments, with_rebuild
+
     config = Config(deepcopy(dict(model.settings)))
     for path, value in request.options.put_back:
         config.set(path, value)
@@ -56,6 +58,7 @@ def completed(model: Model, request: Request) -> Model:
         "nodes": tables.places,
         "is_sure": tables.is_sure,
         "folders": _import_folders(model.path),
+        **for_experiments(request.checkpoint, request.options),
     }
     what, checkpoint = f"the model of {model.path}", request.checkpoint
     needs = "hydra" if tables.style == "hydra_target" else "torch"
@@ -66,7 +69,8 @@ def completed(model: Model, request: Request) -> Model:
     answer["settings"] = config.values
     base = replace(model, partial=False, unknown_tensors=None, has_run_settings=True)
     base = replace(base, remarks=(*base.remarks, *trained_apart(answer, checkpoint, model.path)))
-    return with_vocabularies(built_target(base, answer, checkpoint), model.vocabularies, request.conventions)
+    built = with_rebuild(built_target(base, answer, checkpoint), answer)
+    return with_vocabularies(built, model.vocabularies, request.conventions)
 
 
 def not_built(path: str, request: Request) -> Skipped:

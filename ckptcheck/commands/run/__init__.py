@@ -15,7 +15,7 @@ from ckptcheck.commands.run.limits import limit_met
 from ckptcheck.commands.run.restores import explain_restores
 from ckptcheck.compare.data.facts import BatchesIgnored
 from ckptcheck.compare.resume.facts import OptimizerRefused
-from ckptcheck.compare.run import lookups
+from ckptcheck.compare.run import lookups, starts
 from ckptcheck.compare.run.batches import batch_faults, id_in_batch
 from ckptcheck.compare.run.facts import (
     AtSite,
@@ -29,9 +29,11 @@ from ckptcheck.dryrun.execute import RunLimits, execute
 from ckptcheck.files.locate import existing, suggest
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.facts import Fact
+from ckptcheck.records.facts.starts import EntryAbsent
 from ckptcheck.records.log import Log
-from ckptcheck.records.run import Crash, Trace
+from ckptcheck.records.run import Crash
 from ckptcheck.records.run_wording import crash_line
+from ckptcheck.records.scripts import DryRun
 from ckptcheck.reports.report import Report
 
 EVALUATION_BATCHES = 3
@@ -52,7 +54,7 @@ def _run(command: Sequence[str], steps: int, seconds: float, allow: tuple[str, .
     log.add(*(DeviceMismatch(None, fault).given(AtSite(fault.site)) for fault in trace.device_faults))
     log.add(*(id_in_batch(fault, trace.batches) for fault in trace.id_faults), *batch_faults(trace))
     explain_restores(trace, allow, log)
-    log.add(*lookups.absent_checkpoints(trace, suggest))
+    log.add(*lookups.absent_checkpoints(trace, suggest), *starts.passed_over(trace))
     # The mean of no labels is NaN.
     losses = () if any(isinstance(f, BatchesIgnored) and f.is_error for f in log.facts) else trace.bad_losses
     log.add(*(LossNotFinite(None, loss.value, loss.step).given(AtSite(loss.site)) for loss in losses))
@@ -87,7 +89,7 @@ def _require_program(command: Sequence[str]) -> None:
         existing(rest[0])
 
 
-def _is_explained(trace: Trace, log: Log) -> bool:
+def _is_explained(trace: DryRun, log: Log) -> bool:
     """Whether a fact already names what made the command fail."""
     if trace.has_faults or any(batch.uneven for batch in trace.batches[-1:]):
         return True
@@ -98,14 +100,16 @@ def _is_explained(trace: Trace, log: Log) -> bool:
     return any(isinstance(fact, LookedFor) and fact.stops for fact in log.facts)
 
 
-def _crashed(crash: Crash, trace: Trace) -> Fact:
+def _crashed(crash: Crash, trace: DryRun) -> Fact:
     site = AtSite(crash.site._replace(library=None))
     if any(_OTHER_GROUPS.match(raised.message) for raised in crash.causes):
         return OptimizerRefused(None, trace.refused_groups).given(site)
-    return Crashed(None, crash, trace.steps).given(site)
+    if entry := trace.absent_entries[crash]:
+        return EntryAbsent(entry.path, entry).given(site)
+    return Crashed(None, crash, trace.steps, trace.absent_files[crash]).given(site)
 
 
-def _confirmed(command: Sequence[str], limits: RunLimits, log: Log) -> Trace:
+def _confirmed(command: Sequence[str], limits: RunLimits, log: Log) -> DryRun:
     """Run the command. A crash that the shortened loaders may have caused must recur with longer ones."""
     deadline = time.monotonic() + limits.seconds
     first = execute(command, limits)
@@ -134,12 +138,12 @@ def _confirmed(command: Sequence[str], limits: RunLimits, log: Log) -> Trace:
     return again
 
 
-def _again(command: Sequence[str], limits: RunLimits, deadline: float) -> Trace:
+def _again(command: Sequence[str], limits: RunLimits, deadline: float) -> DryRun:
     print("ckptcheck: running again with longer data loaders, to confirm the failure", file=sys.stderr)
     return execute(command, limits._replace(seconds=max(deadline - time.monotonic(), limits.seconds / 4)))
 
 
-def _may_come_from_cutting(trace: Trace) -> bool:
+def _may_come_from_cutting(trace: DryRun) -> bool:
     if not trace.cuts or trace.crash is None or trace.has_faults or limit_met(trace):
         return False
     return trace.crash.causes[0].kind not in _NOT_FROM_CUTTING

@@ -58,6 +58,7 @@ class Crashed(Fact):
     rule = "run-failed"
     crash: Crash
     steps: int
+    absent_files: tuple[str, ...] = ()
 
 
 class Exited(Fact):

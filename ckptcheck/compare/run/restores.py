@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ckptcheck.compare.differences import Absent, LeftOver, NothingLoads, Renamed
+from ckptcheck.compare.differences import Absent, Converted, LeftOver, NothingLoads, Renamed
 from ckptcheck.compare.names import modules
 from ckptcheck.compare.run.facts import AtSite, InRestore
 from ckptcheck.conventions.general import ADAPTER_TENSOR
+from ckptcheck.records.causes import Rebuild
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
 from ckptcheck.records.facts import Fact, Severity
 from ckptcheck.records.model import Loader, Model
 from ckptcheck.records.run import Restore
+from ckptcheck.records.scripts import ScriptModel
 from ckptcheck.records.source import Source
 
 # A library's loader gives only the names of what it left behind, so only these can be told of it.
@@ -58,9 +60,13 @@ def base_of_adapter(restore: Restore) -> frozenset[str]:
     return base if is_adapter else frozenset()
 
 
-def sides(restore: Restore, filled_in_all: frozenset[str]) -> tuple[Checkpoint, Model]:
+def sides(
+    restore: Restore, filled_in_all: frozenset[str], rebuild: Rebuild | None
+) -> tuple[Checkpoint, Model]:
     offered = {name: tensor for name, tensor in restore.given.items() if name not in restore.returned}
-    target = Model(restore.kind, restore.expected, ties=restore.ties)
+    target = ScriptModel(
+        restore.kind, restore.expected, ties=restore.ties, has_run_settings=True, rebuild=rebuild
+    )
     if _is_lenient(restore):
         target = replace(target, loader=Loader(restore.loader, False, False))
     if not restore.error:
@@ -94,7 +100,8 @@ def _is_lenient(restore: Restore) -> bool:
 
 def as_it_happened(fact: Fact, restore: Restore, from_pretrained: bool) -> Fact:
     """A difference at the script's line, graded by what the script chose to let through."""
-    is_silent = fact.is_error and isinstance(fact, BY_NAME) and _is_lenient(restore)
+    is_by_name = isinstance(fact, BY_NAME) or (isinstance(fact, Converted) and not restore.error)
+    is_silent = fact.is_error and is_by_name and _is_lenient(restore)
     severity = fact.severity
     if is_silent and isinstance(fact, LeftOver):
         severity = "note"

@@ -112,7 +112,7 @@ class _Weightless(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         if name in ("device", "_parse_to"):
             return moves.HANDLERS[name](func, args, keywords)
         if name == "backward":
-            progress.conclude()
+            progress.at_backward()
         first = args[0] if args else keywords.get("tensor")
         is_blank = isinstance(first, torch.Tensor) and first.is_meta
         if is_blank and name in _FILLS:

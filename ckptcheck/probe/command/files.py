@@ -12,6 +12,7 @@ from typing import Any, MutableMapping
 
 import torch
 
+from .. import failures
 from ..patching import Function, after_import, around
 from ..trace_load import traced
 from .asked import is_checkpoint, question
@@ -25,6 +26,8 @@ _DTYPES.update(I64="int64", I32="int32", I16="int16", I8="int8", U8="uint8")
 
 # The files of the checkpoint that have been opened.
 opened: list[str] = []
+# By id, the tensors of its sets that are unlike the chosen one, each with the key of its set.
+in_other_sets: dict[int, tuple[str, Any]] = {}
 
 
 def install() -> None:
@@ -64,12 +67,16 @@ def _load_file(original: Function, filename: Any, *args: Any, **kwargs: Any) -> 
 def _marked(content: Any, path: Any) -> Any:
     if is_checkpoint(path):
         opened.append(path)
-        _mark(content, MAX_NESTING)
+        failures.note_loaded(path, content)
+        _mark(content, ())
     return content
 
 
-def _mark(table: Any, depth: int) -> None:
+def _mark(table: Any, key: tuple[str, ...]) -> None:
     """Each set that is like the chosen weights, as an averaged copy of them is."""
+    has_room = len(key) < MAX_NESTING
+    for place, item in enumerate(table) if has_room and type(table) in (list, tuple) else ():
+        _mark(item, (*key, str(place)))
     if not isinstance(table, MutableMapping):
         return
     stored = question["stored"]
@@ -81,9 +88,11 @@ def _mark(table: Any, depth: int) -> None:
     ):
         for name, tensor in tensors.items():
             table[name] = traced(tensor.detach(), name)
-    elif depth:
-        for value in table.values():
-            _mark(value, depth - 1)
+        return
+    if ".".join(key) in question["other_keys"]:
+        in_other_sets.update((id(tensor), (".".join(key), tensor)) for tensor in tensors.values())
+    for name, value in table.items() if has_room else ():
+        _mark(value, (*key, str(name)))
 
 
 def _watch_safe_open(module: Any) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from ..causes import calls
 from ..patching import Function, around
 
 
@@ -58,23 +59,18 @@ def roots() -> list[Any]:
 
 
 def _init(original: Function, module: Any, *args: Any, **kwargs: Any) -> None:
-    """Frames are watched, since a wrapper around constructors would hide their arguments from Lightning."""
     original(module, *args, **kwargs)
     built.modules[id(module)] = module
-    frame, outermost = sys._getframe(2), None
-    while frame.f_back is not None and frame.f_code.co_name == "__init__" and _own(frame) is module:
-        frame, outermost = frame.f_back, frame
+    outermost = calls.outermost_constructor(sys._getframe(2), module)
     if outermost is not None:
+        if not calls.is_layer(module):
+            calls.record(module, outermost)
         unfinished()
         if not is_constructing():
             code, values = outermost.f_code, outermost.f_locals
             names = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
             built.arguments[id(module)] = {name: values.get(name) for name in names}
         built.unfinished[outermost] = module
-
-
-def _own(frame: FrameType) -> Any:
-    return frame.f_locals.get(frame.f_code.co_varnames[0]) if frame.f_code.co_argcount else None
 
 
 def _unpickle(original: Function, module: Any, state: Any) -> None:

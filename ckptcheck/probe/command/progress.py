@@ -7,11 +7,14 @@ import os
 import sys
 import threading
 import time
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import torch
 
+from .. import failures, named_files
 from ..best_fit import Candidate, best_fit, unwrapped
+from ..causes.loaded import causes_of
 from ..describe import config_settings, described, plain_settings
 from ..fake_cuda.marks import unwatched
 from ..patching import Function, around
@@ -30,6 +33,9 @@ class _CommandState:
         self.depth = 0
         self.process = os.getpid()
         self.failure: dict[str, Any] = {}
+        # Whether a trainer has the model, and will make its optimizer.
+        self.has_trainer = False
+        self.has_begun_training = False
 
 
 _progress = _CommandState()
@@ -54,8 +60,19 @@ def install() -> None:
 
 
 def conclude(is_late: bool = False) -> NoReturn:
-    reply({**_answer(is_settled=not is_late), "is_late": is_late})
+    if question.get("is_experiment"):
+        raise RuntimeError("a constructor began to train")
+    _reply_in_full(not is_late, {"is_late": is_late})
     stop()
+
+
+def at_backward() -> NoReturn:
+    _progress.has_begun_training = bool(models.built.optimizers)
+    conclude()
+
+
+def note_trainer() -> None:
+    _progress.has_trainer = True
 
 
 def conclude_if_ready() -> None:
@@ -65,7 +82,7 @@ def conclude_if_ready() -> None:
 
 
 def is_awaiting_load() -> bool:
-    named = (word.rpartition("=")[2] for word in sys.argv[1:])
+    named = [*(word.rpartition("=")[2] for word in sys.argv[1:]), *named_files.starts]
     return not restores.loads and bool(files.opened or any(map(is_checkpoint, filter(None, named))))
 
 
@@ -127,13 +144,36 @@ def _call(original: Function, module: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _note_failure(original: Function, kind: type, error: BaseException, traceback: Any) -> None:
-    _progress.failure = failure(error)
+    _progress.failure = {
+        **failure(error),
+        "absent_entry": failures.absent_entry(error),
+        "absent_files": failures.absent_files(),
+    }
     original(kind, error, traceback)
 
 
 def _at_exit() -> None:
     if os.getpid() == _progress.process:
-        reply({**_answer(is_settled=False), **_progress.failure})
+        _reply_in_full(False, _progress.failure)
+
+
+def _reply_in_full(is_settled: bool, ending: dict[str, Any]) -> None:
+    """The misfit is told first, since the time may run out in the search for its cause."""
+    answer = {**_answer(is_settled), **ending}
+    reply(answer)
+    if "story" in answer and question["stored"] and not ending.get("is_late"):
+        with suppress(Exception):
+            model = restores.own_loading()[0] if restores.loads else _best().model
+            given = restores.loads[id(model)].state if restores.loads else None
+            answer["model"]["causes"] = causes_of(model, answer["model"], given, question, _for_experiments)
+            if answer["model"]["causes"]:
+                reply(answer)
+
+
+def _for_experiments() -> Any:
+    """Parameters are on the meta device already. No constructor may answer in the script's place."""
+    question.update(most_real_elements=0, is_experiment=True)
+    return restores.unnoticed
 
 
 def _answer(is_settled: bool) -> dict[str, Any]:
@@ -169,9 +209,35 @@ def _described(is_settled: bool) -> dict[str, Any]:
         "guessed": built.last_guess_before_parameter,
         "run": plain_settings(arguments.run),
         "failed_others": restores.failed_others,
+        "other_sets": restores.other_sets,
+        "is_loaded": bool(restores.loads),
+        "passed_over": _passed_over(best.model),
         "optimizers": [_groups(each) for each in _optimizers_of(best.model)],
     }
-    return {"fit": 1 + best.fit, "model": {"settings": settings, **answer}, "story": story}
+    described_model = {"settings": settings, **answer, "trained": _trained(best.model)}
+    return {"fit": 1 + best.fit, "model": described_model, "story": story}
+
+
+def _trained(model: Any) -> list[str]:
+    held = {id(parameter) for each in models.built.optimizers for parameter in _parameters(each)}
+    is_all = _progress.has_trainer and not held
+    return [
+        name for name, one in model.named_parameters() if one.requires_grad and (is_all or id(one) in held)
+    ]
+
+
+def _passed_over(model: Any) -> str | None:
+    """What names the checkpoint as the start, where training has begun without it or any other."""
+    if (
+        not _progress.has_begun_training
+        or files.opened
+        or restores.loads
+        or restores.is_filled_by_another(model)
+    ):
+        return None
+    if not named_files.opened.isdisjoint(named_files.starts):
+        return None
+    return next((by for path, by in named_files.starts.items() if is_checkpoint(path)), None)
 
 
 def _groups(optimizer: Any) -> list[Any]:

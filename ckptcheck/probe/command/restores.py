@@ -13,7 +13,7 @@ from ..describe import model_answer
 from ..fake_cuda import stack
 from ..patching import Function, after_import, around
 from ..trace_load import Traced, trace_given, trace_pretrained, with_spare_parts_dropped
-from . import models
+from . import files, models
 from .asked import is_checkpoint, question
 
 
@@ -34,6 +34,8 @@ _nesting = _Nesting()
 loads: dict[int, OwnLoad] = {}
 # The lines at which another file did not load.
 failed_others: list[str] = []
+# For each other set of the checkpoint that was loaded, whether it fitted.
+other_sets: dict[str, bool] = {}
 # Tensors that another file has filled, by id.
 _filled: dict[int, Any] = {}
 after_load: list[Callable[[OwnLoad], None]] = []
@@ -85,11 +87,18 @@ def _load_other(original: Function, model: Any, state: Any, strict: bool) -> Any
     """Its misfit is not the question, and must not keep the command from building its other models."""
     own = model.state_dict(keep_vars=True)
     _filled.update((id(own[name]), own[name]) for name in state if name in own)
+    key = next(
+        (files.in_other_sets[id(one)][0] for one in state.values() if id(one) in files.in_other_sets), None
+    )
+    if key is not None:
+        other_sets[key] = True
     try:
         return original(model, state, strict)
     except RuntimeError as error:
         if "in loading state_dict" not in str(error):
             raise
+    if key is not None:
+        other_sets[key] = False
     site = stack.here()
     failed_others.append(f"{site.get('path')}:{site.get('line')}")
     return torch.nn.modules.module._IncompatibleKeys([], [])
@@ -122,7 +131,11 @@ def _watch_pretrained(module: Any) -> None:
     module.PreTrainedModel.from_pretrained = classmethod(from_pretrained)
 
 
-def origins(answer: dict[str, Any]) -> set[str]:
+def is_filled_by_another(model: Any) -> bool:
+    return any(id(each) in _filled for each in model.parameters())
+
+
+def origins(answer: Mapping[str, Any]) -> set[str]:
     return {origin for sources, _ in answer.get("arrivals", {}).values() for origin in sources}
 
 

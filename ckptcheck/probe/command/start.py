@@ -6,6 +6,8 @@ import os
 import signal
 from typing import Any
 
+from .. import failures, named_files
+from ..causes import origins
 from ..patching import after_import
 from . import arguments
 from .asked import question, reply, stop
@@ -18,6 +20,8 @@ def start() -> None:
         os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0")
         os.putenv("CUDA_VISIBLE_DEVICES", "")
         arguments.install()
+        origins.install()
+        failures.install()
         after_import("torch", _install)
 
 
@@ -35,6 +39,7 @@ def _install(torch: Any) -> None:
 
         for part in (devices, models, files, restores, progress, trainers):
             part.install()
+        named_files.install()
     except Exception as error:
         why = f"torch {torch.__version__} cannot be followed ({type(error).__name__}: {error})"
         reply({"fit": 0, "error": f"{why}; 1.12 or newer is needed"})

@@ -22,6 +22,7 @@ def install() -> None:
 
 def _fit(original: Function, trainer: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
     _note_length(trainer, "max_epochs")
+    progress.note_trainer()
     homes = (getattr(getattr(model, name, None), "__module__", "lightning.") for name in _LATE_HOOKS)
     is_finished = all(home.startswith(("lightning.", "pytorch_lightning.")) for home in homes)
     if is_finished and not question["resume"] and not kwargs.get("ckpt_path"):
@@ -33,6 +34,7 @@ def _train(
     original: Function, trainer: Any, resume_from_checkpoint: Any = None, *args: Any, **kw: Any
 ) -> Any:
     _note_length(trainer.args, "num_train_epochs")
+    progress.note_trainer()
     if not (question["resume"] or resume_from_checkpoint):
         progress.conclude_if_ready()
     return original(trainer, resume_from_checkpoint, *args, **kw)
@@ -52,4 +54,5 @@ def _watch_fsdp(module: Any) -> None:
 
 def _shard(original: Function, *args: Any, **kwargs: Any) -> Any:
     """Past this point the model has only pieces of its tensors."""
+    progress.note_trainer()
     progress.conclude()

@@ -8,9 +8,10 @@ import sys
 import threading
 import traceback
 from collections import Counter
-from types import FrameType
+from types import FrameType, TracebackType
 from typing import Any
 
+from .. import failures
 from ..patching import Function, after_import, around
 from . import stack
 from .session import emit, plan, stop
@@ -41,7 +42,8 @@ def install() -> None:
     @around(sys, "excepthook")
     def uncaught(original: Function, kind: Any, error: BaseException, trace: Any) -> None:
         crash(error)
-        original(kind, error, trace)
+        _hide_our_frames(error)
+        original(kind, error, error.__traceback__)
 
     @around(threading, "excepthook")
     def uncaught_in_thread(original: Function, details: Any) -> None:
@@ -67,6 +69,7 @@ def _watch_children(module: Any) -> None:
             original(process)
         except Exception as error:
             crash(error, aside=True)
+            _hide_our_frames(error)
             raise
 
 
@@ -75,19 +78,40 @@ def crash(error: BaseException, aside: bool = False) -> None:
     frames = list(traceback.walk_tb(error.__traceback__))
     theirs = [(frame, line) for frame, line in frames if not stack.is_ours(frame.f_code.co_filename)]
     shown = traceback.StackSummary.extract(iter(theirs[-TRACEBACK_FRAMES:]))
+    emit(
+        "crash",
+        causes=[_described(cause) for cause in _chain(error)],
+        site=stack.site(reversed(frames)),
+        frames=[(entry.filename, entry.lineno, entry.line) for entry in shown],
+        aside=aside,
+        ours=bool(frames) and _is_our_own(*frames[-1]),
+        absent_entry=failures.absent_entry(error),
+        absent_files=failures.absent_files(),
+    )
+
+
+def _chain(error: BaseException) -> list[BaseException]:
     causes: list[BaseException] = []
     link: BaseException | None = error
     while link is not None and link not in causes:
         causes.append(link)
         link = link.__cause__ or link.__context__
-    emit(
-        "crash",
-        causes=[_described(cause) for cause in causes],
-        site=stack.site(reversed(frames)),
-        frames=[(entry.filename, entry.lineno, entry.line) for entry in shown],
-        aside=aside,
-        ours=bool(frames) and _is_our_own(*frames[-1]),
-    )
+    return causes
+
+
+def _hide_our_frames(error: BaseException) -> None:
+    """Leave the traceback as the real run would print it, unless the fault is ours."""
+    for cause in _chain(error):
+        entries, entry = [], cause.__traceback__
+        while entry is not None:
+            entries.append(entry)
+            entry = entry.tb_next
+        if entries and not _is_our_own(entries[-1].tb_frame, entries[-1].tb_lineno):
+            kept = None
+            for each in reversed(entries):
+                if not stack.is_ours(each.tb_frame.f_code.co_filename):
+                    kept = TracebackType(kept, each.tb_frame, each.tb_lasti, each.tb_lineno)
+            cause.__traceback__ = kept
 
 
 def _is_our_own(frame: FrameType, line: int) -> bool:

@@ -6,6 +6,8 @@ import os
 import sys
 from typing import Any
 
+from .. import failures
+from ..causes import origins
 from ..patching import Function, around_builtin
 from . import stack
 from .session import emit
@@ -19,6 +21,8 @@ _reported: set[str] = set()
 def install() -> None:
     # os.path.isfile, os.path.exists and Path.exists all come here.
     around_builtin(os, "stat", _stat)
+    failures.install()
+    origins.install()
 
 
 def _stat(original: Function, path: Any, **options: Any) -> Any:

@@ -6,16 +6,21 @@ import functools
 import itertools
 import os
 import threading
+from contextlib import suppress
 from typing import Any, Iterator, Mapping
 
 import torch
 
+from .. import failures, named_files
+from ..causes import calls
 from ..patching import Function, after_import, around
-from . import lookups, marks, stack, training
+from . import causes, lookups, marks, stack, trained, training
 from .session import emit, emit_once
 
 MAX_NESTING = 2
 MAX_FILES = 100
+# A longer list is data, and not a model with its optimizer.
+MAX_LISTED = 16
 
 
 class _LoadState(threading.local):
@@ -35,6 +40,11 @@ def install() -> None:
     around(torch.nn.Module, "load_state_dict")(_load_state_dict)
     after_import("safetensors.torch", lambda module: around(module, "load_file")(_load_safetensors))
     after_import("transformers.modeling_utils", _watch_pretrained)
+    calls.install()
+    trained.install()
+    named_files.install(lambda path: emit_once("opened", path=path))
+    for path, by in named_files.starts.items():
+        emit("start", path=path, by=by)
 
 
 def _load(original: Function, f: Any, *args: Any, **kwargs: Any) -> Any:
@@ -70,7 +80,9 @@ def _watch_pretrained(module: Any) -> None:
             _state.loading = False
         name = args[0] if args else kwargs.get("pretrained_model_name_or_path")
         with marks.unwatched():
-            emit("restore", **_pretrained(model, outcome), path=name and str(name))
+            event = _pretrained(model, outcome)
+        emit("restore", **event, path=name and str(name))
+        trained.watch(event["model"], model)
         return (model, outcome) if kwargs.get("output_loading_info") else model
 
     module.PreTrainedModel.from_pretrained = classmethod(from_pretrained)
@@ -105,6 +117,7 @@ def _notice_read(name: Any, content: Any) -> None:
         return
     _files_read.add(path)
     emit_once("read", path=path)
+    failures.note_loaded(path, content)
     with marks.unwatched():
         sets = list(_weight_sets(content, MAX_NESTING))
         for storage in (marks.storage_of(one) for weights in sets for one in weights.values()):
@@ -135,6 +148,9 @@ def _weight_sets(content: Any, depth: int) -> Iterator[dict[str, Any]]:
         yield {key: one for key, one in content.items() if isinstance(key, str) and torch.is_tensor(one)}
         for value in content.values() if depth else ():
             yield from _weight_sets(value, depth - 1)
+    elif type(content) in (list, tuple) and depth == MAX_NESTING and len(content) <= MAX_LISTED:
+        for value in content:
+            yield from _weight_sets(value, depth - 1)
 
 
 def _load_state_dict(original: Function, model: Any, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
@@ -147,14 +163,23 @@ def _load_state_dict(original: Function, model: Any, state_dict: Any, *args: Any
     try:
         result = original(model, state_dict, *args, **kwargs)
     except RuntimeError as error:
-        emit("restore", **event, error=str(error)[-4000:])
+        emit("restore", **event, error=str(error)[-4000:], causes=_causes(model, event))
         raise
     finally:
         _state.loading = False
     # A copy between live models, in the middle of training, is not a restore.
     if event["path"] or result.missing_keys or not training.progress.steps:
-        emit("restore", **event, missing=result.missing_keys, unexpected=result.unexpected_keys)
+        found = _causes(model, event) if result.missing_keys else None
+        emit("restore", **event, missing=result.missing_keys, unexpected=result.unexpected_keys, causes=found)
+        trained.watch(event["model"], model)
     return result
+
+
+def _causes(model: Any, event: Mapping[str, Any]) -> Any:
+    """Whatever goes wrong here must not reach the script."""
+    with suppress(Exception):
+        return causes.causes_of(model, event)
+    return None
 
 
 def _before(model: Any, given: Mapping[Any, Any]) -> dict[str, Any]:
