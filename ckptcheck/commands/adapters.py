@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ckptcheck.commands.adapter_base import check_same_base
 from ckptcheck.commands.added_tokens import check_added_tokens
 from ckptcheck.commands.comparing import check_fit
 from ckptcheck.commands.opening import open_checkpoint
@@ -40,11 +42,14 @@ def with_base(checkpoint: Checkpoint, text: str, options: DiffOptions, log: Log)
         if base is None:
             if target.loader.loads_adapter:
                 _check_own_tokenizer(checkpoint, text, target, options, log)
+                if os.path.isfile(os.path.join(text, "config.json")):
+                    check_same_base(checkpoint, text, options.values, log)
             return checkpoint, target
     model = open_checkpoint(base, None, log)
     own = replace(options, arguments={}, flags=(), resume=False)
     if fit := adapter.on_base(checkpoint, checkpoint.settings, base, own):
         log.add(*check_fit(checkpoint, fit, own, log).differences)
+    check_same_base(checkpoint, base, options.values, log)
     both = on_top(checkpoint, model)
     target = load_target(text, both, options)
     check_added_tokens(checkpoint, model, target.vocabularies, log)

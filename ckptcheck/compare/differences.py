@@ -41,9 +41,13 @@ class TensorDifference(Fact):
 class NothingLoads(TensorDifference):
     """No tensor has a partner."""
 
-    rule = "nothing-loads"
+    topic = "nothing_loads"
     # Its modules that would each fit the model.
     sub_models: Sequence[str] = ()
+
+    @property
+    def rule(self) -> str:
+        return "renamed-keys" if self.sub_models else "nothing-loads"
 
 
 class Renamed(TensorDifference):

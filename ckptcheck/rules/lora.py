@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ckptcheck.records.facts.lora import LoraOfOtherBase
+from ckptcheck.records.facts.lora import BaseHasOtherValues, LoraOfOtherBase
 from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.wording import count, evidence, shape_text
 from ckptcheck.rules.base import finding, to_finding
@@ -20,4 +20,15 @@ def _other_base(fact: LoraOfOtherBase) -> Finding:
         data={"checkpoint": was, "target": now, "dimension": fact.dimension},
         evidence=evidence(fact.keys, lambda name: ", needs ".join(map(shape_text, fact.shapes[name]))),
         effect="diffusers would stop with a size mismatch; some loaders log it and leave those layers out",
+    )
+
+
+@to_finding.register
+def _other_values(fact: BaseHasOtherValues) -> Finding:
+    return finding(
+        fact,
+        f"the adapter was trained on {fact.trained_on}, and {fact.path} has other values "
+        f"in {len(fact.keys)} of {count(fact.compared, 'tensor')}",
+        Fix(f"Use {fact.trained_on} as the base, or train the adapter on {fact.path}"),
+        effect="PEFT would load it silently, and add changes that were learned for other weights",
     )

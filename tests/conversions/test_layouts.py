@@ -119,7 +119,7 @@ def test_each_sub_model_that_fits_has_its_command():
     parts = {"module.encoder_q": stack(), "module.encoder_k": stack()}
     weights = {f"{part}.{n}": t for part, model in parts.items() for n, t in model.state_dict().items()}
     answer = ask("diff", save("moco.pt", weights | {"module.queue": torch.ones(4)}), save("new.pt", stack()))
-    finding = answer.only("nothing-loads")
+    finding = answer.only("renamed-keys")
     assert "2 models" in finding["message"]
     for (part, model), fix in zip(parts.items(), finding["fixes"][:2], strict=True):
         out = paste(fix | {"command": f"{fix['command']} --force"})

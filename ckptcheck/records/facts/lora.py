@@ -18,3 +18,12 @@ class LoraOfOtherBase(Fact):
     absent: int
     # The name of the first misfit's dimension, where it is known.
     dimension: str | None
+
+
+class BaseHasOtherValues(Fact):
+    """`path` is a base on which an adapter loads. `keys` are its tensors that differ from `trained_on`'s."""
+
+    rule = "values-moved"
+    topic = "lora"
+    trained_on: str
+    compared: int
