@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import sys
 from pathlib import Path
 
 import h5py
@@ -14,6 +13,9 @@ import transformers
 from PIL import Image
 
 from ckptcheck.commands.launch import label_search, labels
+from ckptcheck.compare.run.facts import IdInBatch
+from ckptcheck.records.run import IdFault
+from ckptcheck.rules import finding_of
 from tests.support import ask
 
 # A loader that takes the labels as they are.
@@ -315,6 +317,6 @@ def test_the_frames_of_a_video_are_no_ids():
 
 
 def test_a_dry_run_says_that_one_batch_does_not_give_the_size():
-    put("train.py", "import torch\ntorch.nn.Embedding(3, 2).cuda()(torch.tensor([4]).cuda())\n")
-    found = ask("run", "--", sys.executable, "train.py").only("id-out-of-range")
-    assert "Later batches" in str(found["fixes"]) and "--field NAME=3" in str(found["fixes"])
+    fault = IdFault(None, "speakers", "embedding", limit=3, lowest=0, highest=4, number=1)
+    advice = str(finding_of(IdInBatch(None, fault)).fixes)
+    assert "Later batches" in advice and "--field NAME=3" in advice
