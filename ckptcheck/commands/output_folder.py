@@ -85,4 +85,4 @@ def _report(folder: Source, run: Run, log: Log) -> None:
 
 
 def _state(save: Save, best: Save | None) -> str:
-    return save.fault.rule if save.fault else "the newest intact one" if save is best else "whole"
+    return save.fault.rule if save.fault else "the newest intact one" if save is best else "intact"

@@ -161,9 +161,13 @@ def _compare(inputs: VocabInputs, old_vocab: str | None, log: Log) -> bool:
         pairs = [(old[0], new[0])] if len(old) == len(new) == 1 else list(counterparts(old, new))
         if not pairs:
             log.skip("option", f"--old-vocab {old_vocab}", "no PATH holds a vocabulary of the same name")
+    in_use = {field.vocabulary_path for field in inputs.fields}
     for first, second in pairs:
         changes = changes_between(first, second)
         log.tables.append(changes_table(first, second, changes))
-        log.add(*version_differences(first, second, changes, is_trained=old_vocab is not None))
+        differences = version_differences(first, second, changes, is_trained=old_vocab is not None)
+        # Two data sets may each keep their own.
+        is_apart = old_vocab is None and {first.path, second.path} <= in_use
+        log.add(*(replace(fact, severity="note") if is_apart else fact for fact in differences))
         log.check(f"the tokens of {second.path} against {first.path}")
     return bool(pairs)

@@ -26,7 +26,7 @@ _NO_DATA = (".py", ".sh", ".md", ".log", ".yaml", ".yml", ".toml")
 class VocabInputs(NamedTuple):
     vocabularies: list[Vocabulary]
     fields: list[Field]
-    # The vocabularies of each path that holds no data, which can be set side by side.
+    # The vocabularies of each path, which can be set side by side.
     apart: list[list[Vocabulary]]
 
 
@@ -38,7 +38,7 @@ def read_inputs(sources: Sequence[Source], options: VocabOptions, log: Log) -> V
         found, data = _read(source, options, log)
         vocabularies += found
         fields += data
-        apart += [found] if found and not data else []
+        apart += [found] if found else []
     tied = {field.vocabulary_path for field in fields} - {vocabulary.path for vocabulary in vocabularies}
     vocabularies += [v for path in sorted(filter(None, tied)) for v in readers.read_file(locate(path))]
     if fields and not (vocabularies or options.checkpoint or options.fields):

@@ -99,7 +99,8 @@ def _is_unset_in(other: Mapping[str, Any], entry: Setting) -> bool:
             return False
         table = table[part]
         if table is None or table == {}:
-            return True
+            # An empty table for the whole model leaves every setting to the code.
+            return name_of((part, "x")).about != "model"
     is_listed_in_full = len(entry.path) > 1 and entry.path[-2] in _FULL_TABLES
     return is_listed_in_full and isinstance(table, Mapping) and entry.path[-1] not in table
 

@@ -46,12 +46,14 @@ class Hang(BaseException):
 class Sample:
     """One file to damage, within a folder in which `words` is a command that reads it."""
 
-    def __init__(self, folder, name, file, words, member=None, is_sized=False):
+    def __init__(self, folder, name, file, words, member=None, is_sized=False, is_slow=False):
         self.name, self.words, self.member = name, words, member
         self.folder = Path(folder, name).resolve()
         self.path = self.folder / file
         # Whether the format records its own length, so that no cut copy may pass.
         self.is_sized = is_sized
+        # Whether each try starts a process, so that it gets a tenth of the rounds.
+        self.is_slow = is_slow
         self.original = self.path.read_bytes()
         self.content = zipfile.ZipFile(self.path).read(member) if member else self.original
 
@@ -115,6 +117,7 @@ def scrambled(content, rng):
 def failures(sample, rounds):
     if sample.status_with(sample.content):
         yield sample.name, "does not pass when whole"
+    rounds = rounds // 10 if sample.is_slow else rounds
     for number in (*range(rounds), *_ONCE_FAILED.get(sample.name, ())):
         rng = random.Random(f"{sample.name} {number}")
         is_cut = number % 5 == 0

@@ -224,6 +224,131 @@ def scripts_and_gates():
     yield "ckptcheck.toml", "check", {}
 
 
+@maker
+def raw_text():
+    import pyarrow.parquet
+
+    shutil.copytree(ROOT / "fixtures/chat/base", "base")
+    lines = (ROOT / "fixtures/chat/chats.jsonl").read_text().splitlines()[:2]
+    write("chats.jsonl", "\n".join(lines))
+    write("array.json", f"[{','.join(lines)}]")
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist([*map(json.loads, lines)]), "chats.parquet")
+    write("texts.csv", 'text\n"the cat, the dog"\nthe dog\n')
+    for file in ("chats.jsonl", "array.json", "chats.parquet", "texts.csv"):
+        yield file, f"vocab {file} --checkpoint base --show 1", {"is_slow": True}
+    for file in ("chat_template.jinja", "tokenizer.json"):
+        yield f"base/{file}", "vocab chats.jsonl --checkpoint base", {"is_slow": True}
+
+
+@maker
+def class_labels():
+    from PIL import Image
+
+    write("yolo/data.yaml", "train: images/train\nnames: {0: cat, 1: dog}\n")
+    write("yolo/labels/train/1.txt", "0 0.5 0.5 0.1 0.1\n1 0.2 0.2 0.1 0.1\n")
+    boxes = [{"id": 1, "image_id": 1, "category_id": 1}]
+    coco = {"images": [{"id": 1}], "annotations": boxes, "categories": [{"id": 1, "name": "cat"}]}
+    write("coco.json", json.dumps(coco))
+    write("labels.csv", "image,label\na.png,0\nb.png,1\n")
+    os.mkdir("masks")
+    Image.fromarray(np.eye(4, dtype="uint8")).save("masks/1.png")
+    for file in ("data.yaml", "labels/train/1.txt"):
+        yield f"yolo/{file}", "vocab yolo", {}
+    yield "coco.json", "vocab coco.json --field category_id=2", {}
+    yield "labels.csv", "vocab labels.csv --field label=2", {}
+    yield "masks/1.png", "vocab masks --field masks=2", {}
+
+
+@maker
+def conversions_and_adapters():
+    for name in ("base", "adapter"):
+        shutil.copytree(ROOT / "fixtures/chat" / name, name)
+    save("old.pt", model())
+    save_file({f"net.{name}": value for name, value in model().state_dict().items()}, "new.safetensors")
+    save_file({"mid_block.proj.weight": torch.zeros(4, 6)}, "unet.safetensors")
+    factors = {
+        "lora_down.weight": torch.ones(2, 6),
+        "lora_up.weight": torch.ones(4, 2),
+        "alpha": torch.ones(()),
+    }
+    kohya = {f"lora_unet_mid_block_proj.{name}": value for name, value in factors.items()}
+    save_file(kohya, "lora.safetensors", {"ss_network_dim": "2"})
+    yield "new.safetensors", "same old.pt new.safetensors", {"is_sized": True}
+    yield "lora.safetensors", "diff lora.safetensors unet.safetensors", {"is_sized": True}
+    for file in ("adapter_config.json", "adapter_model.safetensors"):
+        yield f"adapter/{file}", "fix adapter base --merge -o merged --force", {}
+
+
+@maker
+def megatron_ranks():
+    arguments = argparse.Namespace(tensor_model_parallel_size=2, pipeline_model_parallel_size=1)
+    for rank in range(2):
+        state = {"model": {"mlp.weight": torch.zeros(2, 2)}, "args": arguments, "iteration": 3}
+        save(f"run/iter_0000003/mp_rank_0{rank}/model_optim_rng.pt", state)
+    write("run/latest_checkpointed_iteration.txt", "3")
+    yield "run/latest_checkpointed_iteration.txt", "inspect run", {}
+    yield (
+        "run/iter_0000003/mp_rank_00/model_optim_rng.pt",
+        "inspect run",
+        {"member": "model_optim_rng/data.pkl"},
+    )
+
+
+PROGRAM = """\
+import argparse, torch
+from torch import nn
+class Net(nn.Module):
+    def __init__(self, heads=2):
+        self.lm_head = nn.Linear(2, 9)
+parser = argparse.ArgumentParser()
+parser.add_argument("--init", default="run/m.pt")
+parser.add_argument("--num_heads", type=int, default=2)
+args = parser.parse_args()
+saved = torch.load(args.init, weights_only=False)
+Net(args.num_heads).load_state_dict(saved["model"], strict=False)
+"""
+
+
+@maker
+def programs_and_saved_configs():
+    save("run/m.pt", training_state())
+    write("run/.hydra/config.yaml", "model: {depth: 1, name: '${model.depth}'}\n")
+    write("config.py", "width = 2\nmodel = dict(depth=1, num_heads=width * 1)\n")
+    write("train.py", PROGRAM)
+    for file in ("run/.hydra/config.yaml", "config.py"):
+        yield file, "diff run/m.pt config.py", {}
+    yield "train.py", "launch train.py", {}
+
+
+@maker
+def trainer_configs():
+    shutil.copytree(ROOT / "fixtures/chat/base", "base")
+    write(
+        "data/dataset_info.json", json.dumps({"own": {"file_name": "own.json", "columns": {"prompt": "q"}}})
+    )
+    write("data/own.json", json.dumps([{"q": "the cat", "output": "the dog"}]))
+    settings = "stage: sft\nfinetuning_type: lora\nlora_target: q_proj\ndataset: own\ncutoff_len: 64\n"
+    write("sft.yaml", f"model_name_or_path: base\n{settings}output_dir: out\n")
+    for file in ("sft.yaml", "data/dataset_info.json"):
+        yield file, "launch -- llamafactory-cli train sft.yaml", {"is_slow": True}
+
+
+@maker
+def lock_file():
+    save("m.pt", training_state())
+    write_dictionary("dict.txt", words(5))
+    np.save("ids.npy", np.arange(9))
+    write("model.yaml", "num_heads: 2\n")
+    entries = (
+        '[[diff]]\ncheckpoint = "m.pt"\ntarget = "model.yaml"\n[[vocab]]\npaths = ["dict.txt", "ids.npy"]\n'
+    )
+    write("ckptcheck.toml", entries)
+    invoke("lock")
+    for file in ("m.pt", "dict.txt", "ids.npy"):
+        os.remove(file)
+    yield "ckptcheck.lock", "check", {}
+
+
 def write_samples(folder):
     folder = Path(folder).resolve()
     listed = []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -131,7 +132,9 @@ def _pixels(file: Source) -> Any:
     except ImportError:
         raise needs_package(f"reading {file}", "pillow", "images") from None
     try:
-        with file.open() as stream, Image.open(stream, formats=("PNG", "JPEG", "BMP", "TIFF")) as image:
+        # From a file, Pillow would first make room for any length that a damaged chunk claims.
+        content = io.BytesIO(file.read(0, file.size()))
+        with Image.open(content, formats=("PNG", "JPEG", "BMP", "TIFF")) as image:
             pixels = np.asarray(image)
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         cause = "its format is unknown" if isinstance(error, UnidentifiedImageError) else str(error)

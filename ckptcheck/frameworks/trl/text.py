@@ -11,6 +11,8 @@ from ckptcheck.records.raw_text import Cut, Recipe, TextPlan
 
 DEFAULT_LENGTH = 1024
 _TEMPLATE_SUFFIXES = (".jinja", ".j2")
+_OWN_KEYS = {"model_name_or_path", "dataset_name"}
+_LENGTHS = ("max_length", "max_seq_length")
 # A script that names one of these gives the trainer other rows than the file's.
 _REWRITES_ROWS = {"map", "formatting_func", "apply_chat_template", "rename_column", "rename_columns"}
 
@@ -34,6 +36,8 @@ def _task(job: Job) -> tuple[str | None, str]:
         return next((task for task in ("sft", "dpo") if job.options.shows(task)), None), ""
     if own := re.search(r"(?:^|/)trl[./]scripts[./](sft|dpo)(\.py)?$", job.command.words[0].text):
         return own[1], ""
+    if not job.program and job.options.given.keys() >= _OWN_KEYS and job.options.get(*_LENGTHS):
+        return "sft", "the config does not say which trainer reads it"
     names = job.code.names
     tasks = [task for task in ("sft", "dpo") if f"{task.upper()}Trainer" in names]
     takes_flags = "TrlParser" in names or "HfArgumentParser" in names
