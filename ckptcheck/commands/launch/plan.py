@@ -10,27 +10,26 @@ from functools import cache, cached_property
 from itertools import chain
 
 from ckptcheck.commands.launch.configs import read_configs, settings_of
+from ckptcheck.commands.launch.reads_and_writes import read_flags, record_writes
 from ckptcheck.commands.launch.typing_slips import pasted_dashes
 from ckptcheck.config.hydra_main import hydra_main
 from ckptcheck.config.hydra_process import HydraProcess
-from ckptcheck.config.options import OFF, Option, Options, plain
+from ckptcheck.config.options import Options, plain
 from ckptcheck.files.locate import is_slip
-from ckptcheck.files.paths import is_within
-from ckptcheck.files.suffixes import CHECKPOINT_SUFFIXES
 from ckptcheck.frameworks import frameworks
 from ckptcheck.jobs import common_flags as table
 from ckptcheck.jobs.code_inputs import trace_code
-from ckptcheck.jobs.contents import Content, content_of, is_model_folder, promised
+from ckptcheck.jobs.contents import Content, content_of, promised
 from ckptcheck.jobs.facts import AtWord, HydraRefuses, StrayFlags
 from ckptcheck.jobs.job import Job, RequiredPath, names_in, program_name
 from ckptcheck.jobs.other_inputs import find_other_inputs
 from ckptcheck.jobs.own_saves import look_for_own_saves
 from ckptcheck.jobs.program import Program, read_program
-from ckptcheck.jobs.trainer import Flag, Trainer
+from ckptcheck.jobs.trainer import Trainer
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.findings import Fix, Skipped
-from ckptcheck.shell.disk import Change, Disk, Presence, resolve, shown
+from ckptcheck.shell.disk import Disk, Presence, resolve, shown
 from ckptcheck.shell.programs import BYSTANDERS, INLINE_CODE
 from ckptcheck.shell.words import Command, SourceSpan, Word, is_known
 
@@ -68,7 +67,7 @@ class LaunchPlan:
         job = Job(command, table.ANY_PROGRAM, Options(command.words[1:]), disk, command.folder)
         if name != INLINE_CODE:
             self._read(job)
-        _record_writes(job)
+        record_writes(job)
         has_inputs = job.needs or job.faults or job.keywords or job.unfound
         if has_inputs or job.save or job.trains or job.trainer is not table.ANY_PROGRAM:
             self.jobs.append(job)
@@ -121,15 +120,7 @@ class LaunchPlan:
             job.save = job.path(folder)
         if trainer.implicit_restores:
             trainer.implicit_restores(job)
-        unfound = []
-        for flags in (trainer.flags, table.COMMON_FLAGS):
-            for name, flag in flags.items():
-                for option in job.options.every(name):
-                    if plain(option.flag) not in job.taken:
-                        job.taken.add(plain(option.flag))
-                        unfound += [] if _read_flag(job, option, flag) else [(flag.role, option)]
-        job.unfound += unfound
-        job.taken -= {plain(option.flag) for _, option in unfound}
+        read_flags(job)
         if _uses_a_model(job):
             find_other_inputs(job, self.content_of)
         look_for_own_saves(job)
@@ -156,7 +147,9 @@ class LaunchPlan:
         main = hydra_main(resolve(job.command.folder, program.text), job.options, job.command.folder)
         if main is None or main.has_schema:
             return []
-        self.skipped = {gap: None for gap in self.skipped if gap not in job.config.skipped}
+        # The refusal says why the config could not be read.
+        for gap in job.config.skipped:
+            self.skipped.pop(gap, None)
         return [HydraRefuses(None, refusal).given(AtWord(program))]
 
 
@@ -201,98 +194,3 @@ def _trainer(job: Job) -> Trainer:
     by_flags = (t for t in _trainers() if any(all(map(job.options.shows, group)) for group in t.signs))
     by_code = (t for t in _trainers() if t.is_in_code and t.is_in_code(job))
     return next(chain(by_name, by_flags, by_code), table.ANY_PROGRAM)
-
-
-def _read_flag(job: Job, option: Option, flag: Flag) -> bool:
-    """False where it asks for something, and its value is neither a path nor a keyword."""
-    start = len(job.needs)
-    job.read(option, flag)
-    if len(job.needs) == start:
-        return option in job.keywords or option.text.lower() in OFF
-    read, job.needs[start:] = job.needs[start:], []
-    for need in read:
-        if flag.or_saves and _may_be_output(job, need):
-            _take_as_output(job, need)
-        elif flag.absent == "either" and need.found.state in ("absent", "empty") and _is_own(job, need):
-            job.is_first_run = True
-        elif flag.role == "data" and need.found.state != "present" and "download" in job.code.names:
-            job.needs.append(need._replace(severity="note", is_guess=True))
-        else:
-            job.needs.append(need)
-    return True
-
-
-def _may_be_output(job: Job, need: RequiredPath) -> bool:
-    """For a flag that other programs use for the place that they save to."""
-    if job.writes_at(need.path):
-        return True
-    if need.found.state == "present" and _is_one_model(job, need):
-        return False
-    is_read = job.loads(need.path) or re.search(table.READERS, job.program)
-    return not is_read and not _saves_elsewhere(job, need)
-
-
-def _take_as_output(job: Job, need: RequiredPath) -> None:
-    job.save = job.save or need.path
-    if job.writes_at(need.path):
-        return
-    if need.found.state != "present":
-        job.needs.append(need._replace(severity="note"))
-    elif any(name.endswith(CHECKPOINT_SUFFIXES) for name in names_in(need.found.path)):
-        # It may load one of them.
-        job.needs.append(need._replace(role="file", is_guess=True))
-
-
-def _is_one_model(job: Job, need: RequiredPath) -> bool:
-    path = need.found.path
-    return not os.path.isdir(path) or (is_model_folder(path) and job.save != need.path)
-
-
-def _saves_elsewhere(job: Job, need: RequiredPath) -> bool:
-    return (
-        job.save is not None
-        and not is_within(need.path, job.save)
-        and need.path.endswith(CHECKPOINT_SUFFIXES)
-    )
-
-
-def _is_own(job: Job, need: RequiredPath) -> bool:
-    """Whether it names what this run would save, in a folder that holds no checkpoint yet."""
-    resumes = need.role == "resume" or need.path == job.save
-    if not (resumes and job.save and is_within(need.path, job.save)):
-        return False
-    return not any(name.endswith(CHECKPOINT_SUFFIXES) for name in names_in(os.path.dirname(need.path)))
-
-
-def _record_writes(job: Job) -> None:
-    command, trainer, disk = job.command, job.trainer, job.disk
-    spot, certain = command.words[0].spot, command.depends_on is None
-    if job.save:
-        suffix = job.options.text("checkpoint_suffix") or ""
-        names = trainer.saved_names and trainer.saved_names.replace("SUFFIX", re.escape(suffix))
-        # `--output .` says little about any one path.
-        is_broad = names is None and is_within(command.folder, job.save)
-        disk.record(
-            job.save,
-            Change("maybe" if is_broad else "write", spot, names=names),
-            certain and not job.options.get("no_save"),
-        )
-    if trainer is not table.ANY_PROGRAM and (job.save or not trainer.saves):
-        return
-    read = {need.path for need in job.needs if need.severity != "note" and need.role != "vocab"}
-    read -= {need.path for need in job.needs if need.is_guess}
-    for word in [*job.options.positional, *(o.word for o in job.options.given.values() if not o.is_switch)]:
-        path = job.path(word.text)
-        if is_known(path) and path not in read and path != job.save and not is_within(command.folder, path):
-            disk.record(path, Change("maybe", spot))
-    if job.save:
-        return
-    code = " ".join(word.text for word in command.words[1:2]) if job.program == INLINE_CODE else ""
-    trains = job.of("weights", "resume") or re.search("train|finetune", job.program)
-    checkpoint = f".*({'|'.join(map(re.escape, CHECKPOINT_SUFFIXES))})"
-    if re.search(table.PRODUCERS, job.program) or re.search(table.WRITING_CODE, code):
-        disk.record_anywhere(spot)
-    elif re.search(table.DATA_PRODUCERS, job.program):
-        disk.record_anywhere(spot, f"(?!{checkpoint}$).*")
-    elif trains and not re.search(table.READERS, job.program):
-        disk.record_anywhere(spot, rf"{checkpoint}|[^.]*")
