@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from ckptcheck.records.coverage import Coverage
@@ -54,6 +55,18 @@ class Log:
         self.coverage.settle(*subjects)
         self.coverage.passed_over |= dict.fromkeys(subjects, why)
 
+    def accept(self, which: GapCode | Skipped) -> None:
+        """The gaps so far with that code, or that one gap, stay listed and no longer matter."""
+        self.skipped = [
+            replace(gap, matters=False) if gap is which or gap.code == which else gap for gap in self.skipped
+        ]
+
+    def offer(self, command: str | None) -> None:
+        """Name the command that closes each gap so far that matters, and has none of its own."""
+        self.skipped = [
+            replace(gap, command=gap.command or command) if gap.matters else gap for gap in self.skipped
+        ]
+
     def take(self, remarks: Iterable[Fact | Skipped]) -> None:
         """Record what a reader noticed on its way."""
         for remark in remarks:
@@ -72,3 +85,8 @@ class Log:
     @property
     def has_errors(self) -> bool:
         return any(fact.is_error for fact in self.facts)
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether anything that matters went unchecked, an input that nothing accounts for included."""
+        return any(gap.matters for gap in (*self.skipped, *self.coverage.forgotten))

@@ -100,8 +100,7 @@ def _check(plan: LaunchPlan, script: str | None, options: DiffOptions, build: st
         log.routine.add(log.checked[0])
     elif not log.skipped:
         raise CannotCheck("it names no checkpoint, vocabulary or data, so there is nothing to check")
-    has_gap = any(gap.matters for gap in (*log.skipped, *log.coverage.forgotten))
-    if log.routine.issuperset(log.checked) and not has_gap and not log.has_errors:
+    if log.routine.issuperset(log.checked) and not log.has_gaps and not log.has_errors:
         run = next(filter(None, map(dry_run_command, plan.jobs)), None)
         log.skip(
             "data",

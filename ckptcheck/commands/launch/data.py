@@ -100,7 +100,7 @@ def check_ids(
     check_fields(
         [f for f in fields if f.shards], _limits(job, vocabularies, new_model, fit), VocabOptions(), own
     )
-    own.skipped = [replace(gap, command=gap.command or scan) if gap.matters else gap for gap in own.skipped]
+    own.offer(scan)
     log.take_coverage(own)
     log.coverage.settle(path)
     may_resize = job.resizes is not False and not job.code.loads_strictly

@@ -11,7 +11,6 @@ from ckptcheck.frameworks import conventions_of, frameworks
 from ckptcheck.jobs.common_flags import ANY_PROGRAM
 from ckptcheck.jobs.job import Job, RequiredPath
 from ckptcheck.records.checkpoint import Checkpoint
-from ckptcheck.records.findings import GapCode
 from ckptcheck.records.log import Log
 from ckptcheck.records.options import DiffOptions
 from ckptcheck.records.roles import WORD_ROLES
@@ -44,17 +43,17 @@ def log_what_was_met(
     checkpoint, model = comparison.match.checkpoint, comparison.match.model
     if job.trainer.model_from == "folder" and not job.of("vocab"):
         # The model's own tokenizer is the only one that the command knows.
-        _accept("token-order", log)
+        log.accept("token-order")
     if need.role == "resume" and all(_is_older(p.new.path, checkpoint.path) for p in comparison.pairings):
         # A run that goes on finds the vocabulary as it was before the save.
-        _accept("token-order", log)
+        log.accept("token-order")
     if model.knows_every_tensor or comparison.errors:
         return
     settings = comparison.settings
     has_met_settings = bool(settings and settings.of_the_model)
     if not (settings and settings.shared):
         # Whether that matters is for the one gap below to say.
-        _accept("setting", log)
+        log.accept("setting")
     # Such a program builds its model from what the checkpoint saved.
     is_self_built = job.code.reads_saved_settings or (need.role == "part" and job.trainer is not ANY_PROGRAM)
     if check_own_config(checkpoint, log):
@@ -70,10 +69,6 @@ def log_what_was_met(
 
 def _is_older(path: str, other: str) -> bool:
     return os.path.exists(path) and os.path.getmtime(path) < os.path.getmtime(other)
-
-
-def _accept(code: GapCode, log: Log) -> None:
-    log.skipped = [replace(gap, matters=False) if gap.code == code else gap for gap in log.skipped]
 
 
 def _log_absent_tokenizer(job: Job, comparison: Comparison, log: Log) -> None:
