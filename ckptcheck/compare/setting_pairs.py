@@ -31,40 +31,61 @@ def compare_settings(
     further: Sequence[SavedConfig] = (),
 ) -> SettingsComparison:
     """`is_built` says that `new` is what a model was built with. `further` fills in what `old` lacks."""
-    saved, news = settings_in(old), settings_in(new)
-    for config in further:
-        names = {_full(entry.name) for entry in saved if entry.name.about != "foreign"}
-        saved += [e for e in settings_in(config.values, config.path) if _full(e.name) not in names]
-    olds = [entry for entry in saved if entry.name.about != "foreign"]
-    news = [entry for entry in news if entry.name.about != "foreign"]
+    saved = _saved_entries(old, further)
+    olds, news = _not_foreign(saved), _not_foreign(settings_in(new))
     pairs = [pair for pair in _pairs(olds, news) if not any(is_open(each.value) for each in pair)]
+
+    # A setting that one side gives, and the other leaves unset, is a pair too.
+    lone_olds = _without(olds, [was for was, _ in pairs])
+    lone_news = _without(news, [now for _, now in pairs])
     tables = [old, *(config.values for config in further)]
-    lone_olds, lone_news = _without(olds, [was for was, _ in pairs]), _without(news, [n for _, n in pairs])
-    pairs += [(_unset(now), now) for now in lone_news if any(_is_unset_in(t, now) for t in tables)]
+    pairs += [(_unset(now), now) for now in lone_news if any(_is_unset_in(table, now) for table in tables)]
     pairs += [(was, _unset(was)) for was in lone_olds if _is_unset_in(new, was)]
-    is_own = is_built or any(map(is_own_config, (old, new)))
-    # fairseq copies every flag into its model's table.
-    of_the_run = {entry.name.word for entry in saved if entry.name.about in ("run", "foreign")}
-    changed = [was for was, now in pairs if was.value != now.value]
-    kept = _numbers_in(_without(olds, changed))
-    changes: dict[tuple[str, str, str], SettingChange] = {}
-    for was, now in pairs:
-        in_model = is_own or "model" in (was.name.about, now.name.about)
-        is_copied = was.name.word in of_the_run and now.name.about != "model" and not is_own_config(old)
-        if was.value != now.value and (change := _change(was, now, in_model and not is_copied)):
-            change = change._replace(is_only_source=type(was.value) is int and was.value not in kept)
-            changes.setdefault((canonical(_full(now.name)), repr(was.value), repr(now.value)), change)
+
     met = {now.path: now for _, now in pairs}
     unmatched = [entry for entry in news if entry.path not in met and _may_describe_model(entry)]
     unmatched.sort(key=lambda entry: (kind_of(entry.name) == "unknown", entry.name.about != "model"))
+    settled = [now.path for was, now in pairs if was.file is None or not same_value(was.value, now.value)]
     return SettingsComparison(
-        len(met),
-        list(changes.values()),
-        [".".join(entry.path) for entry in unmatched],
-        sum(map(_may_describe_model, met.values())),
-        frozenset(now.path for was, now in pairs if was.file is None or not same_value(was.value, now.value)),
-        tuple(dict.fromkeys(was.file for was, _ in pairs if was.file)),
+        shared=len(met),
+        changes=_changes(pairs, saved, is_own_config(old), is_built or is_own_config(new)),
+        unmatched=[".".join(entry.path) for entry in unmatched],
+        of_the_model=sum(map(_may_describe_model, met.values())),
+        settled=frozenset(settled),
+        saved_in=tuple(dict.fromkeys(was.file for was, _ in pairs if was.file)),
     )
+
+
+def _not_foreign(entries: Sequence[Setting]) -> list[Setting]:
+    return [entry for entry in entries if entry.name.about != "foreign"]
+
+
+def _saved_entries(old: Mapping[str, Any], further: Sequence[SavedConfig]) -> list[Setting]:
+    saved = settings_in(old)
+    for config in further:
+        names = {_full(entry.name) for entry in _not_foreign(saved)}
+        saved += [
+            entry for entry in settings_in(config.values, config.path) if _full(entry.name) not in names
+        ]
+    return saved
+
+
+def _changes(
+    pairs: Sequence[tuple[Setting, Setting]], saved: Sequence[Setting], is_old_own: bool, is_new_own: bool
+) -> list[SettingChange]:
+    """One for each setting, however often it is spelled. A side is own if it describes only the model."""
+    differing = [(was, now) for was, now in pairs if was.value != now.value]
+    kept = _numbers_in(_without(_not_foreign(saved), [was for was, _ in differing]))
+    # fairseq copies every flag into its model's table.
+    of_the_run = {entry.name.word for entry in saved if entry.name.about in ("run", "foreign")}
+    changes: dict[tuple[str, str, str], SettingChange] = {}
+    for was, now in differing:
+        in_model = is_old_own or is_new_own or "model" in (was.name.about, now.name.about)
+        is_copied = was.name.word in of_the_run and now.name.about != "model" and not is_old_own
+        if change := _change(was, now, in_model and not is_copied):
+            change = change._replace(is_only_source=type(was.value) is int and was.value not in kept)
+            changes.setdefault((canonical(_full(now.name)), repr(was.value), repr(now.value)), change)
+    return list(changes.values())
 
 
 def settings_in(settings: Mapping[str, Any], file: str | None = None) -> list[Setting]:

@@ -100,32 +100,48 @@ class Assignments:
 
     def value(self, node: ast.expr) -> Any:
         """A table is the one that its name holds, as in Python, so that a later change reaches both."""
-        if isinstance(node, ast.Constant):
-            return node.value if isinstance(node.value, str | int | float | None) else MISSING
-        if isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
-            return self._counted(self._found(node))
-        if isinstance(node, ast.List | ast.Tuple):
-            return [self.value(item) for item in node.elts]
-        if isinstance(node, ast.Dict):
-            return self._table([key and self.value(key) for key in node.keys], node.values)
-        if isinstance(node, ast.Call) and _is_name(node.func, "dict") and not node.args:
+        match node:
+            case ast.Constant(value=str() | int() | float() | None):
+                return node.value
+            case ast.Name() | ast.Attribute() | ast.Subscript():
+                return self._counted(self._found(node))
+            case ast.List() | ast.Tuple():
+                return [self.value(item) for item in node.elts]
+            case ast.Dict():
+                return self._table([key and self.value(key) for key in node.keys], node.values)
+            case ast.Set(elts=[ast.Set() as inner, *_]):
+                return self.value(inner.elts[0])  # MMEngine's {{_base_.name}}
+            case ast.UnaryOp(op=ast.USub()):
+                return self._calculated(ast.Sub(), 0, self.value(node.operand))
+            case ast.BinOp():
+                return self._calculated(node.op, self.value(node.left), self.value(node.right))
+            case ast.JoinedStr():
+                return self._joined(node)
+            case ast.FormattedValue():
+                return self._formatted(node)
+            case ast.Call():
+                return self._called(node)
+        return MISSING
+
+    def _joined(self, node: ast.JoinedStr) -> str:
+        parts = [self.value(part) for part in node.values]
+        return MISSING if MISSING in parts else "".join(map(str, parts))
+
+    def _formatted(self, node: ast.FormattedValue) -> Any:
+        """A part of an f-string, if it is one plain value with no conversion or format."""
+        if node.conversion >= 0 or node.format_spec is not None:
+            return MISSING
+        part = self.value(node.value)
+        return MISSING if isinstance(part, list | dict) else part
+
+    def _called(self, node: ast.Call) -> Any:
+        """Only `dict` and `len` are worked out."""
+        if _is_name(node.func, "dict") and not node.args:
             return self._table([each.arg for each in node.keywords], [each.value for each in node.keywords])
-        if isinstance(node, ast.Set) and isinstance(inner := node.elts[0], ast.Set):
-            return self.value(inner.elts[0])  # MMEngine's {{_base_.name}}
-        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
-            return self._calculated(ast.Sub(), 0, self.value(node.operand))
-        if isinstance(node, ast.BinOp):
-            return self._calculated(node.op, self.value(node.left), self.value(node.right))
-        if isinstance(node, ast.JoinedStr):
-            parts = [self.value(part) for part in node.values]
-            return MISSING if MISSING in parts else "".join(map(str, parts))
-        if isinstance(node, ast.FormattedValue) and node.conversion < 0 and node.format_spec is None:
-            part = self.value(node.value)
-            return MISSING if isinstance(part, list | dict) else part
-        if isinstance(node, ast.Call) and _is_name(node.func, "len") and len(node.args) == 1:
+        if _is_name(node.func, "len") and len(node.args) == 1:
             items = self.value(node.args[0])
-            is_plain = isinstance(items, list | dict) and MISSING not in items
-            return len(items) if is_plain else MISSING
+            if isinstance(items, list | dict) and MISSING not in items:
+                return len(items)
         return MISSING
 
     def _found(self, node: ast.expr) -> Any:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from glob import iglob
 from itertools import islice
+from typing import NamedTuple
 
 from ckptcheck.config.options import OFF, Option, plain
 from ckptcheck.config.placeholders import PLACEHOLDER, with_unknowns
@@ -85,6 +86,40 @@ def is_output(job: Job, option: Option) -> bool:
     return next((word in outputs for word in named if word in outputs | table.LOADING_WORDS), False)
 
 
+class _PathHints(NamedTuple):
+    """What a value and its flag suggest, before the disk is asked."""
+
+    text: str
+    # The words of the flag.
+    named: set[str]
+    # Whether the flag names something that is read, and whether the value ends as a file's name does.
+    is_input: bool
+    is_file: bool
+
+    @property
+    def has_slash(self) -> bool:
+        return "/" in self.text
+
+    @property
+    def has_path_word(self) -> bool:
+        return bool(table.PATH_WORDS & self.named)
+
+    @property
+    def is_path(self) -> bool:
+        if self.is_file or _STARTS_AS_PATH.match(self.text):
+            return True
+        return self.has_path_word and self.has_slash
+
+
+def _hints_of(job: Job, option: Option, path: str) -> _PathHints:
+    text, named = option.text, _words_of(option.flag)
+    if is_known(text) and not is_known(path):
+        text = with_unknowns(text, job.folder)
+    is_input = bool(table.INPUT_WORDS & named or table.DATA_WORDS & set(words(option.flag)))
+    is_file = spelled(path).lower().endswith((*FILE_SUFFIXES, *CODE_SUFFIXES)) or bool(promised(text))
+    return _PathHints(text, named, is_input, is_file)
+
+
 class _InputFinder:
     def __init__(self, job: Job, content_of: Callable[[str], Content]) -> None:
         self._job, self._content_of = job, content_of
@@ -114,41 +149,51 @@ class _InputFinder:
         self._add(need)
 
     def add_value(self, option: Option) -> None:
-        job, text = self._job, option.text
-        path, named = _path_of(job, option), _words_of(option.flag)
+        job = self._job
+        path = _path_of(job, option)
         if path in self._seen or is_output(job, option):
             return
-        text = text if not is_known(text) or is_known(path) else with_unknowns(text, job.folder)
-        flag = Flag(_ROLES.get(promised(text), "file"), "may")
+        hints = _hints_of(job, option, path)
+        flag = Flag(_ROLES.get(promised(hints.text), "file"), "may")
         need = job.need(option, flag, path)._replace(is_guess=True)
-        is_input = bool(table.INPUT_WORDS & named or table.DATA_WORDS & set(words(option.flag)))
-        is_file = spelled(path).lower().endswith((*FILE_SUFFIXES, *CODE_SUFFIXES)) or bool(promised(text))
-        is_path = is_file or _STARTS_AS_PATH.match(text) or bool(table.PATH_WORDS & named and "/" in text)
-        if remote := text if "://" in text else job.repository_of(option):
-            self._add(need._replace(remote=remote) if is_file else None)
+        remote = hints.text if "://" in hints.text else job.repository_of(option)
+        if remote:
+            self._add(need._replace(remote=remote) if hints.is_file else None)
         elif need.found.state == "present":
-            # `--task translation` does not mean a folder of that name.
-            found = self._by_content(need)
-            is_meant = is_path or is_input or "/" in text or table.PATH_WORDS & named
-            self._add(found if is_meant or (found.role != "data" and "name" not in named) else None)
-        elif "download" in named and is_path:
+            self._add_present(need, hints)
+        elif "download" in hints.named and hints.is_path:
             self._add(need._replace(severity="note"))
-        elif re.search(r"[*?]", text) and is_known(text) and (is_path or "/" in text):
+        elif not is_known(hints.text):
+            self._add_unknown(need, hints)
+        elif re.search(r"[*?]", hints.text) and (hints.is_path or hints.has_slash):
             self._add_matches(need)
-        elif not is_known(text):
-            hints = named | set(words(spelled(text)))
-            self._add(need if is_file or "/" in text or table.FILE_HINTS & hints else None)
-        elif (
-            is_input and not (is_file or _STARTS_AS_PATH.match(text)) and (hub := self._on_hub(option, named))
-        ):
+        else:
+            self._add_absent(option, path, need, hints)
+
+    def _add_present(self, need: RequiredPath, hints: _PathHints) -> None:
+        """`--task translation` does not mean a folder of that name."""
+        found = self._by_content(need)
+        is_meant = hints.is_path or hints.is_input or hints.has_slash or hints.has_path_word
+        if is_meant or (found.role != "data" and "name" not in hints.named):
+            self._add(found)
+
+    def _add_unknown(self, need: RequiredPath, hints: _PathHints) -> None:
+        """The name of a variable that is not set may tell as much as the flag."""
+        named = hints.named | set(words(spelled(hints.text)))
+        if hints.is_file or hints.has_slash or table.FILE_HINTS & named:
+            self._add(need)
+
+    def _add_absent(self, option: Option, path: str, need: RequiredPath, hints: _PathHints) -> None:
+        job = self._job
+        may_be_on_hub = hints.is_input and not hints.is_file and not _STARTS_AS_PATH.match(hints.text)
+        if may_be_on_hub and (hub := self._on_hub(option, hints.named)):
             self._add(hub)
-        elif (
-            is_path
-            or os.path.islink(path)
-            or ("/" in text and (is_input or os.path.isdir(os.path.dirname(path))))
-        ):
-            self._add(need if self._is_surely_read(option, is_input) else need._replace(severity="note"))
-        elif (table.PATH_WORDS & named and is_input) or job.is_slip(need, Flag("file")):
+            return
+        is_in_folder = hints.has_slash and (hints.is_input or os.path.isdir(os.path.dirname(path)))
+        if hints.is_path or os.path.islink(path) or is_in_folder:
+            is_read = self._is_surely_read(option, hints.is_input)
+            self._add(need if is_read else need._replace(severity="note"))
+        elif (hints.has_path_word and hints.is_input) or job.is_slip(need, Flag("file")):
             self._add(need._replace(severity="note"))
         elif plain(option.flag).rpartition(".")[2] in table.DATA_SET_NAMES:
             job.unfound.append(("data", option))

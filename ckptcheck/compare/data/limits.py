@@ -136,17 +136,29 @@ class FieldLimits(NamedTuple):
         return Bound(Limit(new.size, new.path), new, embedding, is_classes=embedding.role == "labels")
 
     def _words(self, role: str) -> Bound | None:
-        tables = [e for e in self.embeddings if e.role in WORD_ROLES]
-        tables = [e for e in tables if e.role == ("source" if role == "tokens" else role)] or tables
-        if paired := [p for p in self.pairings if p.embedding in tables]:
-            return self._of_pairing(paired[0]) if len({p.new.size for p in paired}) == 1 else None
+        """A vocabulary that is paired with its table, else one by itself, else the table's rows."""
+        tables = self._word_tables(role)
+        if paired := [pairing for pairing in self.pairings if pairing.embedding in tables]:
+            sizes = {pairing.new.size for pairing in paired}
+            return self._of_pairing(paired[0]) if len(sizes) == 1 else None
+        choices = self._word_vocabularies(role)
+        if choices and all(same_tokens(choices[0], other) for other in choices[1:]):
+            return self.of_vocabulary(choices[0])
+        rows = {table.rows for table in tables}
+        return self.of_embedding(tables[0]) if len(rows) == 1 else None
+
+    def _word_tables(self, role: str) -> list[Embedding]:
+        """Those of that side, or else all. Tokens of no side go into the source's."""
+        side = "source" if role == "tokens" else role
+        tables = [table for table in self.embeddings if table.role in WORD_ROLES]
+        return [table for table in tables if table.role == side] or tables
+
+    def _word_vocabularies(self, role: str) -> list[Vocabulary]:
+        """Those of that side, else those that are named for words, else any that may hold words."""
         plain = [v for v in self.vocabularies if v.role != "labels" and roles_in(v.name) <= set(WORD_ROLES)]
         sided = [v for v in plain if role in (v.role, *roles_in(v.name))]
         worded = [v for v in plain if field_role(" ".join(_own_words(v)), ()) == "tokens"]
-        choices = sided or worded or plain
-        if choices and all(same_tokens(choices[0], other) for other in choices[1:]):
-            return self.of_vocabulary(choices[0])
-        return self.of_embedding(tables[0]) if len({table.rows for table in tables}) == 1 else None
+        return sided or worded or plain
 
     def _table(self, role: str) -> Bound | None:
         tables = [embedding for embedding in self.embeddings if embedding.role == role]

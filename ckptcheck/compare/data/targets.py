@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from ckptcheck.compare.data.facts import EndNotTrained, PaddingTrained, StartDoubled, UnevenLabels
 from ckptcheck.conventions.general import Conventions
@@ -26,25 +26,40 @@ def with_markers(
         return bound._replace(markers=Markers(is_labels, follows)) if follows else bound
     if conventions and bound.positions is None:
         bound = bound._replace(positions=conventions.trained_length())
-    ids = conventions.special_ids() if conventions else {}
-    if bound.vocabulary and bound.vocabulary.allows_padding:
-        ids |= bound.vocabulary.specials
+    ids = _special_ids(bound, conventions)
     if not ids and not follows:
         return bound
     start, pad = ids.get("bos", ids.get("cls")), ids.get("pad")
-    stated = conventions.checkpoint.settings.get("eos_token_id") if conventions else None
-    stops = [ids.get("eos"), *stop_ids, *(stated if isinstance(stated, list) else [stated])]
-    ends = {end for end in stops if type(end) is int and end >= 0}
+    ends = _end_ids(ids, conventions, stop_ids)
+    # A start token that also pads or ends a text may well come twice.
+    is_start_shared = start == pad or start in ends
+    has_one_purpose = list(ids.values()).count(pad or 0) == 1
     markers = Markers(
         is_labels,
         follows,
-        # A start token that also pads or ends a text may well come twice.
-        start=None if start == pad or start in ends else start,
+        start=None if is_start_shared else start,
         ends=tuple(sorted(ends)) if conventions and conventions.generates else (),
         pad=pad if pad is not None and pad >= 0 else None,
-        only_pads=list(ids.values()).count(pad or 0) == 1 and pad not in ends,
+        only_pads=has_one_purpose and pad not in ends,
     )
     return bound._replace(markers=markers)
+
+
+def _special_ids(bound: Bound, conventions: Conventions | None) -> dict[str, int]:
+    """By their purpose. A tokenizer's own outrank those that the checkpoint states."""
+    ids = dict(conventions.special_ids()) if conventions else {}
+    if bound.vocabulary and bound.vocabulary.allows_padding:
+        ids |= bound.vocabulary.specials
+    return ids
+
+
+def _end_ids(
+    ids: Mapping[str, int], conventions: Conventions | None, stop_ids: Collection[object]
+) -> set[int]:
+    """A config states one such id, or a list of them."""
+    stated = conventions.checkpoint.settings.get("eos_token_id") if conventions else None
+    stops = [ids.get("eos"), *stop_ids, *(stated if isinstance(stated, list) else [stated])]
+    return {end for end in stops if type(end) is int and end >= 0}
 
 
 def target_faults(every: Sequence[Scanned]) -> Iterator[Fact]:
