@@ -82,7 +82,7 @@ class Match:
         """Whether `--allow` names this tensor, by any name that it has."""
         loaded = self._after_load(name)
         names = (name, loaded, self.pairs.get(loaded, name))
-        return any(each == glob or fnmatchcase(each, glob) for glob in self.globs for each in names)
+        return any(names_any(glob, names) for glob in self.globs)
 
     def _after_load(self, stored: str) -> str:
         return stored if stored in self.old else self._names_after_load.get(stored, stored)
@@ -177,3 +177,8 @@ def _accepted_old_names(old: Mapping[str, Tensor], new: Mapping[str, Tensor]) ->
 
 def _without(tensors: Mapping[str, Tensor], names: Mapping[str, str] | set[str]) -> Mapping[str, Tensor]:
     return {name: tensor for name, tensor in tensors.items() if name not in names} if names else tensors
+
+
+def names_any(glob: str, names: Iterable[str]) -> bool:
+    """Whether a glob of `--allow` matches one of them. A name with brackets in it matches itself too."""
+    return any(name == glob or fnmatchcase(name, glob) for name in names)

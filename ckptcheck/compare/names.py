@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from fnmatch import fnmatchcase
 
 from ckptcheck.compare.differences import Absent, IdleGlob, LeftOver, Reshaped
-from ckptcheck.compare.matching import Match
+from ckptcheck.compare.matching import Match, names_any
 from ckptcheck.records.checkpoint import Tensor
 from ckptcheck.records.facts import Fact
 
@@ -40,7 +39,7 @@ def allowed(match: Match) -> Iterator[Fact]:
     if names := tuple(filter(match.allows, match.reshaped)):
         yield Reshaped(path, match, names, "allowed", keys=names, severity="note")
     for glob in match.globs:
-        if not any(name == glob or fnmatchcase(name, glob) for name in (*match.old, *match.new)):
+        if not names_any(glob, (*match.old, *match.new)):
             yield IdleGlob(None, glob, severity="note")
 
 

@@ -31,19 +31,6 @@ def training_flags(words: Sequence[str]) -> tuple[dict[str, Any], tuple[str, ...
     return run, tuple(name for name in settings if name not in run)
 
 
-def literal(text: str) -> Any:
-    """A Python literal, or else the text itself."""
-    import ast
-    import warnings
-
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return ast.literal_eval(text)
-    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-        return text
-
-
 def overridden(settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     """`a.b` reaches into a table; a bare name replaces the setting of that name, however deep it is."""
     config = Config()

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-from ckptcheck.config.flags import literal
 from ckptcheck.config.setting_values import typed
 from ckptcheck.config.tree import MISSING, Config, ConfigFile, Keys
 from ckptcheck.files.text import MAX_CONFIG_BYTES, read_text
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.findings import Skipped
+from ckptcheck.records.option_kinds import literal
 from ckptcheck.records.source import Source
 
 # The keys, the value, and the line from 0.

@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from ckptcheck.config.harmless_names import HARMLESS, TABLES_BESIDE_THE_MODEL, TABLES_OF_THE_RUN
-from ckptcheck.records.settings import SettingKind
+from ckptcheck.records.settings import HIDDEN_SIZE_NAMES, SettingKind
 
 
 def _words(text: str) -> frozenset[str]:
@@ -43,7 +43,7 @@ _OTHERWISE_IN_A_MODEL = _words(
 
 # Other spellings of the commonest settings. The first of each row stands for it.
 _SPELLINGS = (
-    "hidden_size d_model dmodel n_embd n_embed model_dim dim_model model_size hidden_dim dim nhid",
+    " ".join(HIDDEN_SIZE_NAMES) + " dmodel n_embed model_dim dim_model model_size hidden_dim dim nhid",
     "embed_dim embedding_dim embedding_size embed_size emb_dim emb_size emsize d_embed",
     "num_layers n_layers n_layer nlayers nlayer layers num_hidden_layers depth num_blocks n_blocks",
     "num_heads n_heads n_head nhead nheads heads num_attention_heads attention_heads attn_heads num_head",
@@ -61,6 +61,9 @@ _SPELLINGS = (
     "max_positions max_position_embeddings n_positions",
 )
 _ALIASES = {name: row.split()[0] for row in _SPELLINGS for name in row.split()}
+# Each spelling of `num_classes`, and looser ones, which are a count only where a whole number stands.
+NUMBER_OF = r"(n|nb|num|number_of)_?"
+CLASS_COUNT = rf"{NUMBER_OF}(class(es)?|cls|labels?|tags)|(class(es)?|labels?)_?(num|count)|classes"
 
 # Exact names, each standing for its other spellings too.
 _KNOWN_NAMES: dict[SettingKind, str] = {

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ckptcheck.config.tree import MISSING
+from ckptcheck.files.suffixes import WEIGHT_SUFFIXES
 
 _CONSTANTS = {"true": True, "false": False, "none": None, "null": None}
 _SAME_THING = {
@@ -17,7 +18,7 @@ _SAME_THING = {
 }
 _NUMBER = re.compile(r"[-+]?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([eE][-+]?\d{1,3})?")
 _DOTTED = re.compile(r"(?:[A-Za-z_]\w*\.)+([A-Za-z_]\w*)")
-_PATH = re.compile(r"[/\\]|\.(pt|pth|ckpt|bin|safetensors|pkl|json|ya?ml|txt|model)$")
+_FILE_SUFFIXES = (*WEIGHT_SUFFIXES, ".pkl", ".json", ".yaml", ".yml", ".txt", ".model")
 
 
 def typed(text: str) -> Any:
@@ -35,7 +36,7 @@ def is_open(value: Any) -> bool:
 
 
 def is_path(value: Any) -> bool:
-    return isinstance(value, str) and bool(_PATH.search(value))
+    return isinstance(value, str) and ("/" in value or "\\" in value or value.endswith(_FILE_SUFFIXES))
 
 
 def same_value(one: Any, other: Any) -> bool:

@@ -16,6 +16,7 @@ MAX_CONFIG_BYTES = 16 << 20
 MAX_YAML_NODES = 2_000_000
 MAX_NESTING = 100
 DOCUMENT_SUFFIXES = (".yaml", ".yml", ".json", ".toml")
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 # Not `[tool.x]`, which opens a TOML table.
 _JSON_START = re.compile(r'\s*(\{|\[\s*(["\[\]{\d-]|true\b|false\b|null\b|$))')

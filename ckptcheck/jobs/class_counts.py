@@ -8,17 +8,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from ckptcheck.config.options import Option, plain
+from ckptcheck.config.setting_names import CLASS_COUNT, NUMBER_OF
 from ckptcheck.jobs.job import Job
 from ckptcheck.jobs.program import literal
 
 Counted = Literal["classes", "speakers"]
 
-_NUMBER_OF = r"(n|nb|num|number_of)_?"
 _COUNTS: dict[Counted, re.Pattern[str]] = {
-    "classes": re.compile(
-        rf"{_NUMBER_OF}(class(es)?|cls|labels?|tags)|(class(es)?|labels?)_?(num|count)|classes"
-    ),
-    "speakers": re.compile(rf"{_NUMBER_OF}(speakers?|spks?)|(speaker|spk)_?(num|count)"),
+    "classes": re.compile(CLASS_COUNT),
+    "speakers": re.compile(rf"{NUMBER_OF}(speakers?|spks?)|(speaker|spk)_?(num|count)"),
 }
 _CLASS_NAMES = ("classes", "class_names", "label_list", "label_names")
 _IGNORED = re.compile(r"ignored?_(index|idx|label|lb|value|id)")

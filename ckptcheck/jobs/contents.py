@@ -24,7 +24,7 @@ ARRAY_SUFFIXES = (".npy", ".npz", ".h5", ".hdf5", ".parquet", ".arrow", ".idx")
 ROW_SUFFIXES = (".jsonl", ".ndjson", ".jsonl.gz", ".json.gz", ".csv", ".tsv")
 CODE_SUFFIXES = (".py", ".sh", ".jinja", ".j2")
 MEDIA_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".wav", ".flac", ".mp3", ".mp4")
-_MODEL_CONFIGS = frozenset({"config.json", "adapter_config.json", "model_index.json"})
+MODEL_CONFIGS = frozenset({"config.json", "adapter_config.json", "model_index.json"})
 _LISTS_TOKENS = re.compile(r"vocab|dict|token|symbol|alphabet|charset|\.model$|\.spm$", re.I)
 _SAVE_NAME = re.compile(r"\d\d|checkpoint|epoch|step")
 _WEIGHT_NAME = re.compile(r"model|weight|ckpt|checkpoint|adapter|projector")
@@ -58,7 +58,7 @@ def is_model_folder(path: str) -> bool:
     """As `save_pretrained` writes one."""
     names = os.listdir(path) if os.path.isdir(path) and os.access(path, os.R_OK) else []
     is_pipeline = "model_index.json" in names
-    return is_pipeline or (not _MODEL_CONFIGS.isdisjoint(names) and any(map(holds_weights, names)))
+    return is_pipeline or (not MODEL_CONFIGS.isdisjoint(names) and any(map(holds_weights, names)))
 
 
 def parts_of_model(folder: str) -> list[str]:
@@ -90,7 +90,7 @@ def _of_folder(folder: Source) -> Content:
     paths = list(islice(files_below(folder.path), MAX_LISTED))
     own = [os.path.basename(path) for path in paths if os.path.dirname(path) == folder.path]
     kinds = {promised(path) for path in paths}
-    if "data" in kinds and not _MODEL_CONFIGS & set(own):
+    if "data" in kinds and not MODEL_CONFIGS & set(own):
         return "data"
     saved = [path for path in paths if promised(path) == "checkpoint"]
     if saved and _of_file(Source(saved[0])) in ("checkpoint", "state"):

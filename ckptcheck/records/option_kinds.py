@@ -211,7 +211,7 @@ class LiteralTableValue(TableValue):
     wanted = "a table such as { name = 1 }"
 
     def from_words(self, given: tuple[str, ...]) -> dict[str, Any]:
-        return {name: _literal(text) for name, text in super().from_words(given).items()}
+        return {name: literal(text) for name, text in super().from_words(given).items()}
 
     def from_python(self, value: Any) -> dict[str, Any]:
         return dict(value or {})
@@ -258,10 +258,11 @@ def _is_text(value: Any) -> bool:
 
 def _is_bare_text(value: Any) -> bool:
     """Whether it is read back as itself without quotes."""
-    return isinstance(value, str) and _literal(value) == value
+    return isinstance(value, str) and literal(value) == value
 
 
-def _literal(text: str) -> Any:
+def literal(text: str) -> Any:
+    """A Python literal, or else the text itself."""
     import ast
     import warnings
 

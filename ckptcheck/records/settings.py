@@ -18,6 +18,8 @@ SettingKind = Literal[
     "size",  # a size of something, perhaps of the model
     "unknown",
 ]
+# What the configs of transformers call the width of the hidden states.
+HIDDEN_SIZE_NAMES = ("hidden_size", "d_model", "n_embd")
 # Most values are of these types, and the test for a Mapping is slow.
 _SCALARS = frozenset({str, int, float, bool, list, type(None)})
 

@@ -23,8 +23,8 @@ from ckptcheck.records.dataset import Limit, Place, Scan, Scanned, Tally
 from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.wording import count, evidence, listing, shortened
 from ckptcheck.rules.base import finding, to_finding
+from ckptcheck.rules.data_words import STOPS_AT_ID
 
-_STOPS = "training would stop there with an index error, or on CUDA a device-side assert"
 _EFFECTS = {
     "yolo": "training would stop at an assertion, or leave those images out",
     "coco": "unless the loader renumbers them, classes get the wrong outputs or training stops",
@@ -64,7 +64,7 @@ def _out_of_range(fact: LabelsOutOfRange) -> Finding:
     first = scan.bad.places
     subject, (noun, nouns) = _subject(scanned, lambda part: part.bad), _nouns(field.name)
     effect = _EFFECTS.get(
-        field.label_format, _STOPS if fact.is_error else f"unless the loader sees to it, {_STOPS}"
+        field.label_format, STOPS_AT_ID if fact.is_error else f"unless the loader sees to it, {STOPS_AT_ID}"
     )
     # The ids of names are only their order of appearance.
     if field.label_format == "names" and field.classes:
@@ -157,7 +157,8 @@ def _no_background(fact: NoBackgroundClass) -> Finding:
         f"{fact.categories + 1} classes with the background; {origin} has {rows}",
         Fix(f"Set it to {fact.categories + 1}"),
         data={"field": fact.name, "limit": rows, "max": fact.categories},
-        effect=f"this detector keeps class 0 for the background, and numbers the others from 1; {_STOPS}",
+        effect="this detector keeps class 0 for the background, and numbers the others from 1; "
+        f"{STOPS_AT_ID}",
     )
 
 
@@ -170,7 +171,7 @@ def _strays(fact: StrayFolders) -> Finding:
     if fact.limit and fact.folders > fact.limit.rows:
         message += f"; {fact.limit.origin} has {count(fact.limit.rows, 'class', 'classes')}"
         data["limit"] = fact.limit.rows
-        outcome = f"the last class gets id {fact.folders - 1}; {_STOPS}"
+        outcome = f"the last class gets id {fact.folders - 1}; {STOPS_AT_ID}"
     return finding(
         fact,
         message,

@@ -6,6 +6,8 @@ import os
 
 from ckptcheck.records.dataset import Place, Tally
 
+STOPS_AT_ID = "training would stop there with an index error, or on CUDA a device-side assert"
+
 
 def where(place: Place, shown_path: str, position: bool = False) -> str:
     is_beside = os.path.dirname(place.path) == os.path.dirname(shown_path)

@@ -13,13 +13,12 @@ from ckptcheck.records.id_types import wider_dtype
 from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.records.wording import count
 from ckptcheck.rules.base import finding, to_finding
-from ckptcheck.rules.data_words import places, where
+from ckptcheck.rules.data_words import STOPS_AT_ID, places, where
 from ckptcheck.rules.histogram import histogram
 
 # Past this many ids beyond the end, it is another vocabulary rather than a few added tokens.
 MAX_ADDED_SHARE = 0.05
 FEW_TOKENS = 8
-_STOPS = "training would stop there with an index error, or on CUDA a device-side assert"
 _TABLES = {"embedding": ("row", "rows"), "loss": ("class", "classes"), "one_hot": ("class", "classes")}
 
 
@@ -53,7 +52,7 @@ def _ids(fact: IdsOutOfRange) -> Finding:
             ],
         },
         evidence=tuple(rows_shown),
-        effect=f"{cause}; {_STOPS}",
+        effect=f"{cause}; {STOPS_AT_ID}",
     )
     return replace(told, picture=histogram(scanned), fixes=(Fix(advice),)) if fact.is_error else told
 

@@ -17,6 +17,7 @@ from ckptcheck.commands.opening import open_checkpoint
 from ckptcheck.compare.comparison import Comparison
 from ckptcheck.files.paths import is_within
 from ckptcheck.files.suffixes import WEIGHT_SUFFIXES
+from ckptcheck.files.text import JSON_SUFFIXES
 from ckptcheck.formats.datasets.field_names import split_in
 from ckptcheck.formats.vocabularies import read_vocabularies
 from ckptcheck.frameworks import frameworks
@@ -34,7 +35,7 @@ from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.records.wording import count, listing
 from ckptcheck.shell.disk import shown
 
-_TEXT_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt", ".md")
+_TEXT_SUFFIXES = (*JSON_SUFFIXES, ".csv", ".tsv", ".txt", ".md")
 # In the names of flags that bear on what the data may hold.
 _LIMIT_WORDS = ("len", "position", "vocab", "template", "skip_invalid", "lang", "task", "truncate")
 

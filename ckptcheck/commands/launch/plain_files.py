@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ckptcheck.commands.launch.data import MAX_SCANNED_BYTES, files_of
-from ckptcheck.files.text import head_text, read_document, text_stream
+from ckptcheck.files.text import JSON_SUFFIXES, head_text, read_document, text_stream
 from ckptcheck.formats.checkpoints.bad_downloads import refuse_failed_download
 from ckptcheck.formats.checkpoints.file_readers import reader_for
 from ckptcheck.formats.model_config import is_model_config
@@ -18,8 +18,6 @@ from ckptcheck.records.errors import CannotCheck, broken, dead_link
 from ckptcheck.records.log import Log
 from ckptcheck.records.source import Source
 from ckptcheck.records.wording import byte_size, count, listing
-
-_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 
 def read_raw_data(path: str, log: Log) -> None:
@@ -35,7 +33,7 @@ def read_raw_data(path: str, log: Log) -> None:
             refuse_failed_download(file)
         else:
             file.open().close()
-    rows = [file for file in files if file.name.lower().endswith(_JSON_SUFFIXES)]
+    rows = [file for file in files if file.name.lower().endswith(JSON_SUFFIXES)]
     if (size := sum(file.size() for file in rows)) > MAX_SCANNED_BYTES:
         log.skip("data", f"the rows of {path}", f"it holds {byte_size(size)} of JSON", path)
     elif rows:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from ckptcheck.compare.matching import names_any
 from ckptcheck.compare.same import facts
 from ckptcheck.compare.same.names import misplaced
 from ckptcheck.records.checkpoint import Checkpoint
@@ -36,7 +36,7 @@ def judge(
     groups: dict[type[facts.CopyDifference], list[TensorPair]] = {}
     open_layouts = []
     for pair in pairs:
-        is_allowed = any(_names_any(glob, pair.names) for glob in globs)
+        is_allowed = any(names_any(glob, pair.names) for glob in globs)
         is_settled = unused is not None and unused.isdisjoint(pair.new)
         kind: type[facts.CopyDifference] | None = None if pair.excuse else _LOSSES.get(pair.how)
         if pair.old in astray and not is_settled:
@@ -62,10 +62,6 @@ def _difference(
     return kind(new.path, old, new, pairs, keys=keys, severity="note" if is_meant else "error")
 
 
-def _names_any(glob: str, names: Iterable[str]) -> bool:
-    return any(name == glob or fnmatchcase(name, glob) for name in names)
-
-
 def _settings(old: Checkpoint, new: Checkpoint) -> tuple[bool, list[SettingChange]]:
     if not (old.settings and new.settings):
         return False, []
@@ -76,7 +72,7 @@ def _settings(old: Checkpoint, new: Checkpoint) -> tuple[bool, list[SettingChang
 
 
 def _idle(globs: Sequence[str], names: Sequence[str]) -> list[Fact]:
-    idle = [glob for glob in globs if not _names_any(glob, names)]
+    idle = [glob for glob in globs if not names_any(glob, names)]
     if not idle:
         return []
     from ckptcheck.compare.differences import IdleGlob

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ckptcheck.files.text import read_text
-from ckptcheck.formats.vocabularies.token_files import json_table
+from ckptcheck.formats.vocabularies.token_files import json_table, token_text
 from ckptcheck.formats.vocabularies.tokenizer_classes import tokenizer_class
 from ckptcheck.records.errors import broken, needs_package
 from ckptcheck.records.source import Source
@@ -32,7 +32,7 @@ class TextPipeline:
         self.class_name = str(settings.get("tokenizer_class") or "").removesuffix("Fast")
         kind = tokenizer_class(self.class_name)
         usual = {f"{purpose}_token": token for purpose, token in kind.specials.items()} if kind else {}
-        stated = {name: _content(value) for name, value in settings.items() if name.endswith("_token")}
+        stated = {name: token_text(value) for name, value in settings.items() if name.endswith("_token")}
         # As a template knows them: `bos_token`, `eos_token` and so on.
         self.named_tokens = {name: token for name, token in (usual | stated).items() if token}
 
@@ -88,7 +88,7 @@ class TextPipeline:
         listed = list(further.values() if isinstance(further, dict) else further or ())
         known = {token.content for token in tokenizer.get_added_tokens_decoder().values()}
         for entry in [*(entry for _, entry in entries), *self.named_tokens.values(), *listed, *self._added]:
-            if (content := _content(entry)) and content not in known:
+            if (content := token_text(entry)) and content not in known:
                 stated = entry if isinstance(entry, dict) else {"special": True, "normalized": False}
                 flags = {name: bool(stated[name]) for name in _MATCHING if name in stated}
                 tokenizer.add_tokens([AddedToken(content, **flags)])
@@ -109,11 +109,6 @@ def pipeline_of(file: Source, end_token: str | None = None, added: Sequence[str]
     if end_token:
         settings["eos_token"] = end_token
     return TextPipeline(file, settings, added)
-
-
-def _content(token: Any) -> str:
-    text = token.get("content") if isinstance(token, dict) else token
-    return text if isinstance(text, str) else ""
 
 
 def _as_gpt2(tokenizer: Any, settings: Mapping[str, Any]) -> None:

@@ -13,13 +13,13 @@ from ckptcheck.records.checkpoint import Checkpoint, Tensor
 from ckptcheck.records.errors import Fault
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.facts.files import OneRank, OneShard, Partial
+from ckptcheck.records.settings import HIDDEN_SIZE_NAMES
 from ckptcheck.records.source import Source
 
 _FLAT_NAME = re.compile(r"(^|\.)_?flat_param(_\d+)?$")
 _WORD_TABLE = re.compile(r"(^|\.)(embed_tokens|word_embeddings|tok_embeddings|wte|embed_in|lm_head)\.weight$")
 # Not the number of a module's own place in a Sequential, whose neighbours are of other kinds.
 _LAYER_NUMBER = re.compile(r"(?<![^.])\d+(?=\.(?!weight$))")
-_WIDTH_SETTINGS = ("hidden_size", "d_model", "n_embd")
 # No model normalises features that are wider than this many times its hidden size.
 MAX_VECTOR_WIDTHS = 16
 _ZERO_OPTIMIZER = re.compile(r".*zero_pp_rank_\d+.*_optim_states\.pt")
@@ -100,7 +100,7 @@ def _flat_slices(tensors: Mapping[str, Tensor], settings: Mapping[str, Any]) -> 
     sides |= {value for value in settings.values() if type(value) is int and value}
     odd = {name for name, length in lengths.items() if length not in sides}
     tables = {_in_any_layer(name) for name, tensor in tensors.items() if odd and len(tensor.shape) > 1}
-    widths = [settings[name] for name in _WIDTH_SETTINGS if type(settings.get(name)) is int]
+    widths = [settings[name] for name in HIDDEN_SIZE_NAMES if type(settings.get(name)) is int]
 
     def is_slice(name: str) -> bool:
         if "vocab_size" in settings and _WORD_TABLE.search(name):

@@ -16,7 +16,6 @@ from ckptcheck.formats.vocabularies.labels import listed_labels
 from ckptcheck.records.dataset import Field, Shard
 from ckptcheck.records.source import Source
 
-SUFFIXES = (".json", ".jsonl", ".ndjson")
 SAMPLED_ROWS = 200
 # Longer texts are answers, and no names of classes.
 MAX_NAME_CHARACTERS = 60

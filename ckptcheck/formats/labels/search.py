@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from ckptcheck.files.text import DOCUMENT_SUFFIXES, head_text, read_text
+from ckptcheck.files.text import DOCUMENT_SUFFIXES, JSON_SUFFIXES, head_text, read_text
 from ckptcheck.formats.labels import (
     class_folders,
     coco,
@@ -103,7 +103,7 @@ class LabelSearch:
             self._take_yolo(folder, boxes, self._classes_for(folder.source))
         elif names := masks.mask_files(folder, may_guess=is_top):
             self._take_masks(folder, names)
-        tables = folder.ending_in(*json_columns.SUFFIXES, *csv_columns.SUFFIXES)
+        tables = folder.ending_in(*JSON_SUFFIXES, *csv_columns.SUFFIXES)
         for name in dict.fromkeys([*tables, *filter(lists.may_be_list, () if boxes else folder.files)]):
             self._in_file(folder.source.child(name), is_named=False)
         known = len(self.fields)
@@ -130,7 +130,7 @@ class LabelSearch:
         if (name.endswith(DOCUMENT_SUFFIXES) and not name.endswith(".json")) or not head_text(file):
             return []
         self._count_bytes(file)
-        if name.endswith(json_columns.SUFFIXES):
+        if name.endswith(JSON_SUFFIXES):
             annotations = coco.read(file) if name.endswith(".json") else None
             return [annotations] if annotations else json_columns.read(file, self._named, bool(self._limits))
         if name.endswith(csv_columns.SUFFIXES) and (columns := csv_columns.read(file, self._named)):

@@ -70,6 +70,12 @@ def json_table(source: Source) -> dict[str, Any]:
     return document if isinstance(document, dict) else {}
 
 
+def token_text(token: Any) -> str:
+    """A tokenizer's files give a token as its text, or as a table with that under `content`."""
+    text = token.get("content") if isinstance(token, dict) else token
+    return text if isinstance(text, str) else ""
+
+
 def _are_ids(table: Any) -> bool:
     return isinstance(table, dict) and set(map(type, table.values())) == {int} and min(table.values()) >= 0
 

@@ -9,7 +9,7 @@ from typing import Any
 from ckptcheck.formats.checkpoints.bad_downloads import refuse_failed_download
 from ckptcheck.formats.vocabularies import token_files
 from ckptcheck.formats.vocabularies.maps import find_specials
-from ckptcheck.formats.vocabularies.token_files import Tokens, json_table
+from ckptcheck.formats.vocabularies.token_files import Tokens, json_table, token_text
 from ckptcheck.formats.vocabularies.tokenizer_classes import tokenizer_class
 from ckptcheck.formats.vocabularies.tokenizer_parts import framing_flaws
 from ckptcheck.records.facts import Fact
@@ -69,7 +69,7 @@ def _assemble(source: Source, tokens: Tokens) -> Vocabulary:
         why = "it may add or move tokens; save the tokenizer with a tokenizer.json"
         remarks += (Skipped(f"what {class_name} makes of {source}", why, "token-order"),)
     named = dict(kind.specials) if kind else {}
-    named |= {p: _content(settings[f"{p}_token"]) for p in _PURPOSES if f"{p}_token" in settings}
+    named |= {p: token_text(settings[f"{p}_token"]) for p in _PURPOSES if f"{p}_token" in settings}
     wanted = [*tokens.added, *_added(settings), *(named.get(purpose, "") for purpose in _PURPOSES)]
     # Whatever id a file gives an added token, it gets the next free one.
     added = [token for token in dict.fromkeys([*wanted, *_further_specials(settings)]) if token not in ids]
@@ -115,15 +115,10 @@ def _settings(folder: Source) -> dict[str, Any]:
 def _added(settings: Mapping[str, Any]) -> list[str]:
     table = settings.get("added_tokens_decoder")
     entries = table.items() if isinstance(table, dict) else ()
-    return [_content(token) for _, token in sorted(entries, key=lambda entry: (len(entry[0]), entry[0]))]
+    return [token_text(token) for _, token in sorted(entries, key=lambda entry: (len(entry[0]), entry[0]))]
 
 
 def _further_specials(settings: Mapping[str, Any]) -> list[str]:
     listed = settings.get("extra_special_tokens") or settings.get("additional_special_tokens")
     values = listed.values() if isinstance(listed, dict) else listed if isinstance(listed, list) else ()
-    return [_content(token) for token in values]
-
-
-def _content(token: Any) -> str:
-    text = token.get("content") if isinstance(token, dict) else token
-    return text if isinstance(text, str) else ""
+    return [token_text(token) for token in values]

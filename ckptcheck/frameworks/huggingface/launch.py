@@ -9,6 +9,7 @@ import re
 from ckptcheck.config.options import Option
 from ckptcheck.frameworks.huggingface.folder import refused_index
 from ckptcheck.jobs.common_flags import KEYWORDS
+from ckptcheck.jobs.contents import MODEL_CONFIGS
 from ckptcheck.jobs.facts import AtWord, LoaderRefuses, LoadIsRestricted, ResumeIgnored
 from ckptcheck.jobs.job import Job, RequiredPath, latest_step, names_in
 from ckptcheck.jobs.program import Program
@@ -28,7 +29,6 @@ HUB_FLAGS = {
     **each("train_file validation_file test_file", Flag("data", joined_by=",")),
 }
 _STEP_NAMES = r"(checkpoint-\d+|[\w.-]*(final|best|last|merged)[\w.-]*)(/.*)?|[^/]+\.\w+"
-_CONFIGS = frozenset({"config.json", "adapter_config.json", "model_index.json"})
 _LOADED_NAMES = r"(adapter_)?model.*\.safetensors|(adapter|(diffusion_)?pytorch)_model|model_index|.*\.gguf"
 # What a training program's code names if it does this.
 _FINDS_LAST_CHECKPOINT = "get_last_checkpoint"
@@ -49,32 +49,49 @@ def trainer_restores(job: Job, resumes_unasked: bool = False, is_stock: bool = F
         advice = "Call train(resume_from_checkpoint=args.resume_from_checkpoint)"
         ignore_resume(job, asked, f"{shown(job.code.path)} calls the Trainer's train() without it", advice)
         return
-    resumes_unasked = resumes_unasked or _FINDS_LAST_CHECKPOINT in job.code.names
-    resumes_unasked = resumes_unasked and not job.options.get("overwrite_output_dir")
-    if asked and not asked.is_switch and asked.text.lower() not in KEYWORDS:
-        inside = os.path.join(job.save or "", asked.text)
-        # The diffusers examples take the name of a folder in the output folder.
-        by_name = "/" not in asked.text and "basename" in job.code.names and job.exists(inside)
-        need = job.need(asked, Flag("resume", holds=WEIGHTS), inside if by_name else None)
-        job.needs.append(need._replace(remote=asked.text) if "://" in asked.text else need)
-    elif asked and not asked.is_switch and (job.program == "trl" or _passes_on(job, asked.text)):
-        need = job.need(asked, Flag("resume"))
-        effect = f"the Trainer takes {asked.text} for the name of a folder, and would stop"
-        latest = latest_step(job.save)
-        fix = f"Name the folder: {os.path.relpath(latest, job.folder)}" if latest else f"Drop {asked.flag}"
-        job.needs.append(need._replace(effect=effect, fixes=(Fix(fix),)))
-    elif asked or job.options.get(_RESUMES_ITSELF) or resumes_unasked:
-        latest, where = latest_step(job.save), asked or job.options.get(*job.trainer.saves, _RESUMES_ITSELF)
-        if latest and where and job.disk.find(latest).state == "present":
-            need = job.need(where, Flag("resume", holds=WEIGHTS), latest)._replace(implicit=not asked)
-            fixes = (Fix(f"Move {shown(latest)} out of the folder; its save was cut short"),)
-            job.needs.append(need._replace(fixes=fixes) if need.found.state == "empty" else need)
-        elif asked and asked.is_switch and job.save and (is_stock or _passes_on_as_it_is(job)):
-            _need_any_step(job, asked, job.save)
-        else:
-            job.is_first_run = is_known(job.save or "")
+    if asked and not asked.is_switch:
+        if asked.text.lower() not in KEYWORDS:
+            _need_named_step(job, asked)
+            return
+        if job.program == "trl" or _passes_on(job, asked.text):
+            _need_keyword_as_folder(job, asked)
+            return
+    looks_for_last = resumes_unasked or _FINDS_LAST_CHECKPOINT in job.code.names
+    takes_last = looks_for_last and not job.options.get("overwrite_output_dir")
+    if asked or job.options.get(_RESUMES_ITSELF) or takes_last:
+        _need_latest_step(job, asked, is_stock)
     else:
         job.is_first_run = job.save is not None and not job.options.unread
+
+
+def _need_named_step(job: Job, asked: Option) -> None:
+    inside = os.path.join(job.save or "", asked.text)
+    # The diffusers examples take the name of a folder in the output folder.
+    by_name = "/" not in asked.text and "basename" in job.code.names and job.exists(inside)
+    need = job.need(asked, Flag("resume", holds=WEIGHTS), inside if by_name else None)
+    job.needs.append(need._replace(remote=asked.text) if "://" in asked.text else need)
+
+
+def _need_keyword_as_folder(job: Job, asked: Option) -> None:
+    """For a word such as `latest` that reaches the Trainer, which knows none."""
+    need = job.need(asked, Flag("resume"))
+    effect = f"the Trainer takes {asked.text} for the name of a folder, and would stop"
+    latest = latest_step(job.save)
+    fix = f"Name the folder: {os.path.relpath(latest, job.folder)}" if latest else f"Drop {asked.flag}"
+    job.needs.append(need._replace(effect=effect, fixes=(Fix(fix),)))
+
+
+def _need_latest_step(job: Job, asked: Option | None, is_stock: bool) -> None:
+    latest = latest_step(job.save)
+    where = asked or job.options.get(*job.trainer.saves, _RESUMES_ITSELF)
+    if latest and where and job.disk.find(latest).state == "present":
+        need = job.need(where, Flag("resume", holds=WEIGHTS), latest)._replace(implicit=not asked)
+        fixes = (Fix(f"Move {shown(latest)} out of the folder; its save was cut short"),)
+        job.needs.append(need._replace(fixes=fixes) if need.found.state == "empty" else need)
+    elif asked and asked.is_switch and job.save and (is_stock or _passes_on_as_it_is(job)):
+        _need_any_step(job, asked, job.save)
+    else:
+        job.is_first_run = is_known(job.save or "")
 
 
 def ignore_resume(job: Job, asked: Option, why: str, advice: str) -> None:
@@ -149,7 +166,7 @@ def _refusal(job: Job, need: RequiredPath, checkpoint: Checkpoint) -> Fact | Non
     if need.role != "weights" or not folder.is_dir() or "config" in job.code.names:
         return None
     names = names_in(folder.path)
-    if _CONFIGS.isdisjoint(names) and not job.options.get("config_name", "base_model_config"):
+    if MODEL_CONFIGS.isdisjoint(names) and not job.options.get("config_name", "base_model_config"):
         return LoaderRefuses(folder.path, _LOADS_MODEL, "has no config.json", "Copy all of the folder again")
     is_found = any(re.match(_LOADED_NAMES, name) for name in names)
     if checkpoint.files and not is_found and "transformers_weights" not in checkpoint.settings:

@@ -9,10 +9,11 @@ from typing import Any
 from ckptcheck.conventions.implied import implied_settings
 from ckptcheck.frameworks.huggingface.conventions import TransformersConventions
 from ckptcheck.records.checkpoint import Checkpoint
+from ckptcheck.records.settings import HIDDEN_SIZE_NAMES
 
 _NAMES = {
     "layers": ("num_hidden_layers", "n_layer", "n_layers"),
-    "width": ("hidden_size", "d_model", "n_embd", "dim"),
+    "width": (*HIDDEN_SIZE_NAMES, "dim"),
     "feed_forward": ("intermediate_size",),
 }
 

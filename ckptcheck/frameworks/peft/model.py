@@ -21,6 +21,7 @@ from ckptcheck.records.facts.loading import NoTargetModules
 from ckptcheck.records.findings import Skipped
 from ckptcheck.records.model import Loader, Model
 from ckptcheck.records.options import DiffOptions
+from ckptcheck.records.settings import HIDDEN_SIZE_NAMES
 from ckptcheck.records.source import Source
 from ckptcheck.targets import weights
 from ckptcheck.targets.built import built_target
@@ -28,7 +29,7 @@ from ckptcheck.targets.interpreter import Unavailable
 from ckptcheck.targets.request import Request
 
 _LOADER = Loader("PEFT", stops_on_missing=False, stops_on_unexpected=False, loads_adapter=True)
-_WIDTHS = ("hidden_size", "n_embd", "d_model", "intermediate_size")
+_WIDTHS = (*HIDDEN_SIZE_NAMES, "intermediate_size")
 _DEFAULTS = {"r": 8, "lora_alpha": 8, "bias": "none", "init_lora_weights": True, "qalora_group_size": 16}
 _ANY = Tensor((), "", layout="lazy")
 # LoRA settings whose tensors are not worked out here.
