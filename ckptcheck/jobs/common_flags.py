@@ -111,6 +111,17 @@ OTHER_MODELS = _words(
     """teacher ref reference reward critic vae encoder decoder backbone projector tower vocoder lora adapter
     embedding embeddings emb clip lm"""
 )
+# What a name on the Hub may stand for.
+HUB_WORDS = (
+    DATA_WORDS
+    | VOCABULARY_WORDS
+    | OTHER_MODELS
+    | _words("model llm base weights weight checkpoint ckpt pretrain pretrained policy tokenizer processor")
+)
+# Keys that leave it to their table to say what they name, as `model.name` and `data.train` do.
+PLAIN_KEY_WORDS = INPUT_WORDS | PATH_WORDS | _words("name names id repo source test eval")
+# `val/acc` is how loggers name a metric.
+METRIC_WORDS = _words("monitor metric metrics")
 DATA_SET_NAMES = ("dataset", "dataset_name", "datasets")
 # Keys whose values are never read as files.
 NO_INPUTS = (

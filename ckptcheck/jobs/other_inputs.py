@@ -186,8 +186,8 @@ class _InputFinder:
     def _add_absent(self, option: Option, path: str, need: RequiredPath, hints: _PathHints) -> None:
         job = self._job
         may_be_on_hub = hints.is_input and not hints.is_file and not _STARTS_AS_PATH.match(hints.text)
-        if may_be_on_hub and (hub := self._on_hub(option, hints.named)):
-            self._add(hub)
+        if may_be_on_hub and self._has_hub_form(option):
+            self._add_hub_name(option, need)
             return
         is_in_folder = hints.has_slash and (hints.is_input or os.path.isdir(os.path.dirname(path)))
         if hints.is_path or os.path.islink(path) or is_in_folder:
@@ -210,7 +210,10 @@ class _InputFinder:
         if need.found.state == "present":
             self._add(self._by_content(need))
         elif table.INPUT_WORDS & named and "download" not in job.code.names and need.path not in job.tested:
-            self._add(self._on_hub(option, named) or need)
+            if self._has_hub_form(option):
+                self._add_hub_name(option, need)
+            else:
+                self._add(need)
 
     def add_parts(self) -> None:
         """Of a folder that holds several models, such as a pipeline without its index."""
@@ -243,17 +246,26 @@ class _InputFinder:
             content = "vocabulary"
         return need._replace(role=_ROLES.get(content, "file"))
 
-    def _on_hub(self, option: Option, named: set[str]) -> RequiredPath | None:
-        """`org/name`, for a model or a data set."""
-        job = self._job
-        if not _HUB_NAME.fullmatch(option.text) or job.disk.is_folder(job.path(option.text.split("/")[0])):
-            return None
+    def _has_hub_form(self, option: Option) -> bool:
+        """`org/name`, where there is no folder `org`, and the key does not call it a folder of data."""
+        named = _words_of(option.flag)
         if table.DATA_WORDS & named and "dir" in named:
-            return None
-        if table.DATA_WORDS & named:
-            return job.need(option, Flag("data"))._replace(remote=option.text)
-        need = job.named(option, Flag("vocab" if "tokenizer" in named else "weights", "may", hub=True))
-        return need and need._replace(is_guess=True)
+            return False
+        job, owner = self._job, option.text.split("/")[0]
+        return bool(_HUB_NAME.fullmatch(option.text)) and not job.disk.is_folder(job.path(owner))
+
+    def _add_hub_name(self, option: Option, need: RequiredPath) -> None:
+        """Where the key does not say that it is a model, a tokenizer or a data set, it is only not found."""
+        job, own, named = self._job, _own_words(option.flag), _words_of(option.flag)
+        if table.METRIC_WORDS & own:
+            return
+        telling = named if table.PLAIN_KEY_WORDS & own else own
+        if not table.HUB_WORDS & telling:
+            self._add(need._replace(severity="note"))
+        elif table.DATA_WORDS & named:
+            self._add(job.need(option, Flag("data"))._replace(remote=option.text))
+        elif hub := job.named(option, Flag("vocab" if "tokenizer" in named else "weights", "may", hub=True)):
+            self._add(hub._replace(is_guess=True))
 
     def _is_surely_read(self, option: Option, is_input: bool) -> bool:
         """Whether its absence is worth an alarm. Otherwise it is a gap."""
@@ -284,6 +296,12 @@ def _words_of(flag: str) -> set[str]:
     """Of a flag, or of a config key and the table that holds it."""
     parts = [part for part in flag.split(".") if not part.isdigit()]
     return set(words(" ".join(parts[-2:])))
+
+
+def _own_words(flag: str) -> set[str]:
+    """Of a flag, or of a config key without its table."""
+    parts = [part for part in flag.split(".") if not part.isdigit()]
+    return set(words(" ".join(parts[-1:])))
 
 
 def _values(job: Job) -> Iterator[Option]:

@@ -210,3 +210,24 @@ def test_the_parts_of_a_pipeline_without_its_index():
 def test_a_pattern_for_names_is_no_input():
     write("a.yaml", "teacher_file: 'runs/{name}/t.pt'\nkeep: '{epoch}.ckpt'\nstart_token: <s>")
     assert [gap.split()[0] for gap in gaps(launch(f"{TRAIN} -c a.yaml"))] == ["teacher_file"]
+
+
+@pytest.mark.parametrize(
+    ("text", "is_hub_name", "is_mentioned"),
+    [
+        ("callbacks: {model_checkpoint: {monitor: val/acc}}", False, False),
+        ("metric_for_best_model: val/acc", False, False),
+        ("model: {watch: val/acc}", False, True),
+        ("validation: val/acc", False, True),
+        ("model: {name: val/acc}", True, True),
+        ("model: {backbone: val/acc}", True, True),
+        ("data: {train: val/acc}", True, True),
+        ("teacher: val/acc", True, True),
+    ],
+)
+def test_a_value_is_a_hub_name_only_where_its_key_says_so(text, is_hub_name, is_mentioned):
+    write("a.yaml", f"lr: 0.1\n{text}\n")
+    answer = launch(f"{TRAIN} --config a.yaml")
+    assert answer.alarms == []
+    assert answer.skips("Hub") == is_hub_name, answer
+    assert ("val/acc" in str(answer)) == is_mentioned, answer
