@@ -1,11 +1,13 @@
 """No word dismisses a setting: only an exact name is harmless, or an error without evidence."""
 
 import json
+import re
 from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
+from ckptcheck.config import setting_names
 from ckptcheck.config.setting_names import kind_of, name_of
 from ckptcheck.conventions.resuming import RESUME_SETTINGS
 from tests.models import LanguageModel, save, write
@@ -93,3 +95,9 @@ def test_a_change_that_moves_the_outputs_alarms_and_no_other_is_an_error(name):
     tried = list(trials(name, sample=8))
     assert {trial.harms for trial in tried} == {True, False}
     assert [trial for trial in tried if trial.is_missed or trial.is_false_error] == []
+
+
+def test_a_job_takes_each_spelling_of_num_classes_for_a_count():
+    spellings = [name for name, first in setting_names._ALIASES.items() if first == "num_classes"]
+    assert "n_labels" in spellings
+    assert [name for name in spellings if not re.fullmatch(setting_names.CLASS_COUNT, name)] == []
