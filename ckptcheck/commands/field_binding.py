@@ -13,7 +13,7 @@ from ckptcheck.files.locate import is_url, locate, nearest
 from ckptcheck.formats.datasets.field_names import family, field_role, is_measure
 from ckptcheck.formats.labels.column_names import names_speakers
 from ckptcheck.formats.vocabularies import read_vocabularies
-from ckptcheck.records.dataset import Bound, Field, Limit
+from ckptcheck.records.dataset import GIVEN_NUMBER, Bound, Field, Limit
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.log import Log
 from ckptcheck.records.vocabulary import Embedding
@@ -103,7 +103,7 @@ def _joined(group: Sequence[Field]) -> Field:
 def _stated(text: str, limits: FieldLimits) -> Bound:
     tensors = limits.conventions.checkpoint.tensors if limits.conventions else {}
     if text.isascii() and text.isdigit() and len(text) < 19:
-        return Bound(Limit(int(text), "the limit given"))
+        return Bound(Limit(int(text), GIVEN_NUMBER))
     if text in tensors and tensors[text].shape:
         alone = Embedding("", tensors[text].shape[0], {text: 0})
         return limits.of_embedding(next((e for e in limits.embeddings if text in e.axes), alone), text)

@@ -93,6 +93,10 @@ class Field:
     label_format: Literal["", "yolo", "coco", "masks", "csv", "names", "folders"] = ""
 
 
+# The origin of a limit that the user gave as a bare number.
+GIVEN_NUMBER = "--field"
+
+
 class Limit(NamedTuple):
     """The number of rows that a field's ids index, and where that number comes from."""
 

@@ -100,8 +100,8 @@ def _table(table: Table, paint: Paint) -> Iterator[str]:
 def _finding(finding: Finding, paint: Paint) -> Iterator[str]:
     label = paint(f"{finding.severity}[{finding.rule}]", finding.severity)
     yield f"{label}: {paint(finding.message, 'strong')}"
-    if finding.path and (finding.line or finding.evidence or finding.path not in finding.message):
-        yield "  " + visible(finding.path) + (f":{finding.line}" if finding.line else "")
+    if place := _place(finding):
+        yield "  " + visible(place)
     if finding.excerpt:
         text, start, end = finding.excerpt
         text = text.replace("\t", " ")
@@ -118,6 +118,17 @@ def _finding(finding: Finding, paint: Paint) -> Iterator[str]:
         yield f"  {paint('fix', 'fix')}: {visible(fix.title)}"
         if fix.command:
             yield "    " + paint(fix.command, "strong")
+
+
+def _place(finding: Finding) -> str | None:
+    """None where the headline or the first row of evidence says as much."""
+    if not finding.path:
+        return None
+    if not finding.line:
+        return finding.path if finding.evidence or finding.path not in finding.message else None
+    place = f"{finding.path}:{finding.line}"
+    is_repeated = bool(finding.evidence) and finding.evidence[0][0] == place
+    return None if is_repeated and not finding.excerpt else place
 
 
 def _closing(report: Report, paint: Paint, verbose: bool) -> Iterator[str]:

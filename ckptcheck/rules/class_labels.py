@@ -19,11 +19,11 @@ from ckptcheck.compare.data.facts import (
 from ckptcheck.formats.labels.class_folders import FolderShard
 from ckptcheck.formats.labels.column_names import names_speakers
 from ckptcheck.formats.labels.rows import ListShard
-from ckptcheck.records.dataset import Limit, Place, Scan, Scanned, Tally
+from ckptcheck.records.dataset import GIVEN_NUMBER, Limit, Place, Scan, Scanned, Tally
 from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.wording import count, evidence, listing, shortened
 from ckptcheck.rules.base import finding, to_finding
-from ckptcheck.rules.data_words import STOPS_AT_ID
+from ckptcheck.rules.data_words import STOPS_AT_ID, origin_has
 
 _EFFECTS = {
     "yolo": "training would stop at an assertion, or leave those images out",
@@ -72,7 +72,7 @@ def _out_of_range(fact: LabelsOutOfRange) -> Finding:
     return finding(
         fact,
         f"{subject} has {count(scan.bad.count, f'{noun} id')} out of range, {' and '.join(found)}; "
-        f"{origin} has {count(rows, noun, nouns)}, 0 to {rows - 1}",
+        f"{origin_has(origin)} {count(rows, noun, nouns)}, 0 to {rows - 1}",
         Fix(advice),
         line=first[0].line,
         data={
@@ -126,7 +126,7 @@ def _renumbered(fact: LabelsRenumbered) -> Finding:
 @to_finding.register
 def _class_count(fact: ClassCountDiffers) -> Finding:
     rows, origin = fact.limit
-    message = f"{fact.path} has {count(fact.classes, 'class', 'classes')}, and {origin} has {rows}"
+    message = f"{fact.path} has {count(fact.classes, 'class', 'classes')}, and {origin_has(origin)} {rows}"
     data = {"field": fact.name, "checkpoint": rows, "target": fact.classes}
     if fact.is_rebuilt:
         return finding(fact, message, data=data, effect="the trainer would start a new head for them")
@@ -140,7 +140,7 @@ def _too_many(fact: FieldFact, number: int, limit: Limit) -> Finding:
     noun, nouns = _nouns(fact.name)
     return finding(
         fact,
-        f"{fact.path} has {count(number, noun, nouns)}, and {limit.origin} has {limit.rows}",
+        f"{fact.path} has {count(number, noun, nouns)}, and {origin_has(limit.origin)} {limit.rows}",
         Fix(f"Give the model {number} {nouns}, or use its own {nouns}"),
         data={"field": fact.name, "checkpoint": limit.rows, "target": number},
         evidence=((fact.name, f"{number} different values"),),
@@ -154,7 +154,7 @@ def _no_background(fact: NoBackgroundClass) -> Finding:
     return finding(
         fact,
         f"{fact.path} has {count(fact.categories, 'category', 'categories')}, which make "
-        f"{fact.categories + 1} classes with the background; {origin} has {rows}",
+        f"{fact.categories + 1} classes with the background; {origin_has(origin)} {rows}",
         Fix(f"Set it to {fact.categories + 1}"),
         data={"field": fact.name, "limit": rows, "max": fact.categories},
         effect="this detector keeps class 0 for the background, and numbers the others from 1; "
@@ -169,7 +169,7 @@ def _strays(fact: StrayFolders) -> Finding:
     data: dict[str, object] = {"field": fact.name, "max": fact.folders - 1, "count": len(fact.strays)}
     outcome = "the classes after it get the next id, or the loader stops because it holds no example"
     if fact.limit and fact.folders > fact.limit.rows:
-        message += f"; {fact.limit.origin} has {count(fact.limit.rows, 'class', 'classes')}"
+        message += f"; {origin_has(fact.limit.origin)} {count(fact.limit.rows, 'class', 'classes')}"
         data["limit"] = fact.limit.rows
         outcome = f"the last class gets id {fact.folders - 1}; {STOPS_AT_ID}"
     return finding(
@@ -283,9 +283,10 @@ def _cause(scanned: Scanned, largest: int) -> tuple[str, str]:
             f"Map the values to 0 to {rows - 1}, and resize masks by the nearest pixel",
         )
     if scan.least_bad == largest > rows:
+        owner = "the model" if origin == GIVEN_NUMBER else origin
         return (
             f"all of them are {largest}, like an id from a labelling tool's longer list of classes",
-            f"Change {largest} to the id that {origin} gives that class",
+            f"Change {largest} to the id that {owner} gives that class",
         )
     return (
         f"the labels were made for at least {largest + 1} classes",

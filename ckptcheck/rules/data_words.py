@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from ckptcheck.records.dataset import Place, Tally
+from ckptcheck.records.dataset import GIVEN_NUMBER, Place, Tally
 
 STOPS_AT_ID = "training would stop there with an index error, or on CUDA a device-side assert"
 
@@ -18,3 +18,8 @@ def where(place: Place, shown_path: str, position: bool = False) -> str:
 
 def places(tally: Tally) -> tuple[tuple[str, str], ...]:
     return tuple(dict.fromkeys((where(place, tally.places[0].path), "") for place in tally.places))
+
+
+def origin_has(origin: str) -> str:
+    """What goes before a limit's number. A model or a file has so many, and a flag only says so."""
+    return f"{origin} gives" if origin == GIVEN_NUMBER else f"{origin} has"

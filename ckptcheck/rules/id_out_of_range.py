@@ -13,7 +13,7 @@ from ckptcheck.records.id_types import wider_dtype
 from ckptcheck.records.vocabulary import Vocabulary
 from ckptcheck.records.wording import count
 from ckptcheck.rules.base import finding, to_finding
-from ckptcheck.rules.data_words import STOPS_AT_ID, places, where
+from ckptcheck.rules.data_words import STOPS_AT_ID, origin_has, places, where
 from ckptcheck.rules.histogram import histogram
 
 # Past this many ids beyond the end, it is another vocabulary rather than a few added tokens.
@@ -41,7 +41,7 @@ def _ids(fact: IdsOutOfRange) -> Finding:
     told = finding(
         fact,
         f"{field.name} has {count(scan.bad.count, 'id')} out of range, {' and '.join(found)}; "
-        f"{origin} has {count(rows, 'row')}, {valid}",
+        f"{origin_has(origin)} {count(rows, 'row')}, {valid}",
         data={
             "field": field.name,
             "limit": rows,

@@ -17,6 +17,7 @@ from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.roles import WORD_ROLES
 from ckptcheck.records.wording import command, count, evidence, shape_text
 from ckptcheck.rules.base import finding, in_view_of, to_finding
+from ckptcheck.rules.data_words import origin_has
 from ckptcheck.rules.tensor_words import reuse_advice, shape_rows, token_counts
 
 _EFFECTS = {
@@ -108,7 +109,7 @@ def _class_count(fact: OtherClassCount) -> Finding:
     return finding(
         fact,
         f"{fact.name} has {count(fact.classes, 'class', 'classes')}, "
-        f"and {fact.limit.origin} has {fact.limit.rows} rows",
+        f"and {origin_has(fact.limit.origin)} {fact.limit.rows} rows",
         Fix("Start a new head with one output for each class", lossy=True),
         data={"field": fact.name, "checkpoint": fact.limit.rows, "target": fact.classes},
         effect="a model that is built for the data's classes would not load this head",

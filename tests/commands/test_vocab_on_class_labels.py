@@ -15,7 +15,7 @@ from torch import nn
 
 from ckptcheck.formats.labels import csv_columns, masks, yolo
 from tests.models import save
-from tests.support import ask
+from tests.support import ask, invoke
 
 NAMES = ["bolt", "nut", "washer"]
 BOX = "0.5 0.5 0.2 0.1"
@@ -280,3 +280,9 @@ def test_folders_are_no_classes_where_a_table_gives_the_labels():
     folders("shards", ["000", "001", "002"])
     put("set/train.csv", "file,label\n000/0.png,1\n")
     assert_quiet(ask("vocab", "set", "--checkpoint", classifier(2)))
+
+
+def test_a_number_of_classes_from_the_flag_is_named_so_and_the_place_is_printed_once():
+    words = (put("train.csv", "text,label\na,0\nb,1\nc,3\nd,2\n"), "--field", "label=3")
+    assert ask("vocab", *words).only("id-out-of-range")["message"].endswith("--field gives 3 classes, 0 to 2")
+    assert invoke("vocab", *words).stdout.count("train.csv:4") == 1
