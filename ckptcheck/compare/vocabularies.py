@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, compress, repeat
+from typing import TypeVar
 
 from ckptcheck.compare.differences import (
     FittedToAnother,
@@ -30,17 +31,20 @@ from ckptcheck.records.vocabulary import Embedding, Pairing, TokenChanges, Vocab
 MAX_SPARE_ROWS = 4
 _ROUND_SIZES = (8, 64, 128)
 
+_Entry = TypeVar("_Entry")
+
 
 def changes_between(old: Vocabulary, new: Vocabulary) -> TokenChanges:
     old, new = revealed(old, new)
     # Most entries stand in the same place in both, and a walk is much quicker than a look-up for each.
     is_same = list(map(operator.eq, old.ids.items(), new.ids.items()))
-    old_rest, new_rest = (_without_same(each.ids, is_same) for each in (old, new))
-    moved = [token for token in new_rest if old.ids.get(token, new.ids[token]) != new.ids[token]]
-    unmatched = [token for token in new_rest if token not in old.ids]
+    new_rest = list(_without_same(new.ids.items(), is_same))
+    old_ids = [old.ids.get(token) for token, _ in new_rest]
+    moved = [token for (token, now), was in zip(new_rest, old_ids, strict=True) if was not in (now, None)]
+    unmatched = [token for (token, _), was in zip(new_rest, old_ids, strict=True) if was is None]
     added = [token for token in unmatched if token not in new.fillers]
     keeps_all = len(new.ids) - len(unmatched) == len(old.ids)
-    gone = [] if keeps_all else [token for token in old_rest if token not in new.ids]
+    gone = [] if keeps_all else [token for token in _without_same(old.ids, is_same) if token not in new.ids]
     removed = [token for token in gone if token not in old.fillers]
     vacated = {old.ids[token] for token in removed}
     if new.fillers.issuperset(moved):
@@ -48,9 +52,9 @@ def changes_between(old: Vocabulary, new: Vocabulary) -> TokenChanges:
     return TokenChanges(moved, added, removed, [token for token in added if new.ids[token] in vacated])
 
 
-def _without_same(tokens: Iterable[str], is_same: Sequence[bool]) -> list[str]:
-    """`is_same` may be shorter than `tokens`."""
-    return list(compress(tokens, chain(map(operator.not_, is_same), repeat(True))))
+def _without_same(entries: Iterable[_Entry], is_same: Sequence[bool]) -> Iterator[_Entry]:
+    """`is_same` may be shorter than `entries`."""
+    return compress(entries, chain(map(operator.not_, is_same), repeat(True)))
 
 
 def rows_needed(pairing: Pairing, match: Match) -> int:

@@ -131,6 +131,8 @@ def _as_ids(node: Any, take_lists: bool) -> dict[str, int] | None:
     if entries is None:
         items = sequence(node) if take_lists and type(node) not in (set, frozenset) else None
         entries = dict(enumerate(items or ()))
+    if set(map(type, entries)) == {str} and set(map(type, entries.values())) == {int}:
+        return dict(entries) if max(entries.values()) >= 0 else None
     ids: dict[str, int] = {}
     for key, value in entries.items():
         key, value = _atom(key), _atom(value)
@@ -197,6 +199,8 @@ def _size_reason(ids: Mapping[str, int]) -> str:
 
 
 def _shared_ids(ids: Mapping[str, int]) -> list[Flaw]:
+    if len(set(ids.values())) == len(ids):
+        return []
     # Special tokens often share an id on purpose.
     owners = Counter(index for token, index in ids.items() if not _SPECIAL_TOKEN.fullmatch(token))
     index = next((index for index, number in owners.items() if number > 1), None)
