@@ -220,6 +220,16 @@ class UntrainedTokens(Fact):
     rows: int
 
 
+class LostTokens(Fact):
+    """The last tokens of the old vocabulary, which the new one lacks. Their rows pass for padding."""
+
+    rule = "vocab-size"
+    old: str
+    tokens: Sequence[str]
+    rows: int
+    size: int
+
+
 class OrderNotAsFrozen(Fact):
     """A vocabulary whose tokens have other ids than a spec recorded."""
 

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from ckptcheck.compare.differences import (
     FittedToAnother,
+    LostTokens,
     OrderNotAsFrozen,
     SizeOutcome,
     UntrainedTokens,
@@ -133,6 +134,9 @@ def _difference(pairing: Pairing, pairings: Sequence[Pairing], match: Match) -> 
         difference = VocabularyOrder(path, match, names, pairing, pairings, changes, keys=names)
     elif old and not changes:
         difference = OrderNotAsLocked(new.path, old.path, keys=names)
+    elif old and changes and changes.removed:
+        lost = changes.removed
+        difference = LostTokens(new.path, old.path, lost, needed, new.size, keys=names, severity="warning")
     elif changes and changes.added:
         return UntrainedTokens(new.path, len(changes.added), needed, severity="note")
     else:

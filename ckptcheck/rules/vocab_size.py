@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ckptcheck.compare.data.facts import OtherClassCount
 from ckptcheck.compare.differences import (
+    LostTokens,
     RowsByPosition,
     RowsDiffer,
     UntrainedTokens,
@@ -15,7 +16,7 @@ from ckptcheck.compare.differences import (
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.roles import WORD_ROLES
-from ckptcheck.records.wording import command, count, evidence, shape_text
+from ckptcheck.records.wording import command, count, evidence, listing, shape_text
 from ckptcheck.rules.base import finding, in_view_of, to_finding
 from ckptcheck.rules.data_words import origin_has
 from ckptcheck.rules.tensor_words import reuse_advice, shape_rows, token_counts
@@ -92,6 +93,18 @@ def _by_position(offer: RowsByPosition, fact: Fact, told: Finding) -> Finding:
 def _untrained(fact: UntrainedTokens) -> Finding:
     message = f"{fact.path} adds {count(fact.added, 'token')}, whose rows exist but were never trained"
     return finding(fact, message, data={"checkpoint": fact.rows, "target": fact.rows})
+
+
+@to_finding.register
+def _lost(fact: LostTokens) -> Finding:
+    return finding(
+        fact,
+        f"{fact.path} lacks {count(len(fact.tokens), 'token')} that the checkpoint was trained with: "
+        f"{listing(map(repr, fact.tokens))}",
+        Fix(f"Use the checkpoint's own vocabulary, {fact.old}"),
+        data={"checkpoint": fact.rows, "target": fact.size},
+        effect="it would load silently, but no text would reach their rows, and they could not be decoded",
+    )
 
 
 @to_finding.register

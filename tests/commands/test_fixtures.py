@@ -1,7 +1,10 @@
 """Questions that newcomers asked of the manual's example files."""
 
+import json
 import shutil
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.models import write
@@ -26,3 +29,25 @@ def test_a_config_with_trls_keys_has_its_rows_encoded():
     write("sft.yaml", "model_name_or_path: chat/base\ndataset_name: chat/chats.jsonl\nmax_length: 32\n")
     finding = ask("launch", "sft.yaml").only("too-long")
     assert finding["severity"] == "warning" and finding["data"]["count"] == 5
+
+
+def test_a_tokenizer_that_lacks_the_checkpoints_last_token_is_a_warning():
+    shutil.copytree("chat/base", "shorter", ignore=shutil.ignore_patterns("model.*", "config.json"))
+    assert ask("diff", "chat/base", "shorter").rules == []
+    tokenizer = json.loads(Path("shorter/tokenizer.json").read_text())
+    last = max(tokenizer["model"]["vocab"], key=tokenizer["model"]["vocab"].get)
+    del tokenizer["model"]["vocab"][last]
+    write("shorter/tokenizer.json", json.dumps(tokenizer))
+    finding = ask("diff", "chat/base", "shorter").only("vocab-size")
+    assert finding["severity"] == "warning" and f"was trained with: {last!r}" in finding["message"]
+
+
+@pytest.mark.parametrize(
+    ("positions", "tokens", "rules"), [(8, 30, []), (7, 30, ["too-long"]), (8, 15, ["id-out-of-range"])]
+)
+def test_data_meets_the_config_that_a_fresh_model_is_built_from(positions, tokens, rules):
+    np.save("train_ids.npy", np.arange(16).reshape(2, 8))
+    config = {"model_type": "bert", "vocab_size": tokens, "max_position_embeddings": positions}
+    write("bert.json", json.dumps(config))
+    words = ("python", "pretrain.py", "--train_data", "train_ids.npy", "--model_generator", "bert.json")
+    assert ask("launch", "--", *words).rules == rules

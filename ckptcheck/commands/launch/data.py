@@ -91,7 +91,7 @@ def check_ids(
     vocabularies = _vocabularies(named, path, fields, fit is None)
     for vocabulary in vocabularies:
         log.take(vocabulary.remarks)
-    if new_model:
+    if job.trainer.new_model and new_model:
         # Training never reads the test split.
         fields = [
             replace(f, shards=tuple(s for s in f.shards if not s.split.startswith("test"))) for f in fields
@@ -104,13 +104,15 @@ def check_ids(
     log.take_coverage(own)
     log.coverage.settle(path)
     may_resize = job.resizes is not False and not job.code.loads_strictly
+    # A script of the user's own may change what its checkpoint or its config says.
+    is_own = bool(fit or (new_model and not job.trainer.new_model))
     for fact in own.facts:
         if isinstance(fact, LongSequences) and not fact.is_error:
             # To drop a few long pairs from training is usual.
             log.add(replace(fact, severity="note"))
-        elif isinstance(fact, LongSequences) and fit:
+        elif isinstance(fact, LongSequences) and is_own:
             log.add(fact.given(ScriptMayCope("own loop", job.trainer.name), "warning"))
-        elif isinstance(fact, FieldFact) and fact.is_error and fit and may_resize and not vocabularies:
+        elif isinstance(fact, FieldFact) and fact.is_error and is_own and may_resize and not vocabularies:
             log.add(fact.given(ScriptMayCope("may resize", job.trainer.name), "warning"))
         else:
             log.add(fact)
@@ -148,6 +150,8 @@ def _limits(
     running = new_model.at_run_time(vocabularies) if new_model else []
     pairings = [Pairing(Embedding(v.role, v.size, {}), v) for v in running]
     size = setting(job.settings, "vocab_size")
+    if size is None and new_model:
+        size = new_model.checkpoint.settings.get("vocab_size")
     stated = [Embedding("tokens", size, {"vocab_size": 0})] if type(size) is int and size > 1 else []
     return FieldLimits(vocabularies, pairings, new_model, stated)
 

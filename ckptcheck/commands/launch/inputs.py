@@ -10,6 +10,7 @@ from itertools import combinations
 
 from ckptcheck.commands.launch.data import check_ids, encoded_fields, files_of, label_arrays, scan_command
 from ckptcheck.commands.launch.fit_coverage import check_own_config, dry_run_command
+from ckptcheck.commands.launch.fresh_model import described_model
 from ckptcheck.commands.launch.plain_files import read_code, read_raw_data, read_settings
 from ckptcheck.commands.launch.reporter import LaunchReporter
 from ckptcheck.commands.launch.yolo_data import check_yolo_data
@@ -153,6 +154,8 @@ class InputChecks:
             fields = [field for field in fields if field.name not in {array.name for array in arrays}]
             log.take([*search.facts, *search.skipped])
             new_model = job.trainer.new_model(job) if job.trainer.new_model else None
+            if not (new_model or fit):
+                new_model = described_model(present)
             check_ids(job, path, fields, new_model, fit, log)
         elif _check_raw_text(job, need, present, log) or check_yolo_data(path, log):
             self._compared.add(path)

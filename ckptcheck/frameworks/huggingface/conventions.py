@@ -37,6 +37,8 @@ _SPARE_POSITIONS = dict.fromkeys(
 )
 # Families that compute a table of fixed length and need not store it.
 _UNSTORED_POSITIONS = {"gptj", "codegen", "ctrl", "marian", "pegasus", "roformer", "mpt"}
+# Families with a row for each position, for when there is only a config.
+_LEARNED_POSITIONS = {"bert", "albert", "distilbert", "electra", "gpt2", "gpt_neo", *_SPARE_POSITIONS}
 _POSITION_SETTINGS = ("max_seq_len", "max_position_embeddings", "n_positions")
 # Families that look `token_type_ids` up in the word embedding.
 _TYPES_ARE_TOKENS = {"gpt2", "gpt_neo", "gptj", "gpt_bigcode", "codegen", "openai-gpt", "ctrl"}
@@ -75,7 +77,8 @@ class TransformersConventions(Conventions):
         if name is None:
             stated = [(self._setting(name), name) for name in _POSITION_SETTINGS]
             limits = [PositionLimit(value, name) for value, name in stated if type(value) is int]
-            return limits[0] if limits and self.family in _UNSTORED_POSITIONS else None
+            is_learned = self.family in _LEARNED_POSITIONS and not self.checkpoint.tensors
+            return limits[0] if limits and (is_learned or self.family in _UNSTORED_POSITIONS) else None
         if self._setting("position_embedding_type") == "rotary":
             return None
         family = str(self._part_setting(name.partition(".")[0], "model_type"))
