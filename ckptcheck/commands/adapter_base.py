@@ -6,15 +6,14 @@ import os
 
 from ckptcheck.commands.opening import open_checkpoint
 from ckptcheck.files.progress import progress
-from ckptcheck.frameworks.peft.model import named_base
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck, Fault
 from ckptcheck.records.facts.lora import BaseHasOtherValues
 from ckptcheck.records.log import Log
 
 
-def check_same_base(adapter: Checkpoint, base: str, reads_values: bool, log: Log) -> None:
-    own = named_base(adapter.settings, adapter.folder)
+def check_same_base(own: str | None, base: str, reads_values: bool, log: Log) -> None:
+    """`own` is the base that the adapter names."""
     if own is None or os.path.realpath(own) == os.path.realpath(base):
         return
     what = f"whether {base} has the weights of {own}, on which the adapter was trained"

@@ -38,18 +38,18 @@ def with_base(checkpoint: Checkpoint, text: str, options: DiffOptions, log: Log)
         is_about_base = target.tensors is None and not (
             target.loader.loads_adapter or target.unknown_tensors or target.is_spec
         )
-        base = adapter.named_base(checkpoint.settings, checkpoint.folder) if is_about_base else None
+        base = _own_base(checkpoint) if is_about_base else None
         if base is None:
             if target.loader.loads_adapter:
                 _check_own_tokenizer(checkpoint, text, target, options, log)
                 if os.path.isfile(os.path.join(text, "config.json")):
-                    check_same_base(checkpoint, text, options.values, log)
+                    check_same_base(_own_base(checkpoint), text, options.values, log)
             return checkpoint, target
     model = open_checkpoint(base, None, log)
     own = replace(options, arguments={}, flags=(), resume=False)
     if fit := adapter.on_base(checkpoint, checkpoint.settings, base, own):
         log.add(*check_fit(checkpoint, fit, own, log).differences)
-    check_same_base(checkpoint, base, options.values, log)
+    check_same_base(_own_base(checkpoint), base, options.values, log)
     both = on_top(checkpoint, model)
     target = load_target(text, both, options)
     check_added_tokens(checkpoint, model, target.vocabularies, log)
@@ -81,7 +81,7 @@ def _check_own_tokenizer(
 
 def for_vocabularies(checkpoint: Checkpoint, vocabularies: Sequence[Vocabulary], log: Log) -> Checkpoint:
     """The model whose embeddings an adapter uses: its base where that is found, and what it saved whole."""
-    path = adapter.named_base(checkpoint.settings, checkpoint.folder)
+    path = _own_base(checkpoint)
     base = None if path is None else open_checkpoint(path, None, log)
     check_added_tokens(checkpoint, base, vocabularies, log)
     if base is None:
@@ -112,3 +112,7 @@ def on_top(checkpoint: Checkpoint, base: Checkpoint) -> Checkpoint:
 def names_under(checkpoint: Checkpoint, base: Checkpoint) -> dict[str, str]:
     """For each of the base's tensors, the name by which the adapter knows it."""
     return dict(zip(base.tensors, peft.as_wrapped(base.tensors, checkpoint.tensors), strict=False))
+
+
+def _own_base(checkpoint: Checkpoint) -> str | None:
+    return adapter.named_base(checkpoint.settings, checkpoint.folder)
