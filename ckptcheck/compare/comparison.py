@@ -116,7 +116,7 @@ def _with_settings(comparison: Comparison, rebuild: Rebuild | None) -> Compariso
     match, model = comparison.match, comparison.match.model
     saved = match.checkpoint.settings if model.saved_settings is None else model.saved_settings
     is_built = model.knows_every_tensor and model.checkpoint is None and not model.has_run_settings
-    settings = compare_settings(saved, model.settings, is_built, model.saved_configs)
+    settings = compare_settings(saved, model.settings, is_built, model.saved_configs, model.set_in)
     shown, rest, causes = by_experiment(comparison.differences, model)
     tried = [experiment.change for experiment in model.experiments]
     if rebuild:

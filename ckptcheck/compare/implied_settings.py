@@ -77,6 +77,7 @@ def compare_with_shapes(match: Match, settled: Collection[tuple[str, ...]]) -> S
             compared += 1
             setting, value = stated[0]
             change = SettingChange(label_of(setting), setting.name.word, "size", shown.value, value)
+            change = change._replace(set_in=match.model.set_in.get(setting.path))
             names = (shown.tensor,)
             differences.append(
                 ShapesDisagree(

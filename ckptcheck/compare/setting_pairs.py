@@ -22,6 +22,8 @@ class Setting(NamedTuple):
     value: Any
     # The file that it was saved in, where that is not the checkpoint.
     file: str | None = None
+    # For one of the target's, where it is set.
+    set_in: str | None = None
 
 
 def compare_settings(
@@ -29,10 +31,16 @@ def compare_settings(
     new: Mapping[str, Any],
     is_built: bool = False,
     further: Sequence[SavedConfig] = (),
+    set_in: Mapping[tuple[str, ...], str] | None = None,
 ) -> SettingsComparison:
-    """`is_built` says that `new` is what a model was built with. `further` fills in what `old` lacks."""
+    """`is_built` says that `new` is what a model was built with. `further` fills in what `old` lacks.
+
+    `set_in` says where each setting of `new` is set.
+    """
     saved = _saved_entries(old, further)
     olds, news = _not_foreign(saved), _not_foreign(settings_in(new))
+    if set_in:
+        news = [entry._replace(set_in=set_in.get(entry.path)) for entry in news]
     pairs = [pair for pair in _pairs(olds, news) if not any(is_open(each.value) for each in pair)]
 
     # A setting that one side gives, and the other leaves unset, is a pair too.
@@ -192,7 +200,15 @@ def _change(was: Setting, now: Setting, in_model: bool) -> SettingChange | None:
     if kind == "family" and not all(isinstance(value, str) for value in values):
         kind, is_known = "unknown", False
     return SettingChange(
-        label_of(now), canonical(name.word), kind, was.value, now.value, is_known, in_model, was.file
+        label_of(now),
+        canonical(name.word),
+        kind,
+        was.value,
+        now.value,
+        is_known,
+        in_model,
+        saved_in=was.file,
+        set_in=now.set_in,
     )
 
 

@@ -77,6 +77,8 @@ class Model(Frozen):
     # What else the checkpoint's run saved, and the files that `settings` were read from.
     saved_configs: tuple[SavedConfig, ...] = ()
     config_files: tuple[str, ...] = ()
+    # By a setting's path: its file and line, or that the command sets it.
+    set_in: Mapping[tuple[str, ...], str] = field(default_factory=dict)
     # The sizes, as `inspect` names them, to which the code fits the weights on purpose.
     adapts: frozenset[str] = frozenset()
     # The flags of a run to be resumed, where the target describes only its model.

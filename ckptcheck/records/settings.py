@@ -62,6 +62,8 @@ class SettingChange(NamedTuple):
     saved_in: str | None = None
     # Whether the old value is a number that no unchanged setting has too.
     is_only_source: bool = False
+    # Where the new value is set, if more is known of that than the target.
+    set_in: str | None = None
 
 
 class SavedConfig(NamedTuple):

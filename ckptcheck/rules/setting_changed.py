@@ -81,7 +81,7 @@ def _shapes_disagree(fact: ShapesDisagree) -> Finding:
         fixes.append(Fix(f"Or, if the code adapts it after loading, pass {command('--allow', tensor)}"))
     return finding(
         fact,
-        f"{change.setting} is {change.now} in {fact.match.model.path}, and {shown}",
+        f"{change.setting} is {change.now} in {change.set_in or fact.match.model.path}, and {shown}",
         *fixes,
         data={"setting": change.setting, "checkpoint": change.was, "target": change.now},
         evidence=((tensor, shape_text(fact.match.checkpoint.tensors[tensor].shape)),),
@@ -137,11 +137,13 @@ def _trained_apart(fact: TrainedApart) -> Finding:
 
 def _headline(changes: Sequence[SettingChange], where: str) -> str:
     first = changes[0]
-    alike = [change.setting for change in changes if (change.was, change.now) == (first.was, first.now)]
+    alike = [change for change in changes if (change.was, change.now) == (first.was, first.now)]
+    names = listing(change.setting for change in alike)
+    places = listing(dict.fromkeys(change.set_in or where for change in alike))
     verb = "is" if len(alike) == 1 else "are"
     return (
-        f"{listing(alike)} {verb} {value_text(first.was)} in {first.saved_in or 'the checkpoint'} "
-        f"and {value_text(first.now)} in {where}"
+        f"{names} {verb} {value_text(first.was)} in {first.saved_in or 'the checkpoint'} "
+        f"and {value_text(first.now)} in {places}"
     )
 
 

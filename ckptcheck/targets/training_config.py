@@ -31,6 +31,8 @@ from ckptcheck.targets.request import Request
 SAMPLED_ENTRIES = 200
 # How many folders above the config the working folder may be.
 MAX_LEVELS_UP = 3
+# Any further settings are named with the config alone.
+MAX_PLACED_SETTINGS = 2000
 
 _VOCABULARY = re.compile(r"(^|_)(vocab\w*|(src|tgt)?dict(ionary)?|tokenizer|word_?map|input_json)(_|$)")
 _DATA = re.compile(r"(^|_)data(set)?(_?(dir|path|bin|folder|root))?$")
@@ -84,9 +86,16 @@ def _target(request: Request, config: Config, has_words: bool) -> Model:
         settings=settings,
         loader=loader_for(settings, request.options.resume),
         config_files=(request.source.path,),
+        set_in=_places(config),
         vocabularies=vocabularies,
         remarks=(*config.skipped, *remarks),
     )
+
+
+def _places(config: Config) -> dict[tuple[str, ...], str]:
+    """The file and line of each setting, or that the command sets it."""
+    paths = [path for path, _ in islice(leaves(config.values), MAX_PLACED_SETTINGS)]
+    return {path: origin.label for path in paths if (origin := config.origin(path))}
 
 
 def config_of(request: Request, file: ConfigFile | None = None) -> Config:

@@ -123,3 +123,12 @@ def test_an_unread_base_is_reported_for_a_config_beside_a_dictionary():
     write("new/config.yaml", "_BASE_: gone.yaml\nnhead: 2\n")
     write_dictionary("new/dict.txt", words(33))
     assert ask("diff", "old.pt", "new").skips("gone.yaml")
+
+
+def test_a_change_is_placed_at_its_line_or_in_the_command():
+    config = write("new.yaml", "lr: 1\nmodel:\n  nhead: 4\n  activation: gelu\n")
+    answer = ask("diff", "old.pt", config, "--", "model.activation=relu")
+    assert {finding["message"] for finding in answer.alarms} == {
+        "nhead is 2 in the checkpoint and 4 in new.yaml:3",
+        "activation is gelu in the checkpoint and relu in the command",
+    }
