@@ -2,10 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ckptcheck.commands.comparing import check_fit
-from ckptcheck.compare.differences import Converted, ConvertedSize, SettingChanged, SizeDifference
+from ckptcheck.compare.comparison import Comparison
+from ckptcheck.compare.differences import (
+    Converted,
+    ConvertedSize,
+    SettingChanged,
+    SizeDifference,
+    VocabularySize,
+)
 from ckptcheck.compare.matching import Match
 from ckptcheck.fixes.edits import Plan
+from ckptcheck.fixes.fitting import order_gap
 from ckptcheck.fixes.request import FixRequest
 from ckptcheck.formats.checkpoints import read_checkpoint
 from ckptcheck.formats.model_config import is_model_config
@@ -49,6 +59,17 @@ def check_against_own_config(copy: str, plan: Plan, options: DiffOptions, log: L
         log.skip("copy", f"the copy against {config}", why)
     else:
         log.check(f"the {'resized' if resized else 'converted'} tensors against {config}")
+
+
+def account_for_growth(tables: set[str], checked: Comparison, plan: Plan, log: Log) -> None:
+    """The check of the copy does not know that these tables were just given rows for the data."""
+    for place, fact in enumerate(log.facts):
+        if isinstance(fact, VocabularySize) and fact.outcome == "padding" and tables.intersection(fact.names):
+            log.facts[place] = replace(fact, outcome="grown")
+    # Where it found no old vocabulary for a table, it has listed the gap that the plan has too.
+    if any(gap.code == "token-order" and gap.matters for gap in log.skipped):
+        listed = [order_gap(pairing.embedding.axes) for pairing in checked.pairings if pairing.old is None]
+        plan.skipped[:] = [gap for gap in plan.skipped if gap not in listed]
 
 
 def tell(plan: Plan, log: Log) -> None:

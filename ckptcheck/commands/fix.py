@@ -6,7 +6,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ckptcheck.commands.comparing import check_fit, log_what_the_target_lacks
-from ckptcheck.commands.copies import check_against_own_config, finish_dry_run, offer_proof, tell
+from ckptcheck.commands.copies import (
+    account_for_growth,
+    check_against_own_config,
+    finish_dry_run,
+    offer_proof,
+    tell,
+)
 from ckptcheck.commands.diff import require_sound_options, sides
 from ckptcheck.commands.offers import with_offers
 from ckptcheck.commands.opening import open_checkpoint
@@ -75,9 +81,9 @@ def _fix(path: str, target: str, out: str, comparing: DiffOptions, options: FixO
     def check_copy(copy: str, second: Log) -> None:
         if is_for_data:
             grown = growths(comparison.differences, comparison.match.conventions, options.fields)
-            _check_data(
-                copy, strict.key, target, {**options.fields, **{g.field: g.table for g in grown}}, second
-            )
+            fields = {**options.fields, **{growth.field: growth.table for growth in grown}}
+            if checked := _check_data(copy, strict.key, target, fields, second):
+                account_for_growth({growth.table for growth in grown}, checked, plan, second)
         else:
             _check_against_target(copy, target, comparison.match.model, strict, second)
         if form.is_folder and not second.has_errors:
@@ -145,10 +151,12 @@ def _holds_ids(source: Source) -> bool:
     return source.name.endswith((".npy", ".h5", ".hdf5", ".arrow", ".parquet"))
 
 
-def _check_data(path: str, key: str | None, data: str, fields: Mapping[str, str], log: Log) -> None:
+def _check_data(
+    path: str, key: str | None, data: str, fields: Mapping[str, str], log: Log
+) -> Comparison | None:
     from ckptcheck.commands.vocab import check_vocab
 
-    check_vocab([data], VocabOptions(checkpoint=path, key=key, fields=fields), log)
+    return check_vocab([data], VocabOptions(checkpoint=path, key=key, fields=fields), log)
 
 
 def _key_in_copy(checkpoint: Checkpoint, comparing: DiffOptions, form: Form) -> str | None:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ckptcheck.records.causes import Rebuild
 
 CastLoss = Literal["packed", "imaginary parts", "fractions", "rounding", "scales", "truth", "wrapping"]
-SizeOutcome = Literal["size mismatch", "index error", "mask row", "padding", "unless code adds rows"]
+SizeOutcome = Literal["size mismatch", "index error", "mask row", "padding", "grown", "unless code adds rows"]
 SettingOutcome = Literal[
     "silent",
     "may compute",

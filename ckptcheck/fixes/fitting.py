@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from ckptcheck.compare.comparison import Comparison
 from ckptcheck.compare.differences import SettingChanged, is_about_rows
@@ -129,8 +129,7 @@ class RowPlanner:
             rule, _change(rows, list(axes)), axes, {ROWS_DROPPED: rows.dropped, ROWS_UNTRAINED: rows.added}
         )
         if not rows.follows_tokens:
-            why = "rows were kept by position, which proves nothing about the tokens; pass --old-vocab"
-            plan.skipped.append(Skipped(f"token order in {listing(axes)}", why, "token-order"))
+            plan.skipped.append(order_gap(axes))
 
     def _directions(self, name: str) -> Tensor | None:
         for lengths, directions in (tuple(WEIGHT_NORM_ENDINGS), tuple(WEIGHT_NORM_ENDINGS.values())):
@@ -168,3 +167,8 @@ def _change(rows: RowMap, names: list[str]) -> str:
     resized = f", {sizes}" if rows.was != rows.now else ""
     moved = f", moving {rows.moved}" if rows.moved else ""
     return f"fit {listing(names)} to {rows.new.path}{resized}{moved}"
+
+
+def order_gap(tensors: Iterable[str]) -> Skipped:
+    why = "rows were kept by position, which proves nothing about the tokens; pass --old-vocab"
+    return Skipped(f"token order in {listing(tensors)}", why, "token-order")

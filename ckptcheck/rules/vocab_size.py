@@ -26,6 +26,7 @@ _EFFECTS = {
     "index error": "the first id from {rows} up would stop training with an index error",
     "mask row": "only the mask token has no row, and plain text does not hold it",
     "padding": "that looks like padding to a round size, and every id has a row",
+    "grown": "the data has ids that this vocabulary lacks, so build the model with {rows} rows",
     "unless code adds rows": "loading would stop with a size mismatch, unless the code adds {spare} itself",
 }
 

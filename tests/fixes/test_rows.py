@@ -230,6 +230,14 @@ def test_a_table_grows_by_the_rows_that_the_data_needs(data):
     assert len(new[name]) == 72 and torch.equal(new[name][:71], old[name])
 
 
+def test_a_row_that_was_just_added_is_not_called_padding_and_its_gap_is_listed_once():
+    copy_fixtures()
+    field = "input_pos.npy=pos_embedder.weight"
+    answer = ask("fix", "tagger/model.pt", "tagger", "--field", field, "-o", "grown.pt")
+    assert "padding" not in str(answer) and "build the model with 72 rows" in str(answer)
+    assert [gap["code"] for gap in answer["skipped"] if gap["matters"]] == ["token-order"]
+
+
 def test_a_saved_size_that_is_named_only_for_what_it_counts_grows_with_its_table():
     sizes = {"words": 10, "dim": 10}
     save("m.ckpt", {"state_dict": {"emb.weight": torch.ones(10, 10)}, "hyper_parameters": sizes})
