@@ -46,6 +46,36 @@ _DEVICE_CAUSES = {
         "on a GPU this raises RuntimeError: Cannot re-initialize CUDA in forked subprocess",
         "Keep the data set on the CPU, and move each batch in the training loop",
     ),
+    "counter": (
+        "{operation} finds its step counters on the CPU, and needs them on cuda:0",
+        "on a GPU the optimizer's step would stop with an error",
+        "Move each state['step'] to its parameter's device, or leave capturable and fused off",
+    ),
+    "cpu generator": (
+        "random numbers are drawn on cuda:0 from a generator of the CPU",
+        "on a GPU this raises RuntimeError: Expected a 'cuda' device type for generator",
+        "Make it with torch.Generator(device='cuda'), or draw on the CPU and move the result",
+    ),
+    "cuda generator": (
+        "random numbers are drawn on the CPU from a generator of cuda:0",
+        "on a GPU this raises RuntimeError: Expected a 'cpu' device type for generator",
+        "Draw with device=generator.device, or use a plain torch.Generator(), as a data loader needs",
+    ),
+    "random state": (
+        "set_rng_state is given a state on cuda:0, and needs it on the CPU",
+        "on a GPU this raises TypeError: RNG state must be a torch.ByteTensor",
+        "Pass state.cpu(), or load the checkpoint with map_location='cpu'",
+    ),
+    "autocast": (
+        "binary_cross_entropy or BCELoss is called under CUDA's autocast",
+        "on a GPU this raises RuntimeError: binary_cross_entropy and BCELoss are unsafe to autocast",
+        "Drop the sigmoid and use BCEWithLogitsLoss, or compute the loss in float32 outside autocast",
+    ),
+    "scaler": (
+        "GradScaler is to unscale the gradients of float16 weights",
+        "on a GPU this raises ValueError: Attempting to unscale FP16 gradients",
+        "Keep the trained weights in float32, and let autocast lower the precision",
+    ),
 }
 
 

@@ -33,6 +33,13 @@ def record(event: str, **fields: Any) -> None:
         stop("fault")
 
 
+def named(error: Exception, operation: str, cause: str) -> Exception:
+    """For a refusal that is a fault only if it ends the run, since code may catch it and do without."""
+    fault = {"site": stack.here(), "operation": operation, "cause": cause, "cpu": None, "cuda": None}
+    error._ckptcheck_fault = fault  # type: ignore[attr-defined]
+    return error
+
+
 def forgive(event: str, site: dict[str, Any]) -> None:
     _repeats.pop((event, site.get("path"), site.get("line")), None)
     emit("forgiven", site=site)
@@ -75,6 +82,9 @@ def _watch_children(module: Any) -> None:
 
 def crash(error: BaseException, aside: bool = False) -> None:
     """`aside` says that it ended a thread or a child, which the command may outlive."""
+    fault = getattr(error, "_ckptcheck_fault", None) or getattr(error.__cause__, "_ckptcheck_fault", None)
+    if fault and not aside:
+        emit("device", **fault)
     frames = list(traceback.walk_tb(error.__traceback__))
     theirs = [(frame, line) for frame, line in frames if not stack.is_ours(frame.f_code.co_filename)]
     shown = traceback.StackSummary.extract(iter(theirs[-TRACEBACK_FRAMES:]))

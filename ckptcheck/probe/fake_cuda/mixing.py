@@ -50,7 +50,7 @@ _CUDA_MAY_INDEX_CPU = torch.__version__.startswith("1.12")
 
 
 class Mismatch(NamedTuple):
-    """`cause` is mixed, destination, index, lengths, numpy, pin or fork."""
+    """`cause` is mixed, destination, index, lengths, numpy, pin, fork or counter."""
 
     cause: str
     on_cpu: Any

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from ..patching import Function, around
-from . import marks, refusals
+from . import faults, marks, refusals
 from .marks import CPU, CUDA
 from .mixing import Mismatch
 from .session import emit
@@ -57,7 +57,7 @@ def require_counters_on_gpu(optimizer: Any) -> None:
             with marks.unwatched():
                 if (marks.place(counter), marks.place(parameter)) == (CPU, CUDA):
                     operation = f"the step of {type(optimizer).__name__}({form}=True)"
-                    refusals.refuse(operation, Mismatch("mixed", counter, parameter))
+                    refusals.refuse(operation, Mismatch("counter", counter, parameter))
 
 
 def _load_state(original: Function, optimizer: Any, state_dict: Any) -> Any:
@@ -83,4 +83,5 @@ def _require_wide_gradients(scaler: Any, optimizer: Any) -> None:
         for parameter in (one for group in optimizer.param_groups for one in group["params"]):
             is_half = parameter.grad is not None and parameter.grad.dtype == torch.float16
             if is_half and marks.place(parameter) == CUDA:
-                raise ValueError("Attempting to unscale FP16 gradients. Keep trained weights in float32.")
+                error = ValueError("Attempting to unscale FP16 gradients. Keep trained weights in float32.")
+                raise faults.named(error, "GradScaler", "scaler")

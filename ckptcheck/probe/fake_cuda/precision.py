@@ -11,6 +11,7 @@ from typing import Any, Callable, Mapping, Sequence
 import torch
 
 from ..patching import Function, around
+from . import faults
 from .marks import tensors_in
 
 _NARROW = (torch.float16, torch.bfloat16)
@@ -72,7 +73,7 @@ def refuse_under_autocast() -> None:
     # Code that asks first, as `custom_fwd` does, was told that autocast is off, and so did not turn it off.
     names = (name for frame, _ in traceback.walk_stack(sys._getframe()) for name in frame.f_code.co_names)
     if _STEERS_AUTOCAST.isdisjoint(names):
-        raise RuntimeError(_UNSAFE_TO_AUTOCAST)
+        raise faults.named(RuntimeError(_UNSAFE_TO_AUTOCAST), "binary_cross_entropy", "autocast")
 
 
 def call(func: Callable[..., Any], name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from ..patching import Function, around
-from . import marks, moves
+from . import faults, marks, moves
 from .marks import CPU, CUDA, UNKNOWN
 
 _REAL = torch.Generator
@@ -42,7 +42,8 @@ def require_same_device(generator: Any, drawn: Any) -> None:
     if isinstance(drawn, torch.Tensor) and drawn.numel() and not drawn.is_meta:
         wanted = marks.place(drawn)
         if {own, wanted} == {CPU, CUDA}:
-            raise RuntimeError(f"Expected a '{wanted}' device type for generator but found '{own}'")
+            error = RuntimeError(f"Expected a '{wanted}' device type for generator but found '{own}'")
+            raise faults.named(error, "generator", f"{own} generator")
 
 
 def _copy(generator: Any, memo: Any = None) -> Any:
@@ -55,5 +56,6 @@ def _set_state(original: Function, *args: Any, **kwargs: Any) -> Any:
     with marks.unwatched():
         is_on_gpu = any(marks.place(state) == CUDA for state in marks.tensors_in((args, kwargs)))
     if is_on_gpu:
-        raise TypeError("RNG state must be a torch.ByteTensor (it is on cuda:0; pass state.cpu())")
+        error = TypeError("RNG state must be a torch.ByteTensor (it is on cuda:0; pass state.cpu())")
+        raise faults.named(error, "set_rng_state", "random state")
     return original(*args, **kwargs)
