@@ -86,6 +86,15 @@ def test_no_two_classes_share_a_name():
     assert [name for name, times in names.items() if times > 1] == []
 
 
+def test_no_private_name_is_imported_from_another_module():
+    def takes_private_name(node):
+        if not isinstance(node, ast.ImportFrom) or not (node.level or node.module.startswith("ckptcheck")):
+            return False
+        return any(alias.name.startswith("_") and not alias.name.endswith("__") for alias in node.names)
+
+    assert files_with(takes_private_name) == set()
+
+
 def test_no_import_cycle_hides_in_a_function(graph):
     imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
     TopologicalSorter(imports).prepare()

@@ -76,8 +76,7 @@ def log_what_the_target_lacks(comparison: Comparison, log: Log) -> None:
             )
         elif model.config_files and comparison.met_saved_settings:
             # A config that agrees with the saved one in every setting need not be built.
-            unbuilt = model.unknown_tensors
-            log.skipped = [replace(gap, matters=False) if gap is unbuilt else gap for gap in log.skipped]
+            log.accept(model.unknown_tensors)
         return
     if model.partial and len(match.old) > len(match.pairs):
         log.skip(

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from ckptcheck.compare.differences import Absent
 from ckptcheck.compare.matching import Match
+from ckptcheck.conventions.embedding_names import NUMBERED_LAYER
 from ckptcheck.records.facts import Fact
-
-_IN_STACK = re.compile(r"\.\d+\.[^.]+\.")
 
 
 def as_new_head(difference: Fact) -> Fact:
@@ -37,4 +35,6 @@ def _is_head(absent: Sequence[str], match: Match) -> bool:
         or any(name.partition(".")[0] in heads for name in filled)
     ):
         return False
-    return any(len(match.new[name].shape) > 1 for name in names) and not any(map(_IN_STACK.search, names))
+    return any(len(match.new[name].shape) > 1 for name in names) and not any(
+        map(NUMBERED_LAYER.search, names)
+    )

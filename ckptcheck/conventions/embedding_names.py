@@ -39,7 +39,7 @@ _SURE_OUTPUT = re.compile(
 )
 _NOT_HEAD = re.compile(r"dense|norm|transform", re.I)
 _HEAD = re.compile(r"(^|\.)(classifier|score|head|fc|out_proj|hidden2tag|logits_proj)\.weight$")
-_NUMBERED_LAYER = re.compile(r"\.\d+\.[^.]+\.")
+NUMBERED_LAYER = re.compile(r"\.\d+\.[^.]+\.")
 
 
 def guess_embeddings(tensors: Mapping[str, Tensor]) -> list[Embedding]:
@@ -92,7 +92,7 @@ def _outputs(tensors: Mapping[str, Tensor], rows: int, taken: set[str]) -> dict[
     """Tensors with as many rows that are not inside a layer, where the number may be a width by chance."""
     sized = [name for name, tensor in tensors.items() if rows in tensor.shape and name not in taken]
     axes = {name: tensors[name].shape.index(rows) for name in sized}
-    outer = [name for name in sized if not _NUMBERED_LAYER.search(name)]
+    outer = [name for name in sized if not NUMBERED_LAYER.search(name)]
     # A width is the input of some layer; a vocabulary's size is not.
     is_width = len(outer) < len(sized) or any(axes[name] and name.endswith("weight") for name in sized)
     if not is_width:
@@ -105,9 +105,7 @@ def _outputs(tensors: Mapping[str, Tensor], rows: int, taken: set[str]) -> dict[
 
 
 def _class_head(tensors: Mapping[str, Tensor], taken: set[str]) -> list[Embedding]:
-    heads = [
-        n for n in tensors if n.endswith(".weight") and _HEAD.search(n) and not _NUMBERED_LAYER.search(n)
-    ]
+    heads = [n for n in tensors if n.endswith(".weight") and _HEAD.search(n) and not NUMBERED_LAYER.search(n)]
     heads = [name for name in heads if name not in taken and len(tensors[name].shape) == 2]
     inputs = Counter(t.shape[1] for t in tensors.values() if len(t.shape) == 2) if heads else Counter()
     heads = [

@@ -164,26 +164,40 @@ class Updater:
 
     def _options(self, name: str, value: Any) -> dict[RowMap, Any]:
         """What the value becomes under each vocabulary that it may speak of."""
-        if type(value) is str and name.endswith("_lang"):
-            named = (rows for rows in self._changed if rows.old and rows.old.name == value)
-            return {rows: rows.new.name for rows in named if rows.new and rows.new.name}
         if type(value) is str:
-            moved = {rows: self._new_path(value, rows) for rows in self._changed if value in self._paths}
-            return {rows: path for rows, path in moved.items() if path}
+            return self._languages(value) if name.endswith("_lang") else self._moved_paths(value)
         if special := _SPECIAL_ID.search(name):
-            words = (rows for rows in self._maps if rows.role in WORD_ROLES and rows.new)
-            return {rows: _new_id(value, special[1], rows) for rows in words} if value >= 0 else {}
+            return self._special_ids(special[1], value)
         if _TYPES_SIZE.search(name):
             return {rows: rows.now for rows in self._maps if rows.role == "types" and rows.was == value}
         if _NOT_SIZE.search(name):
             return {}
-        is_words, is_other = _WORD_SIZE.search(name), _OTHER_SIZE.search(name)
+        return self._sizes(name, value)
+
+    def _languages(self, language: str) -> dict[RowMap, str]:
+        named = [rows for rows in self._changed if rows.old and rows.old.name == language]
+        return {rows: rows.new.name for rows in named if rows.new and rows.new.name}
+
+    def _moved_paths(self, path: str) -> dict[RowMap, str]:
+        if path not in self._paths:
+            return {}
+        return {rows: moved for rows in self._changed if (moved := self._new_path(path, rows))}
+
+    def _special_ids(self, purpose: str, old_id: int) -> dict[RowMap, Any]:
+        """A negative id stands for no token."""
+        if old_id < 0:
+            return {}
+        words = [rows for rows in self._maps if rows.role in WORD_ROLES and rows.new]
+        return {rows: _new_id(old_id, purpose, rows) for rows in words}
+
+    def _sizes(self, name: str, old_size: int) -> dict[RowMap, int]:
+        counts_words, counts_others = _WORD_SIZE.search(name), _OTHER_SIZE.search(name)
         suited = [
-            m
-            for m in self._maps
-            if (is_words and m.role != "labels") or (is_other and m.role not in WORD_ROLES)
+            rows
+            for rows in self._maps
+            if (counts_words and rows.role != "labels") or (counts_others and rows.role not in WORD_ROLES)
         ]
-        return {rows: size for rows in suited if (size := _new_size(value, rows)) is not None}
+        return {rows: size for rows in suited if (size := _new_size(old_size, rows)) is not None}
 
     def _new_path(self, saved: str, rows: RowMap) -> str | None:
         if rows.old is None or rows.new is None or "\0" in saved:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import re
 from dataclasses import replace
 from importlib import import_module
 
@@ -18,7 +16,6 @@ from ckptcheck.records.source import Source
 from ckptcheck.targets import LOADERS
 from ckptcheck.targets.request import Request
 
-_CODE = re.compile(r"(?!\w+://).+:[^\W\d][\w.]*")
 _BUILD_OPTIONS = {"model_class": "--class", "arguments": "--arg", "flags": "the flags after --"}
 
 
@@ -30,7 +27,7 @@ def load_target(text: str, checkpoint: Checkpoint | None, options: DiffOptions) 
         return command.load(command.TrainingCommand(options.flags), checkpoint, options)
     if text == COMMAND_TARGET:
         raise CannotCheck("give a TARGET, or the training command as in --build -- python train.py")
-    is_code = _CODE.fullmatch(text) is not None and not os.path.exists(text)
+    is_code = _is_code(text)
     conventions = conventions_of(checkpoint) if checkpoint else None
     model = _built_if_asked(
         Request(Source(text) if is_code else locate(text), checkpoint, options, is_code, conventions)
@@ -82,3 +79,12 @@ def _first_to_load(request: Request) -> Model:
             return plain
     kinds = "a checkpoint, a vocabulary, a model spec, a config or a folder of them"
     raise CannotCheck(f"{request.source} is not a target that ckptcheck reads: {kinds}")
+
+
+def _is_code(text: str) -> bool:
+    # Most targets are files, and need not wait for the import of what builds a model.
+    if ":" not in text:
+        return False
+    from ckptcheck.targets.python_code import is_code
+
+    return is_code(text)

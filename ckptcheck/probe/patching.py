@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import atexit
 import functools
 import sys
+import threading
 from typing import Any, Callable, Sequence
 
 Function = Callable[..., Any]
@@ -83,3 +85,16 @@ class _HookedLoader:
 
 
 _finder = _Finder()
+
+
+def enter_in_every_thread(context: Callable[[], Any]) -> None:
+    """In this one from now on, and in each that starts later. A mode of torch holds for one thread only."""
+    own = context()
+    own.__enter__()
+    if threading.current_thread() is threading.main_thread():
+        atexit.register(own.__exit__, None, None, None)
+
+    @around(threading.Thread, "_bootstrap_inner")
+    def in_thread(original: Function, thread: Any) -> None:
+        with context():
+            original(thread)

@@ -28,14 +28,14 @@ def main(folder: str) -> None:
         try:
             answer = importlib.import_module(f"{PACKAGE}.{question['builder']}").answer(question)
         except BaseException as error:
-            answer = _failure(error)
+            answer = failure(error)
     with open(os.path.join(folder, "answer.json"), "w", encoding="utf-8") as stream:
         json.dump(answer, stream)
     # Threads and exit handlers of the model's code must not keep the answer waiting.
     os._exit(0)
 
 
-def _failure(error: BaseException) -> dict[str, Any]:
+def failure(error: BaseException) -> dict[str, Any]:
     libraries = (HERE, os.path.dirname(os.__file__), "<")
     places = [
         f"{frame.filename}:{frame.lineno}"

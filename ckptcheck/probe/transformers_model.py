@@ -19,10 +19,10 @@ _NOT_FOLLOWED = ("auto_map", "custom_pipelines", "configuration_files", "trust_r
 
 def answer(question: dict[str, Any]) -> dict[str, Any]:
     transformers.logging.set_verbosity_error()
-    config = _config(question["config"], question["arguments"], question["scratch"])
+    config = config_from(question["config"], question["arguments"], question["scratch"])
     settings = _settings(config)
-    kind = _model_class(question["class"], config, "auto_map" in question["config"])
-    model = weightless.build(lambda: _make(kind, copy.deepcopy(config)))
+    kind = model_class(question["class"], config, "auto_map" in question["config"])
+    model = weightless.build(lambda: make_model(kind, copy.deepcopy(config)))
     result = model_answer(model)
     settings["architectures"] = [type(model).__name__]
     # Weights take the config's dtype, or else keep their own.
@@ -36,7 +36,7 @@ def answer(question: dict[str, Any]) -> dict[str, Any]:
     return {**result, "settings": settings, "saved": _saved(question), "prefix": model.base_model_prefix}
 
 
-def _config(table: dict[str, Any], overrides: dict[str, Any], scratch: str) -> Any:
+def config_from(table: dict[str, Any], overrides: dict[str, Any], scratch: str) -> Any:
     if table["model_type"] not in transformers.CONFIG_MAPPING:
         if "auto_map" in table:
             raise Unsupported("it needs its repository's code, which is not run unless named as FILE.py:NAME")
@@ -69,12 +69,12 @@ def _settings(config: Any) -> dict[str, Any]:
 def _saved(question: dict[str, Any]) -> dict[str, Any] | None:
     """The checkpoint's config with the same defaults and spellings."""
     try:
-        return _settings(_config(question["saved"], {}, question["scratch"]))
+        return _settings(config_from(question["saved"], {}, question["scratch"]))
     except Exception:
         return None
 
 
-def _model_class(given: str | None, config: Any, has_own_code: bool) -> Any:
+def model_class(given: str | None, config: Any, has_own_code: bool) -> Any:
     name = given or (config.architectures or ["AutoModel"])[0]
     kind: Any = getattr(transformers, name, None)
     if isinstance(kind, type) and (hasattr(kind, "_model_mapping") or hasattr(kind, "base_model_prefix")):
@@ -89,7 +89,7 @@ def _model_class(given: str | None, config: Any, has_own_code: bool) -> Any:
     raise Unsupported(f"transformers {transformers.__version__} has no class {name}; name one with --class")
 
 
-def _make(kind: Any, config: Any) -> Any:
+def make_model(kind: Any, config: Any) -> Any:
     if hasattr(kind, "_model_mapping"):
         return kind.from_config(config, trust_remote_code=False)
     # A class for one part, such as CLIP's vision tower, takes that part of the config.

@@ -57,7 +57,7 @@ def completed(model: Model, request: Request) -> Model:
         "style": tables.style,
         "nodes": tables.places,
         "is_sure": tables.is_sure,
-        "folders": _import_folders(model.path),
+        "folders": import_folders(model.path),
         **for_experiments(request.checkpoint, request.options),
     }
     what, checkpoint = f"the model of {model.path}", request.checkpoint
@@ -108,7 +108,7 @@ def _tables(table: Mapping[str, Any], keys: tuple[str, ...]) -> Iterator[tuple[t
             yield from _tables(inner, (*keys, key))
 
 
-def _import_folders(config: str) -> list[str]:
+def import_folders(config: str) -> list[str]:
     """Where the training script may lie, whose own folder would be importable."""
     homes = [os.curdir, *folders_up(os.path.dirname(config) or os.curdir, MAX_LEVELS_UP)]
     folders = (os.path.abspath(os.path.join(home, inner)) for inner in ("", "src") for home in homes)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ckptcheck.files.locate import existing, locate
+from ckptcheck.files.locate import locate
 from ckptcheck.files.text import head_text, read_json, read_text
 from ckptcheck.formats.checkpoints import read_file, reader_for
 from ckptcheck.formats.vocabularies import tokenizer
@@ -16,13 +15,11 @@ from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.options import DiffOptions, SameOptions
 from ckptcheck.records.source import Source
 from ckptcheck.records.wording import path_word
+from ckptcheck.targets import python_code
 from ckptcheck.targets.interpreter import stored
-from ckptcheck.targets.named_class import _import_folders, model_tables
-from ckptcheck.targets.python_code import _documents
+from ckptcheck.targets.named_class import import_folders, model_tables
 from ckptcheck.targets.request import Request
 from ckptcheck.targets.training_config import config_of
-
-_CODE = re.compile(r"(?!\w+://).+:[^\W\d][\w.]*")
 
 
 class ModelBuilder(NamedTuple):
@@ -60,14 +57,9 @@ def builder_of(checkpoint: Checkpoint, side: str, options: SameOptions) -> Model
         return _from_config(checkpoint.path, checkpoint.settings, checkpoint.folder, arguments, options)
     question = {**stored(checkpoint), "flags": options.flags, "saved_settings": checkpoint.settings}
     building = DiffOptions(python=options.python, arguments=arguments, flags=options.flags)
-    if _CODE.fullmatch(target) and not os.path.exists(target):
-        where, _, name = target.rpartition(":")
-        is_file = where.endswith(".py") or os.path.isfile(where) or not re.fullmatch(r"[\w.]+", where)
-        if is_file:
-            existing(where)
-        literals = {key: repr(value) for key, value in arguments.items()}
-        question |= {"module": where, "name": name, "is_file": is_file, "arguments": literals}
-        return ModelBuilder(target, "python_model", {**question, "documents": _documents(building)})
+    if python_code.is_code(target):
+        question |= python_code.question(target, checkpoint, building)
+        return ModelBuilder(target, "python_model", question)
     source = locate(target)
     file = source.child("config.json") if source.is_dir() else source
     config = read_json(file) if file.name.endswith(".json") and file.is_file() else None
@@ -78,7 +70,7 @@ def builder_of(checkpoint: Checkpoint, side: str, options: SameOptions) -> Model
     request = Request(source, checkpoint, building)
     values = config_of(request).values if request.document else {}
     if tables := model_tables(values):
-        question |= {"path": target, "config": values, "folders": _import_folders(target)}
+        question |= {"path": target, "config": values, "folders": import_folders(target)}
         question |= {"style": tables.style, "nodes": tables.places, "is_sure": tables.is_sure}
         return ModelBuilder(target, "config_model", question)
     raise CannotCheck(

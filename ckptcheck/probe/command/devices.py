@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import atexit
-import threading
 from typing import Any, Sequence
 
 import torch
 
 from ..describe import Refused
 from ..fake_cuda import machine, moves, stack
-from ..patching import Function, after_import, around
+from ..patching import Function, after_import, around, enter_in_every_thread
 from . import models, progress
 from .asked import question
 
@@ -30,16 +28,7 @@ _READS = frozenset("item tolist numpy __array__ __bool__ __int__ __float__ __ind
 def install() -> None:
     machine.install()
     _create_parameters_on_meta()
-    mode = _entered()
-    mode.__enter__()
-    if threading.current_thread() is threading.main_thread():
-        atexit.register(mode.__exit__, None, None, None)
-
-    @around(threading.Thread, "_bootstrap_inner")
-    def in_thread(original: Function, thread: Any) -> None:
-        with _entered():
-            original(thread)
-
+    enter_in_every_thread(_entered)
     after_import("torch.utils._device", _default_to_the_cpu)
     for wrapper in (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel):
         around(wrapper, "__init__")(_only_wrap)

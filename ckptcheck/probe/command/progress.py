@@ -18,7 +18,7 @@ from ..causes.loaded import causes_of
 from ..describe import config_settings, described, plain_settings
 from ..fake_cuda.marks import unwatched
 from ..patching import Function, around
-from ..start import _failure as failure
+from ..start import failure
 from ..trace_load import trace_load
 from . import arguments, files, models, restores
 from .asked import is_checkpoint, question, reply, stop

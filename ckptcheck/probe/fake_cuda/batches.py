@@ -64,7 +64,7 @@ def _rows(tensor: Any) -> list[list[int]]:
 
 def _describe(module: Any, inputs: list[list[int]], labels: list[list[int]], mask: list[list[int]]) -> None:
     model = next((one for one in module.modules() if hasattr(type(one), "can_generate")), None)
-    generates = model is not None and bool(model.can_generate()) and "MaskedLM" not in type(model).__name__
+    generates = _generates(model)
     is_decoder = generates and not getattr(getattr(model, "config", None), "is_encoder_decoder", False)
     start, pad = _special("bos_token_id"), _special("pad_token_id")
     ends = _ends(model) if generates else []
@@ -73,27 +73,43 @@ def _describe(module: Any, inputs: list[list[int]], labels: list[list[int]], mas
         mask = [[1] * len(row) for row in inputs]
     texts = [[one for one, is_seen in zip(row, seen) if is_seen] for row, seen in zip(inputs, mask)]
     if is_decoder and is_aligned:
-        padded = [
-            any(one != IGNORED and not on for one, on in zip(row, seen)) for row, seen in zip(labels, mask)
-        ]
+        padded = sum(_has_label_under_padding(row, seen) for row, seen in zip(labels, mask))
     else:
-        padded = [row[-2:] == [pad, pad] for row in labels if generates]
+        padded = sum(row[-2:] == [pad, pad] for row in labels) if generates else 0
+    # A start token that also pads or ends a text may well come twice.
+    is_start_shared = start == pad or start in ends
+    doubled = 0 if is_start_shared else sum(row[:2] == [start, start] for row in texts)
+    idle = sum(all(one == IGNORED for one in row) for row in labels)
+    # A first token that is seen and has no label is a masked prompt's, and no padding.
+    prompted = sum(row[:1] == [IGNORED] and seen[:1] == [1] for row, seen in zip(labels, mask))
     emit(
         "batch",
         site=stack.here(),
         rows=len(inputs or labels),
         labelled=len(labels),
-        idle=sum(all(one == IGNORED for one in row) for row in labels),
-        prompted=sum(row[:1] == [IGNORED] and seen[:1] == [1] for row, seen in zip(labels, mask)),
-        doubled=sum(row[:2] == [start, start] for row in texts if start != pad and start not in ends),
-        padded=sum(padded),
+        idle=idle,
+        prompted=prompted,
+        doubled=doubled,
+        padded=padded,
         uneven=len(labels) if is_decoder and inputs and not is_aligned else 0,
-        input_ends=sum(row.count(end) for row in texts for end in ends),
-        label_ends=sum(row.count(end) for row in labels for end in ends),
+        input_ends=_occurrences(ends, texts),
+        label_ends=_occurrences(ends, labels),
         start=start,
         pad=pad,
         ends=ends,
     )
+
+
+def _generates(model: Any) -> bool:
+    return model is not None and bool(model.can_generate()) and "MaskedLM" not in type(model).__name__
+
+
+def _has_label_under_padding(labels: list[int], mask: list[int]) -> bool:
+    return any(label != IGNORED and not is_seen for label, is_seen in zip(labels, mask))
+
+
+def _occurrences(ids: list[int], rows: list[list[int]]) -> int:
+    return sum(row.count(one) for row in rows for one in ids)
 
 
 def _shape(rows: list[list[int]]) -> list[int]:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import atexit
 import ctypes
-import threading
 from typing import Any, Sequence
 
 import torch
 
-from ..patching import Function, after_import, around
+from ..patching import Function, after_import, around, enter_in_every_thread
 from . import marks, mixing, moves, precision, randomness, refusals
 from .marks import CPU, CUDA, UNKNOWN
 
@@ -48,16 +46,7 @@ def entered() -> Any:
 def install() -> None:
     if torch.__version__.startswith("1.12"):
         _reroute_indexing()
-    context = entered()
-    context.__enter__()
-    if threading.current_thread() is threading.main_thread():
-        atexit.register(context.__exit__, None, None, None)
-
-    @around(threading.Thread, "_bootstrap_inner")
-    def in_thread(original: Function, thread: Any) -> None:
-        with entered():
-            original(thread)
-
+    enter_in_every_thread(entered)
     for scripted in (torch._C.ScriptFunction, torch._C.ScriptMethod):
         around(scripted, "__call__")(_call_script)
     for registrar in ("register_backward_hook", "register_full_backward_hook"):

@@ -14,7 +14,7 @@ import torch
 
 from .. import weightless
 from ..describe import Refused
-from ..start import _failure
+from ..start import failure
 from . import inputs, models, tracing
 
 
@@ -83,4 +83,4 @@ def _stage(side: str, stage: str) -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:
-        raise _StageFailed({**_failure(error), "side": side, "stage": stage}) from None
+        raise _StageFailed({**failure(error), "side": side, "stage": stage}) from None

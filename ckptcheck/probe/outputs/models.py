@@ -27,12 +27,12 @@ def blueprint(asked: dict[str, Any], scratch: str) -> Any:
     """A transformers model without weights, which knows its class and its config. None for any other."""
     if asked["builder"] != "transformers_model":
         return None
-    from ..transformers_model import _config, _make, _model_class
+    from ..transformers_model import config_from, make_model, model_class
 
     question = asked["question"]
-    config = _config(question["config"], question["arguments"], scratch)
-    kind = _model_class(question["class"], config, "auto_map" in question["config"])
-    return weightless.build(lambda: _make(kind, config))
+    config = config_from(question["config"], question["arguments"], scratch)
+    kind = model_class(question["class"], config, "auto_map" in question["config"])
+    return weightless.build(lambda: make_model(kind, config))
 
 
 def from_pretrained(empty: Any, asked: dict[str, Any]) -> tuple[Any, list[str]]:
