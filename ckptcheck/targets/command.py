@@ -15,6 +15,7 @@ from ckptcheck.records.causes import absent_entry_of, rebuild_of
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
 from ckptcheck.records.errors import CannotCheck, Fault
 from ckptcheck.records.facts import Fact
+from ckptcheck.records.facts.files import NeedsClasses
 from ckptcheck.records.facts.starts import EntryAbsent, NeverLoaded
 from ckptcheck.records.findings import Skipped
 from ckptcheck.records.model import Model
@@ -66,6 +67,8 @@ class Story(TypedDict):
     failed_others: list[str]
     # What names the checkpoint as the start, where training began without it.
     passed_over: str | None
+    # Whether its last attempt to unpickle the checkpoint failed.
+    is_refused: bool
     # Whether it loaded the chosen weights, and whether each other set that it took from the file fitted.
     is_loaded: bool
     other_sets: dict[str, bool]
@@ -120,6 +123,8 @@ def load(command: TrainingCommand, checkpoint: Checkpoint | None, options: DiffO
     facts: list[Fact] = list(trained_apart(answer, checkpoint, name))
     if checkpoint and story["passed_over"]:
         facts.append(NeverLoaded(checkpoint.path, story["passed_over"], severity="warning"))
+    if checkpoint and _is_stopped_by_refusal(story, failure):
+        facts += _refusals(checkpoint)
     if checkpoint and entry and not options.resume:
         facts.append(EntryAbsent(checkpoint.path, entry._replace(path=checkpoint.path)))
     return replace(
@@ -128,6 +133,17 @@ def load(command: TrainingCommand, checkpoint: Checkpoint | None, options: DiffO
         optimizers=tuple(map(_optimizer, story["optimizers"])),
         remarks=(*model.remarks, *facts),
     )
+
+
+def _is_stopped_by_refusal(story: Story, failure: str | None) -> bool:
+    """A script may catch the refusal, read the file in another way, and fail later for its own reasons."""
+    return story["is_refused"] and "Unpickl" in (failure or "")
+
+
+def _refusals(checkpoint: Checkpoint) -> list[Fact]:
+    """What is only a note on the file has been seen to stop this script. No missing module was the cause."""
+    needs = (remark for remark in checkpoint.remarks if isinstance(remark, NeedsClasses))
+    return [replace(each, modules=(), severity="error") for each in needs]
 
 
 def _require_same_answer(story: Story, program: str, checkpoint: Checkpoint) -> None:
@@ -166,7 +182,13 @@ def _gaps(
     story: Story, failure: str | None, program: str, checkpoint: Checkpoint | None
 ) -> tuple[Skipped, ...]:
     gaps = []
-    if failure and not story["is_settled"]:
+    if _is_stopped_by_refusal(story, failure):
+        why = (
+            "its torch.load refused the checkpoint; if you trust the file, pass weights_only=False there, "
+            "or set TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1"
+        )
+        gaps.append(Skipped(f"what {program} would do to its model later", why, "tensors"))
+    elif failure and not story["is_settled"]:
         what = f"what {program} would do to its model later"
         gaps.append(Skipped(what, f"it stopped first: {failure}", "tensors"))
     if story["part"] and checkpoint:

@@ -29,6 +29,7 @@ _PACKAGES = {"transformers_model": "transformers", "fairseq_model": "fairseq"}
 _PYTHONS = ("bin/python", "Scripts/python.exe", "python.exe")
 # Nothing is computed, so nothing need be compiled or fetched for it.
 NO_KERNELS = {"PYTORCH_JIT": "0", "TORCH_COMPILE_DISABLE": "1", "USE_HUB_KERNELS": "NO"}
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _NUMBER_FORMATS = {"float16": "e", "float32": "f", "float64": "d", "int32": "i", "int64": "q"}
 _FRAME = re.compile(r'File "(?!.*(?:-packages|/lib/python|ckptcheck/probe/|<frozen))(.*)", line (\d+)')
 
@@ -124,7 +125,7 @@ def stored(checkpoint: Checkpoint | None) -> dict[str, Any]:
 
 
 def one_line(text: str) -> str:
-    return shortened(" ".join(text.split()), MAX_REASON_CHARACTERS)
+    return shortened(" ".join(_COLOUR.sub("", text).split()), MAX_REASON_CHARACTERS)
 
 
 def _single_value(tensor: Tensor) -> float | None:

@@ -69,7 +69,7 @@ def completed(model: Model, request: Request) -> Model:
     answer["settings"] = config.values
     base = replace(model, partial=False, unknown_tensors=None, has_run_settings=True)
     base = replace(base, remarks=(*base.remarks, *trained_apart(answer, checkpoint, model.path)))
-    built = with_rebuild(built_target(base, answer, checkpoint), answer)
+    built = with_rebuild(built_target(base, answer, checkpoint), answer, request)
     return with_vocabularies(built, model.vocabularies, request.conventions)
 
 

@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch import nn
 
-from ckptcheck.probe.causes import calls, search
+from ckptcheck.probe.causes import calls, origins, search
 from ckptcheck.probe.causes.misfit import Goal, shapes_of
 from ckptcheck.probe.causes.settings import settings_of
 
@@ -111,6 +111,36 @@ def test_a_saved_value_decides_between_equal_causes():
         return lambda: Joined(nn.Identity(), argparse.Namespace(data={"past": 2, "future": future}))
 
     assert searched(model(5), model(1), {"future": 5})[0] == {"data.future": 5}
+
+
+class Popping(nn.Module):
+    def __init__(self, args, head):
+        super().__init__()
+        self.out = nn.Linear(args.width * len(args.words), head.pop("classes"))
+
+
+def test_entries_that_are_gone_from_a_config_since_the_call_are_given_again():
+    def model(width, classes):
+        args = argparse.Namespace(width=width, words=["a", "b"])
+        built = Popping(args, {"classes": classes})
+        del args.words
+        return built
+
+    assert searched(lambda: model(3, 7), lambda: model(4, 5))[0] == {"width": 3, "head.classes": 7}
+
+
+@pytest.mark.parametrize(
+    ("words", "origin"),
+    [
+        (["+model.net.width=8", "data.width=4"], "model.net.width"),
+        (["--width=8"], "--width"),
+        (["encoder.width=8", "decoder.width=8"], None),
+        (["line_width=8"], None),
+    ],
+)
+def test_an_override_is_the_origin_of_its_value(monkeypatch, words, origin):
+    monkeypatch.setattr("sys.argv", ["train.py", *words])
+    assert origins.origin("width", 8) == origin
 
 
 def test_a_global_constant_is_a_setting_and_is_left_as_it_was():

@@ -1,8 +1,10 @@
 """A training command as the target. Where a script loads for itself, really running it gives the truth."""
 
 import os
+import pickle
 import runpy
 import sys
+from fractions import Fraction
 from unittest import mock
 
 import pytest
@@ -77,6 +79,46 @@ def test_the_scripts_own_second_attempt_to_load_counts_on_an_old_torch(fairseq_p
     answer = built(*flags, python=fairseq_python)
     answer.assert_clean()
     assert answer["complete"]
+
+
+def test_a_load_that_torch_refuses_is_an_error_unless_the_script_tries_again():
+    torch.save({**torch.load("old.pt"), "share": Fraction(1, 3)}, "old.pt")
+    with pytest.raises(pickle.UnpicklingError):
+        really("--init", "old.pt")
+    answer = built("--init", "old.pt")
+    assert (answer.status, [alarm["rule"] for alarm in answer.alarms]) == (1, ["needs-class"])
+    again = "try: torch.load('old.pt')\nexcept Exception: torch.load('old.pt', weights_only=False)\n1 / 0"
+    assert not built("--then", again).alarms
+
+
+RUNNER = """
+class Runner:
+    def __init__(self, model, cfg):
+        self.model = model.pop("type")(**model)
+"""
+
+
+def test_the_config_that_mmengines_runner_is_given_is_compared_and_put_back():
+    write("mmengine/runner/runner.py", RUNNER)
+    saved = {"state_dict": torch.load("old.pt")["model"], "meta": {"cfg": "model = dict(size='small')"}}
+    torch.save(saved, "old.pt")
+    start = (
+        "from mmengine.runner.runner import Runner\n"
+        "class Sized(Net):\n"
+        "    def __init__(self, size): super().__init__({'small': 6, 'large': 12}[size], 3, 2)\n"
+        "config = {'model': {'type': Sized, 'size': 'large'}}\n"
+        "model = Runner(model=config['model'], cfg=config).model"
+    )
+    write("train.py", SCRIPT.replace("model = Net(args.width, args.classes, args.grow)", start))
+    assert built().only("shape-mismatch")["data"]["setting"] == "size"
+
+
+def test_a_gate_entry_builds_its_command():
+    entry = (
+        f'[[diff]]\ncheckpoint = "old.pt"\nbuild = true\nflags = ["{sys.executable}", "train.py", "--grow=3"]'
+    )
+    write("ckptcheck.toml", entry)
+    assert ask("check").only("shape-mismatch")["data"]["setting"] == "grow"
 
 
 def test_a_head_that_the_script_leaves_out_on_purpose_is_no_error():

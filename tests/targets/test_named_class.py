@@ -52,6 +52,16 @@ def test_the_model_alone_is_built_by_the_command_that_the_gap_gives(style):
     assert (finding["data"]["checkpoint"], finding["data"]["target"]) == (6, 9)
 
 
+@pytest.mark.parametrize(
+    ("flags", "origin"), [((), "model/wide.yaml:2"), (("model.width=8",), "model.width")]
+)
+def test_the_fix_names_the_included_file_or_the_override_that_gave_the_value(flags, origin):
+    write("train.yaml", "defaults:\n  - model: wide\n  - _self_")
+    write("model/wide.yaml", "_target_: nets.Task\nwidth: 9")
+    finding = ask("diff", "old.pt", "train.yaml", "--build", "--", *flags).only("shape-mismatch")
+    assert finding["fixes"][0]["title"].endswith(f"width to 6 ({origin})")
+
+
 def test_a_dataclass_is_filled_from_the_saved_settings_and_one_of_them_changed():
     torch.save({"model": torch.load("old.pt"), "args": {"width": 6, "lr": 0.1}}, "old.pt")
     finding = ask("diff", "old.pt", "nets.py:from_sizes", "--arg", "config.width=9").only("shape-mismatch")

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import argparse
 import inspect
 import sys
 import weakref
-from types import FrameType
+from types import FrameType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import torch
@@ -13,6 +14,8 @@ import torch
 from ..patching import Function, around
 
 MAX_CALLERS = 12
+# A longer table is a vocabulary.
+MAX_ENTRIES = 600
 
 
 class ConstructorCall(NamedTuple):
@@ -23,6 +26,8 @@ class ConstructorCall(NamedTuple):
     rest: tuple[Any, ...]
     # The file and line of each caller, from the inside out.
     callers: list[tuple[str, int]]
+    # Each config among the arguments, and a copy of the entries that it had then.
+    tables: list[tuple[dict[Any, Any], dict[Any, Any]]]
 
 
 _calls: dict[int, ConstructorCall] = {}
@@ -67,7 +72,9 @@ def record(module: Any, constructor: FrameType) -> None:
         callers.append((frame.f_code.co_filename, frame.f_lineno))
         frame = frame.f_back
     by_position = code.co_varnames[1 : code.co_argcount] if rest else ()
-    _calls[id(module)] = ConstructorCall(type(module), {**arguments, **keywords}, by_position, rest, callers)
+    arguments.update(keywords)
+    tables = [(table, dict(table)) for table in map(_entries, arguments.values()) if table]
+    _calls[id(module)] = ConstructorCall(type(module), arguments, by_position, rest, callers, tables)
     weakref.finalize(module, _calls.pop, id(module), None).atexit = False
 
 
@@ -85,9 +92,22 @@ def own_call(value: Any) -> ConstructorCall | None:
 
 def made_again(call: ConstructorCall) -> Any:
     """Parts that were built first and handed to it are made again too."""
+    restore_entries(call)
     keywords = {name: _fresh(value) for name, value in call.arguments.items()}
     first = [keywords.pop(name) for name in call.by_position]
     return call.kind(*first, *map(_fresh, call.rest), **keywords)
+
+
+def restore_entries(call: ConstructorCall) -> None:
+    """A constructor may pop entries of its config, and a script may delete those that it has lent it."""
+    for table, entries in call.tables:
+        for name in entries.keys() - table.keys():
+            table[name] = entries[name]
+
+
+def _entries(value: Any) -> dict[Any, Any] | None:
+    table = vars(value) if isinstance(value, (argparse.Namespace, SimpleNamespace)) else value
+    return table if isinstance(table, dict) and len(table) <= MAX_ENTRIES else None
 
 
 def _fresh(value: Any) -> Any:

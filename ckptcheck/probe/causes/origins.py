@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from typing import Any
 
 from ..named_files import config_lines
@@ -18,6 +19,10 @@ def install() -> None:
 
 def origin(name: str, value: Any) -> str | None:
     """Only where both the name and the value agree, and in one place."""
+    overrides = [] if name in _flags else _overrides(name, value)
+    if overrides:
+        # An override is laid over every config.
+        return overrides[0] if len(overrides) == 1 else None
     places = []
     if name in _flags and _flags[name][1] == value:
         places.append(_flags[name][0])
@@ -25,6 +30,20 @@ def origin(name: str, value: Any) -> str | None:
     entry = re.compile(rf"(?<![\w.]){re.escape(name)}[\"']?\s*[:=]\s*[\"']?{spelled}(?![\w.])", re.I)
     places += [f"{path}:{number}" for path, number, line in config_lines() if entry.search(line)]
     return places[0] if len(places) == 1 else None
+
+
+def _overrides(name: str, value: Any) -> list[str]:
+    """The keys of words such as `model.width=8` and `--width=8`, which the script reads without argparse."""
+    pairs = (word.partition("=") for word in getattr(sys, "argv", ())[1:])
+    return [
+        key.lstrip("+")
+        for key, _, text in pairs
+        if key.lstrip("+-").rpartition(".")[2] == name and _squeezed(text) == _squeezed(str(value))
+    ]
+
+
+def _squeezed(text: str) -> str:
+    return text.replace(" ", "").lower()
 
 
 def _parse(original: Function, parser: Any, *args: Any, **kwargs: Any) -> Any:

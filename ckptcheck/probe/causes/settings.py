@@ -15,8 +15,7 @@ from ..fake_cuda import stack
 from . import calls
 
 MAX_DEPTH = 6
-# A longer table is a vocabulary, and a longer list is data.
-MAX_ENTRIES = 600
+# A longer list is data.
 MAX_LISTED = 16
 
 _CONFIG = re.compile(r"conf|cfg|opt(s|ions?)?$|arg|param|hp|setting|namespace", re.I)
@@ -40,6 +39,7 @@ class LiveSetting(NamedTuple):
 
 def settings_of(call: calls.ConstructorCall, model: Any) -> list[LiveSetting]:
     """Its arguments, and the global constants and configs that the user's constructors name."""
+    calls.restore_entries(call)
     seen: set[int] = set()
     found = list(_in_table(call.arguments, list(call.arguments), (), seen))
     named: set[tuple[int, str]] = set()
@@ -93,9 +93,10 @@ def _in_table(holder: Any, names: list[Any], path: tuple[str, ...], seen: set[in
 def _inside(value: Any, name: str, path: tuple[str, ...], seen: set[int]) -> Iterator[LiveSetting]:
     call = calls.own_call(value)
     if call is not None:
+        calls.restore_entries(call)
         yield from _in_table(call.arguments, list(call.arguments), path, seen)
     elif isinstance(value, Mapping):
-        if len(value) <= MAX_ENTRIES:
+        if len(value) <= calls.MAX_ENTRIES:
             yield from _in_table(value, list(value), path, seen)
     elif type(value) in (list, tuple):
         for place, item in enumerate(value[:MAX_LISTED] if len(path) < MAX_DEPTH else ()):

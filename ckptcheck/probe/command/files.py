@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import json
 import os
+import pickle
 import struct
 import zipfile
 from contextlib import suppress
@@ -26,6 +27,8 @@ _DTYPES.update(I64="int64", I32="int32", I16="int16", I8="int8", U8="uint8")
 
 # The files of the checkpoint that have been opened.
 opened: list[str] = []
+# Those that torch's restricted loader has refused, unless a later attempt has read them.
+refused: set[str] = set()
 # By id, the tensors of its sets that are unlike the chosen one, each with the key of its set.
 in_other_sets: dict[int, tuple[str, Any]] = {}
 
@@ -46,6 +49,15 @@ def _is_large(path: Any) -> bool:
 
 def _load(original: Function, f: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
     path = f if isinstance(f, (str, os.PathLike)) else getattr(f, "name", None)
+    try:
+        return _read(original, f, path, *args, **kwargs)
+    except pickle.UnpicklingError:
+        if is_checkpoint(path):
+            refused.add(os.path.realpath(path or ""))
+        raise
+
+
+def _read(original: Function, f: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
     if not _is_large(path):
         return _marked(original(f, "cpu", *args, **kwargs), path)
     can_map = "mmap" in inspect.signature(original).parameters and zipfile.is_zipfile(os.fspath(path or ""))
@@ -67,6 +79,7 @@ def _load_file(original: Function, filename: Any, *args: Any, **kwargs: Any) -> 
 def _marked(content: Any, path: Any) -> Any:
     if is_checkpoint(path):
         opened.append(path)
+        refused.discard(os.path.realpath(path))
         failures.note_loaded(path, content)
         _mark(content, ())
     return content

@@ -211,6 +211,7 @@ def _described(is_settled: bool) -> dict[str, Any]:
         "failed_others": restores.failed_others,
         "other_sets": restores.other_sets,
         "is_loaded": bool(restores.loads),
+        "is_refused": bool(files.refused),
         "passed_over": _passed_over(best.model),
         "optimizers": [_groups(each) for each in _optimizers_of(best.model)],
     }
