@@ -14,6 +14,8 @@ from ckptcheck.records.facts import Fact
 _NUMBER = re.compile(r"\d+")
 # What a layer is made of, as opposed to what was added to it.
 _PARTS_OF_A_LAYER = re.compile(r"weight|bias|running_|num_batches")
+_HEAD = re.compile(r"head|class|logit|score|(^|[._])(fc|cls)", re.I)
+_ADD_ON = re.compile(r"emb|prompt|prefix|token|adapter|lora", re.I)
 
 
 def with_new_modules(differences: Sequence[Fact], trained: Collection[str] | None) -> list[Fact]:
@@ -22,11 +24,12 @@ def with_new_modules(differences: Sequence[Fact], trained: Collection[str] | Non
     # Those that a setting explains are no longer a difference of their own.
     spare = [name for each in differences if _is_plain(each, LeftOver) for name in each.keys]
     for difference in differences:
-        if not (isinstance(difference, Absent) and _is_plain(difference, Absent)):
+        if not (isinstance(difference, Absent) and (_is_plain(difference, Absent) or _is_add_on(difference))):
             told.append(difference)
             continue
         new = _new(difference.names, difference.match, trained)
-        if not new or _may_be_renamed(spare, new, difference.match):
+        is_partly_head = difference.is_new_head and len(new) < len(difference.names)
+        if not new or is_partly_head or _may_be_renamed(spare, new, difference.match):
             told.append(difference)
             continue
         if lost := [name for name in difference.names if name not in new]:
@@ -38,6 +41,7 @@ def with_new_modules(differences: Sequence[Fact], trained: Collection[str] | Non
                 names=list(new),
                 keys=tuple(new),
                 are_new_modules=True,
+                is_new_head=False,
                 severity="note" if is_sure else "warning",
             )
         )
@@ -46,6 +50,13 @@ def with_new_modules(differences: Sequence[Fact], trained: Collection[str] | Non
 
 def _is_plain(difference: Fact, kind: type) -> bool:
     return isinstance(difference, kind) and difference.is_error and not difference.circumstances
+
+
+def _is_add_on(difference: Absent) -> bool:
+    """It stands where a head would, but is a learned input or an adapter, and no layer that gives scores."""
+    if not difference.is_new_head or any(map(_HEAD.search, difference.names)):
+        return False
+    return all(_ADD_ON.search(name) for name in difference.names if _leaf(name) == "weight")
 
 
 def _new(absent: Sequence[str], match: Match, trained: Collection[str] | None) -> dict[str, None]:

@@ -20,7 +20,7 @@ from ckptcheck.records.facts.starts import EntryAbsent, NeverLoaded
 from ckptcheck.records.findings import Skipped
 from ckptcheck.records.model import Model
 from ckptcheck.records.options import DiffOptions
-from ckptcheck.records.scripts import ScriptModel
+from ckptcheck.records.scripts import Observation, ScriptModel, SeenFile, SeenOptimizer
 from ckptcheck.records.training import Optimizer, ParameterGroup
 from ckptcheck.records.wording import listing
 from ckptcheck.sandbox.launch import ContainedRun, NotStarted, run_contained
@@ -42,6 +42,8 @@ class TrainingCommand(NamedTuple):
     words: Sequence[str]
     folder: str | None = None
     environment: Mapping[str, str] = {}
+    # Whether it runs on until it would train, so that all that it restores is seen.
+    is_watched: bool = False
 
     @property
     def program(self) -> str:
@@ -87,16 +89,13 @@ class CommandReply(TypedDict, total=False):
     is_late: bool
     absent_entry: dict[str, Any] | None
     absent_files: list[str]
+    seen: dict[str, Any]
 
 
 def load(command: TrainingCommand, checkpoint: Checkpoint | None, options: DiffOptions) -> Model:
     if options.arguments or options.model_class:
         raise CannotCheck("--arg and --class are not for a command; give it its own flags")
-    reply, failure = _run(command, checkpoint, options, 0)
-    if _needs_values(reply, failure):
-        again, second_failure = _run(command, checkpoint, options, MAX_REAL_ELEMENTS)
-        if "story" not in reply or ("story" in again and not again["story"]["is_interrupted"]):
-            reply, failure = again, second_failure
+    reply, failure = _best_run(command, checkpoint, options)
     story, entry = reply.get("story"), absent_entry_of(reply.get("absent_entry"), interpreter.near)
     if entry and checkpoint and not (story and story["is_settled"]):
         raise Fault(EntryAbsent(checkpoint.path, entry._replace(path=checkpoint.path)))
@@ -118,6 +117,8 @@ def load(command: TrainingCommand, checkpoint: Checkpoint | None, options: DiffO
         rebuild=rebuild_of(answer.get("causes"), interpreter.near),
         is_loaded_leniently=answer.get("lenient", False) and "loader" not in answer,
         trained=None if failure and not answer["trained"] else _trained(answer),
+        is_loaded=story["is_loaded"],
+        observation=_observation(reply, failure) if command.is_watched else None,
     )
     model = built_target(base, answer, checkpoint)
     facts: list[Fact] = list(trained_apart(answer, checkpoint, name))
@@ -144,6 +145,48 @@ def _refusals(checkpoint: Checkpoint) -> list[Fact]:
     """What is only a note on the file has been seen to stop this script. No missing module was the cause."""
     needs = (remark for remark in checkpoint.remarks if isinstance(remark, NeedsClasses))
     return [replace(each, modules=(), severity="error") for each in needs]
+
+
+def observe(command: TrainingCommand, options: DiffOptions) -> Observation:
+    """For a command of which no checkpoint is known yet."""
+    return _observation(*_best_run(command, None, options))
+
+
+def _best_run(
+    command: TrainingCommand, checkpoint: Checkpoint | None, options: DiffOptions
+) -> tuple[CommandReply, str | None]:
+    reply, failure = _run(command, checkpoint, options, 0)
+    if _needs_values(reply, failure):
+        again, second_failure = _run(command, checkpoint, options, MAX_REAL_ELEMENTS)
+        if "story" not in reply or ("story" in again and not again["story"]["is_interrupted"]):
+            return again, second_failure
+    return reply, failure
+
+
+def _observation(reply: CommandReply, failure: str | None) -> Observation:
+    seen = reply.get("seen", {})
+    files = []
+    for path, one in seen.get("files", {}).items():
+        models = {
+            name: [Tensor(tuple(entry[0]), entry[1]) for entry in entries if entry]
+            for name, entries in one["models"].items()
+        }
+        files.append(
+            SeenFile(path, _place(one), one["is_loaded"], one["is_exact"], one["is_whole_model"], models)
+        )
+    optimizers = []
+    for one in seen.get("optimizers", ()):
+        wrong = [(position, tuple(was), tuple(now)) for position, was, now in one["wrong"]]
+        optimizers.append(SeenOptimizer(one["path"], _place(one), one["was"], one["now"], wrong))
+    model = reply["story"]["name"] if "story" in reply else None
+    misfits = list(map(interpreter.near, seen.get("misfits", ())))
+    settings = reply["model"].get("settings", {}) if model else {}
+    return Observation(files, optimizers, model, seen.get("is_ready", False), failure, misfits, settings)
+
+
+def _place(event: Mapping[str, Any]) -> tuple[str, int] | None:
+    site = event["site"]
+    return (site["path"], site["line"]) if site.get("line") else None
 
 
 def _require_same_answer(story: Story, program: str, checkpoint: Checkpoint) -> None:
@@ -232,6 +275,7 @@ def _run(
             **interpreter.stored(checkpoint),
             "files": _files(checkpoint),
             "resume": options.resume,
+            "watches": command.is_watched and not options.put_back,
             "other_keys": list(checkpoint.other_keys) if checkpoint and not options.key else [],
             **for_experiments(checkpoint, options),
             "most_real_elements": real_elements,
@@ -241,6 +285,8 @@ def _run(
         (scratch / "question.json").write_text(json.dumps(question, default=str), "utf-8")
         words, variables = _started(command, options)
         variables |= {_VARIABLE: str(scratch), **interpreter.NO_KERNELS}
+        # The probe turns the compiler off by itself, in a way that still loads TorchScript's files.
+        del variables["PYTORCH_JIT"]
         try:
             run = run_contained(
                 words, scratch, seconds + 5, variables, hook="command.start", copy_ahead=False
@@ -251,8 +297,13 @@ def _run(
             _reply(real_paths(file.read_text("utf-8"), scratch)) for file in scratch.glob("answer-*.json")
         ]
     nothing: CommandReply = {}
-    reply = max(replies, key=lambda each: (each.get("fit", 0), "error" in each), default=nothing)
+    reply = max(replies, key=_rank, default=nothing)
     return reply, _failure(run, reply, seconds)
+
+
+def _rank(reply: CommandReply) -> tuple[float, bool, int, bool]:
+    seen = reply.get("seen", {})
+    return reply.get("fit", 0), seen.get("is_ready", False), len(seen.get("files", ())), "error" in reply
 
 
 def _reply(text: str) -> CommandReply:

@@ -8,6 +8,7 @@ from torch import nn
 
 from ckptcheck.compare.comparison import compare
 from ckptcheck.compare.matching import match_tensors
+from ckptcheck.compare.new_head import as_new_head
 from ckptcheck.compare.new_modules import with_new_modules
 from ckptcheck.frameworks import conventions_of
 from ckptcheck.probe import failures, named_files
@@ -167,6 +168,25 @@ def test_only_new_modules_that_are_trained_are_healthy(saved, added, trained, se
     )
     match = match_tensors(conventions_of(Checkpoint(Source("old.pt"), "state dict", old)), Model("Net", new))
     assert [each.severity for each in with_new_modules(compare(match).differences, trained)] == severities
+
+
+@pytest.mark.parametrize(
+    ("name", "trained", "severity"),
+    [
+        ("concepts.vectors", [], "note"),
+        ("prompt.embedding.weight", [], "note"),
+        ("prompt.embedding.weight", [*BASE], "warning"),
+        ("probe.weight", [], "warning"),
+        ("head.kernel", [], "warning"),
+    ],
+)
+def test_a_learned_input_over_a_frozen_base_is_no_new_head(name, trained, severity):
+    old, new = (
+        {n: Tensor(shape, "float32") for n, shape in side.items()} for side in (BASE, BASE | {name: (1, 8)})
+    )
+    match = match_tensors(conventions_of(Checkpoint(Source("old.pt"), "state dict", old)), Model("Net", new))
+    differences = [as_new_head(each) for each in compare(match).differences]
+    assert [each.severity for each in with_new_modules(differences, [name, *trained])] == [severity]
 
 
 def test_another_width_and_depth_are_one_cause_without_an_experiment():

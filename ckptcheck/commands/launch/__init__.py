@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ckptcheck.commands.answer import answer
 from ckptcheck.commands.launch.bare_loras import LoraChecks
@@ -17,10 +18,11 @@ from ckptcheck.commands.launch.restores import RestoreChecks
 from ckptcheck.commands.launch.score_heads import check_score_heads
 from ckptcheck.commands.launch.stated_sizes import check_stated_sizes
 from ckptcheck.commands.launch.typing_slips import line_endings
+from ckptcheck.commands.launch.watching import is_watched, names_weights, silent_jobs
 from ckptcheck.config.options import Option
 from ckptcheck.files.locate import existing
 from ckptcheck.jobs.common_flags import ANY_PROGRAM, STARTS_AFRESH
-from ckptcheck.jobs.job import Job
+from ckptcheck.jobs.job import Job, RequiredPath
 from ckptcheck.jobs.own_saves import resume_option
 from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.findings import Skipped
@@ -38,7 +40,16 @@ def launch(script: str | None, words: Sequence[str] = (), options: LaunchOptions
     shared = {name: value for name, value in vars(chosen).items() if name in declared(DiffOptions)}
     fitting = DiffOptions(**shared, may_start_framework=False)
     build = _with_build(script, words, chosen)
-    return answer(lambda log: _check(plan_launch(script, words, chosen.cwd), script, fitting, build, log))
+
+    def check(log: Log) -> None:
+        plan = plan_launch(script, words, chosen.cwd)
+        if chosen.build and (script is None or script.endswith(".py")):
+            plan.jobs += silent_jobs(
+                plan, [os.path.relpath(script, plan.folder), *words] if script else words
+            )
+        _check(plan, script, fitting, build, log)
+
+    return answer(check)
 
 
 def _with_build(script: str | None, words: Sequence[str], options: LaunchOptions) -> str:
@@ -88,11 +99,15 @@ def _check(plan: LaunchPlan, script: str | None, options: DiffOptions, build: st
         done = loras.check(job, present)
         present = [need for need in present if need not in done]
         fit = restores.check(job, present, earlier)
-        inputs.check(job, present, fit)
+        seen, settled = restores.observe(job, present)
+        first_gap = len(log.skipped)
+        inputs.check(job, [need for need in present if need.path not in settled], fit)
         if not (fit and fit.pairings):
             check_stated_sizes(job, present, reporter)
         check_score_heads(job, present, reporter)
-        _log_what_is_left_open(job, log)
+        _log_what_is_left_open(job, bool(seen and (seen.files or seen.optimizers)), log)
+        if not options.build and is_watched(job):
+            _offer_build(job, present, build, first_gap, log)
     presences.report()
     where = "the current folder" if plan.folder == os.getcwd() else shown(plan.folder)
     if log.checked or log.facts:
@@ -108,6 +123,15 @@ def _check(plan: LaunchPlan, script: str | None, options: DiffOptions, build: st
             "the command names no data, and nothing was compared",
             command=run,
         )
+
+
+def _offer_build(job: Job, present: Sequence[RequiredPath], build: str, first_gap: int, log: Log) -> None:
+    """For those of the job's gaps that watching its program would close."""
+    run = dry_run_command(job)
+    for place, gap in enumerate(log.skipped[first_gap:], first_gap) if run else ():
+        is_restore = gap.code == "restore" and gap.command == run
+        if is_restore or (gap.code == "config" and not gap.command and any(map(names_weights, present))):
+            log.skipped[place] = replace(gap, command=build)
 
 
 def _log_own_saves(job: Job, restores: bool, log: Log) -> None:
@@ -140,9 +164,9 @@ def _asked(option: Option) -> str:
     return option.flag if option.is_switch else f"{option.flag} {spelled(option.text)}"
 
 
-def _log_what_is_left_open(job: Job, log: Log) -> None:
+def _log_what_is_left_open(job: Job, is_seen_to_restore: bool, log: Log) -> None:
     """What the command asks for, beyond the paths that it needs."""
-    restores = bool(job.of("weights", "resume", "part", "adapter"))
+    restores = is_seen_to_restore or bool(job.of("weights", "resume", "part", "adapter"))
     run = dry_run_command(job)
     for option in job.keywords:
         log.check_routine(f"that {option.flag} {option.text} is a keyword, and not a path")
@@ -154,7 +178,8 @@ def _log_what_is_left_open(job: Job, log: Log) -> None:
             log.skip("data", f"the data of {_asked(option)}", "it is a name, and no path", command=run)
         elif role in ("weights", "resume") and not (restores or job.is_first_run or job.of("file")):
             _skip_restore(job, option, log)
-    _log_own_saves(job, restores, log)
+    if not is_seen_to_restore or job.of("resume"):
+        _log_own_saves(job, restores, log)
     if job.trainer is not ANY_PROGRAM or job.needs:
         for word in (word for word in job.options.unread if word.spot not in named):
             log.skip("script", f"further arguments at {word.spot.label}", unlock(word.text))

@@ -18,13 +18,14 @@ from ckptcheck.commands.launch.auto_resume import (
     unasked,
 )
 from ckptcheck.commands.launch.doubts import adjust_severity, resumes
-from ckptcheck.commands.launch.fit_coverage import log_what_was_met
+from ckptcheck.commands.launch.fit_coverage import dry_run_command, log_what_was_met
 from ckptcheck.commands.launch.model import target_of
 from ckptcheck.commands.launch.reporter import LaunchReporter
+from ckptcheck.commands.launch.watching import is_watched
 from ckptcheck.commands.opening import open_checkpoint
 from ckptcheck.compare.comparison import Comparison
 from ckptcheck.compare.differences import changed_setting
-from ckptcheck.compare.resume.facts import ResumeFact
+from ckptcheck.compare.resume.facts import MomentsOutOfOrder, OtherGroups, ResumeFact
 from ckptcheck.config.options import plain
 from ckptcheck.config.setting_names import kind_of, name_of
 from ckptcheck.files.suffixes import CHECKPOINT_SUFFIXES
@@ -37,13 +38,21 @@ from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.errors import CannotCheck, Fault
 from ckptcheck.records.facts import Fact
 from ckptcheck.records.facts.files import NeedsClasses
+from ckptcheck.records.findings import Skipped
 from ckptcheck.records.log import Log
+from ckptcheck.records.model import Model
 from ckptcheck.records.options import DiffOptions
+from ckptcheck.records.scripts import Observation, ScriptModel
 from ckptcheck.records.settings import SavedConfig, leaves
 from ckptcheck.records.source import Source
 from ckptcheck.shell.disk import shown
 
 MAX_COMPARISONS = 200
+# Each is a run of the program.
+MAX_OBSERVED = 8
+_TOO_MANY = Skipped(
+    "what the later commands restore", f"the limit is {MAX_OBSERVED} different ones", "restore"
+)
 
 _RESTORES = ("weights", "resume", "part", "adapter")
 
@@ -57,6 +66,9 @@ class RestoreChecks:
         self._comparisons: dict[object, Comparison | None] = {}
         self._program_at = cache(read_program)
         self._traced: set[object] = set()
+        # What each command that was run has shown; None where it gave no model.
+        self._observations: dict[object, Observation | None] = {}
+        self._settled: dict[object, set[str]] = {}
 
     def check(self, job: Job, present: Sequence[RequiredPath], earlier: Sequence[Job]) -> Comparison | None:
         """Returns the comparison of the model that the job's data goes into."""
@@ -72,6 +84,29 @@ class RestoreChecks:
         for need in present:
             self._reporter.report(job, need, own.pop(need.path, []))
         return next((fit for need, fit in fits if fit and need.role in ("weights", "resume")), None)
+
+    def observe(self, job: Job, present: Sequence[RequiredPath]) -> tuple[Observation | None, set[str]]:
+        """With `--build`, after `check`. Returns what the job restores, and the paths that this settles."""
+        key = _run_of(job)
+        awaits_files = any(need.found.state == "coming" for need in job.needs)
+        if not (self._options.build and is_watched(job)) or awaits_files:
+            return None, set()
+        from ckptcheck.commands.launch.building import observe
+        from ckptcheck.commands.launch.observed import ObservedRestores
+
+        if key not in self._observations:
+            if any(shown(need.found.path) in self._reporter.failed for need in present):
+                return None, set()
+            if len(self._observations) >= MAX_OBSERVED:
+                self._log.take([] if _TOO_MANY in self._log.skipped else [_TOO_MANY])
+                return None, set()
+            self._observations[key] = observe(job, self._options)
+        seen = self._observations[key]
+        if seen is not None and key not in self._settled:
+            checks = ObservedRestores(job, present, seen, self._reporter)
+            settled = checks.check(lambda need, inputs: self._restore(job, need, inputs, []))
+            self._settled[key] = {need.path for need in settled}
+        return seen, self._settled.get(key, set())
 
     def open(self, need: RequiredPath) -> Checkpoint | None:
         path = shown(need.found.path)
@@ -152,6 +187,30 @@ class RestoreChecks:
             self._reporter.report(job, need._replace(word=tuning.named_by.word), facts)
         return []
 
+    def _target(
+        self,
+        job: Job,
+        need: RequiredPath,
+        checkpoint: Checkpoint,
+        present: Sequence[RequiredPath],
+        options: DiffOptions,
+    ) -> Model:
+        """Notes what a run has shown, so that the job is not run again for that."""
+        describe = partial(target_of, _with_defaults(job, checkpoint), need, checkpoint, present, self.open)
+        if not options.build:
+            return describe(options)
+        from ckptcheck.commands.launch.building import as_observed
+
+        seen, is_named = self._observations.setdefault(_run_of(job), None), need in job.needs
+        target = None
+        if seen and not is_named:
+            target = as_observed(job, seen, describe(replace(options, build=False)), checkpoint)
+        target = target or describe(options)
+        if isinstance(target, ScriptModel):
+            self._observations[_run_of(job)] = seen or target.observation
+        # The program's flags are those of its own model.
+        return replace(target, settings={}) if need.role == "part" and not is_named else target
+
     def _compare(
         self,
         job: Job,
@@ -171,7 +230,11 @@ class RestoreChecks:
         def fit(log: Log) -> None:
             ranks = self._options.world_size or job.command.ranks
             options = replace(self._options, resume=resumes(job, need, checkpoint), world_size=ranks)
-            target = target_of(_with_defaults(job, checkpoint), need, checkpoint, present, self.open, options)
+            target = self._target(job, need, checkpoint, present, options)
+            if isinstance(target, ScriptModel) and need not in job.needs and not target.is_loaded:
+                why = f"{job.program} opens it, and was not seen to pass it to load_state_dict"
+                log.skip("restore", f"whether {path} fits", why, path, command=dry_run_command(job))
+                return
             comparison = self._comparisons[key] = check_fit(checkpoint, target, options, log)
             if comparison.errors and comparison.pairings:
                 from ckptcheck.commands.offers import offers_for_rows
@@ -186,10 +249,20 @@ class RestoreChecks:
             log.coverage.settle(path)
 
         facts = self._reporter.attempt("restore", f"whether {checkpoint.path} fits the model", path, fit)
+        seen = self._observations.get(_run_of(job))
+        if seen and seen.optimizers:
+            # They are judged as the script really restores them.
+            facts = [fact for fact in facts if not isinstance(fact, OtherGroups | MomentsOutOfOrder)]
         switched = switched_parts(job, checkpoint) if need.role != "part" else ()
         comparison = self._comparisons[key]
         is_built = bool(comparison and comparison.match.model.has_run_settings)
         return _joined([*switched, *(adjust_severity(job, need, fact, is_built) for fact in facts)], own)
+
+
+def _run_of(job: Job) -> object:
+    """Equal for the rounds of a sweep that build and restore the same."""
+    words = tuple(word.text for word in job.options.positional)
+    return job.command.folder, job.code.path, _flags_of(job), words, job.save
 
 
 def _flags_of(job: Job) -> tuple[tuple[str, str], ...]:
@@ -213,6 +286,8 @@ def _joined(compared: Sequence[Fact], own: Sequence[Fact]) -> list[Fact]:
 def _as_its_loader_sees(
     job: Job, need: RequiredPath, checkpoint: Checkpoint | None, fact: Fact
 ) -> Fact | None:
+    if isinstance(fact, NeedsClasses) and need not in job.needs:
+        return None  # The program was run, and has shown whether it has them.
     if not isinstance(fact, NeedsClasses) or job.trainer is ANY_PROGRAM:
         return fact
     judge = job.trainer.judge_classes

@@ -22,12 +22,14 @@ if sandbox.get("hook") == "command.start":
 
 def is_checkpoint(path: Any) -> bool:
     """Whether it is one of the checkpoint's files, by whatever link or mirror it is reached."""
-    if not isinstance(path, (str, os.PathLike)):
-        return False
-    real = os.path.realpath(path)
+    return isinstance(path, (str, os.PathLike)) and real_path(path) in question["files"]
+
+
+def real_path(path: Any) -> str:
+    real: str = os.path.realpath(path)
     if sandbox["mirror"] and real.startswith(sandbox["mirror"]):
         real = real[len(sandbox["mirror"]) :]
-    return real in question["files"]
+    return real
 
 
 def reply(answer: dict[str, Any]) -> None:

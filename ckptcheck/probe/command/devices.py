@@ -27,6 +27,7 @@ _READS = frozenset("item tolist numpy __array__ __bool__ __int__ __float__ __ind
 
 def install() -> None:
     machine.install()
+    _compile_nothing()
     _create_parameters_on_meta()
     enter_in_every_thread(_entered)
     after_import("torch.utils._device", _default_to_the_cpu)
@@ -39,6 +40,12 @@ def install() -> None:
         around(torch.distributed, "new_group")(lambda *args, **kwargs: torch.distributed.group.WORLD)
         for name in ("barrier", "broadcast", "all_reduce", "destroy_process_group"):
             around(torch.distributed, name)(lambda *args, **kwargs: None)
+
+
+def _compile_nothing() -> None:
+    """As with PYTORCH_JIT=0, under which a file of TorchScript could not be loaded."""
+    torch.jit._state.disable()
+    torch.jit.ScriptModule = type("ScriptModule", (torch.nn.Module,), {})
 
 
 def _entered() -> Any:

@@ -16,6 +16,7 @@ import torch
 from .. import failures
 from ..patching import Function, after_import, around
 from ..trace_load import traced
+from . import seen
 from .asked import is_checkpoint, question
 
 # A larger file of weights gives tensors without values.
@@ -35,6 +36,8 @@ in_other_sets: dict[int, tuple[str, Any]] = {}
 
 def install() -> None:
     around(torch, "load")(_load)
+    around(torch, "load")(_noting_damage)
+    around(torch.jit, "load")(_load_script)
     after_import("safetensors", _watch_safe_open)
     after_import("safetensors.torch", lambda module: around(module, "load_file")(_load_file))
 
@@ -64,9 +67,24 @@ def _read(original: Function, f: Any, path: Any, *args: Any, **kwargs: Any) -> A
     if can_map and not is_checkpoint(path):
         # It may be data, whose values count. The system refuses a map that is larger than its memory.
         with suppress(RuntimeError):
-            return original(path, "cpu", *args, **{**kwargs, "mmap": True})
+            return _marked(original(path, "cpu", *args, **{**kwargs, "mmap": True}), path)
     kwargs.pop("mmap", None)
     return _marked(original(f, "meta" if can_map or is_checkpoint(path) else "cpu", *args, **kwargs), path)
+
+
+def _noting_damage(original: Function, f: Any, *args: Any, **kwargs: Any) -> Any:
+    try:
+        return original(f, *args, **kwargs)
+    except Exception:
+        if isinstance(f, (str, os.PathLike)) and os.path.isfile(f):
+            seen.note_opened(f)
+        raise
+
+
+def _load_script(original: Function, f: Any, *args: Any, **kwargs: Any) -> Any:
+    module = original(f, *args, **kwargs)
+    seen.note_file(f, module)
+    return module
 
 
 def _load_file(original: Function, filename: Any, *args: Any, **kwargs: Any) -> Any:
@@ -82,6 +100,7 @@ def _marked(content: Any, path: Any) -> Any:
         refused.discard(os.path.realpath(path))
         failures.note_loaded(path, content)
         _mark(content, ())
+    seen.note_file(path, content)
     return content
 
 
@@ -112,6 +131,8 @@ def _watch_safe_open(module: Any) -> None:
     safe_open = module.safe_open
 
     def light(filename: Any, framework: str = "pt", *args: Any, **kwargs: Any) -> Any:
+        if framework == "pt":
+            seen.note_opened(filename)
         is_light = framework == "pt" and _is_large(filename)
         return _HeaderOnly(filename) if is_light else safe_open(filename, framework)
 

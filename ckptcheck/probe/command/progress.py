@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import multiprocessing.process
 import os
 import sys
 import threading
@@ -15,12 +16,12 @@ import torch
 from .. import failures, named_files
 from ..best_fit import Candidate, best_fit, unwrapped
 from ..causes.loaded import causes_of
-from ..describe import config_settings, described, plain_settings
+from ..describe import config_settings, described, model_answer, plain_settings
 from ..fake_cuda.marks import unwatched
 from ..patching import Function, around
 from ..start import failure
 from ..trace_load import trace_load
-from . import arguments, files, models, restores
+from . import arguments, files, models, restores, seen
 from .asked import is_checkpoint, question, reply, stop
 
 # A script may try its model out before it changes or loads it. One that goes on calling it has no more to do.
@@ -36,6 +37,8 @@ class _CommandState:
         # Whether a trainer has the model, and will make its optimizer.
         self.has_trainer = False
         self.has_begun_training = False
+        # Whether it was stopped where it would have gone on to train.
+        self.is_ready = False
 
 
 _progress = _CommandState()
@@ -49,10 +52,11 @@ def install() -> None:
     around(optimizer, "load_state_dict")(_load_optimizer)
     around(torch.nn.Module, "__call__")(_call)
     around(torch.utils.data.DataLoader, "__iter__")(_before_training)
-    if not any("_orig_mod." in name for name in question["stored"] or ()):
+    if not (question["watches"] or any("_orig_mod." in name for name in question["stored"] or ())):
         around(torch, "compile")(_before_training)
     restores.after_load.append(_after_load)
     around(sys, "excepthook")(_note_failure)
+    around(multiprocessing.process.BaseProcess, "_bootstrap")(_in_child)
     atexit.register(_at_exit)
     timer = threading.Timer(question["deadline"] - time.time(), lambda: conclude(is_late=True))
     timer.daemon = True
@@ -62,6 +66,7 @@ def install() -> None:
 def conclude(is_late: bool = False) -> NoReturn:
     if question.get("is_experiment"):
         raise RuntimeError("a constructor began to train")
+    _progress.is_ready = not is_late and (_progress.has_trainer or bool(models.built.optimizers))
     _reply_in_full(not is_late, {"is_late": is_late})
     stop()
 
@@ -100,10 +105,15 @@ def _optimizers_of(model: Any) -> list[Any]:
     return [each for each in models.built.optimizers if not own.isdisjoint(map(id, _parameters(each)))]
 
 
+def _awaits_more() -> bool:
+    """Whether what is restored after the weights is asked about too."""
+    return bool(question["resume"] or question["watches"])
+
+
 def _after_load(load: restores.OwnLoad) -> None:
     answer = load.answer
     is_all = restores.origins(answer).issuperset(question["stored"]) and not load.has_failed
-    if is_all and answer["tensors"].keys() <= answer["arrivals"].keys() and not question["resume"]:
+    if is_all and answer["tensors"].keys() <= answer["arrivals"].keys() and not _awaits_more():
         conclude()
     # A forked process ends without its exit handlers.
     reply(_answer(is_settled=True))
@@ -113,18 +123,21 @@ def _init_optimizer(original: Function, optimizer: Any, *args: Any, **kwargs: An
     original(optimizer, *args, **kwargs)
     models.built.optimizers.append(optimizer)
     # Further groups may be added, and a model that fits better may still come.
-    if not question["resume"] and not models.is_constructing() and _best().is_exact:
+    if not _awaits_more() and not models.is_constructing() and _best().is_exact:
         conclude_if_ready()
 
 
-def _load_optimizer(original: Function, optimizer: Any, *args: Any, **kwargs: Any) -> None:
+def _load_optimizer(original: Function, optimizer: Any, state_dict: Any) -> None:
     """Its state would take memory, and is compared from the file."""
-    if any(optimizer in _optimizers_of(load.model) for load in restores.loads.values()):
+    if question["watches"]:
+        seen.note_optimizer(optimizer, state_dict)
+    elif any(optimizer in _optimizers_of(load.model) for load in restores.loads.values()):
         conclude()
 
 
 def _before_training(original: Function, *args: Any, **kwargs: Any) -> Any:
-    if models.built.optimizers and not models.is_constructing():
+    # A script may look at a batch before it restores its optimizer.
+    if models.built.optimizers and not (models.is_constructing() or seen.awaits_optimizer()):
         conclude_if_ready()
     return original(*args, **kwargs)
 
@@ -143,13 +156,40 @@ def _call(original: Function, module: Any, *args: Any, **kwargs: Any) -> Any:
         _progress.depth -= 1
 
 
+def _in_child(original: Function, process: Any, *args: Any, **kwargs: Any) -> Any:
+    """A process of `multiprocessing` ends without the hooks for errors and for the exit."""
+    run = process.run
+
+    def followed() -> None:
+        before = len(models.built.modules), len(seen.files), len(restores.loads)
+        try:
+            run()
+        except BaseException as error:
+            # torch's `spawn` hands the error to the parent, and exits.
+            cause = error.__context__ if isinstance(error, SystemExit) else error
+            if cause is not None:
+                _keep_failure(cause)
+            raise
+        finally:
+            # A worker of a data loader has only a copy of its parent's model.
+            if before != (len(models.built.modules), len(seen.files), len(restores.loads)):
+                _reply_in_full(False, _progress.failure)
+
+    process.run = followed
+    return original(process, *args, **kwargs)
+
+
 def _note_failure(original: Function, kind: type, error: BaseException, traceback: Any) -> None:
+    _keep_failure(error)
+    original(kind, error, traceback)
+
+
+def _keep_failure(error: BaseException) -> None:
     _progress.failure = {
         **failure(error),
         "absent_entry": failures.absent_entry(error),
         "absent_files": failures.absent_files(),
     }
-    original(kind, error, traceback)
 
 
 def _at_exit() -> None:
@@ -180,7 +220,9 @@ def _answer(is_settled: bool) -> dict[str, Any]:
     """Whatever goes wrong here must not reach the script, which might catch it."""
     try:
         with unwatched():
-            return _described(is_settled)
+            observed = {"files": seen.files, "optimizers": seen.optimizers, "is_ready": _progress.is_ready}
+            observed["misfits"] = restores.failed_others
+            return {**_described(is_settled), "seen": observed}
     except Exception as error:
         return {"fit": 0, **failure(error)}
 
@@ -195,7 +237,11 @@ def _described(is_settled: bool) -> dict[str, Any]:
         if best.model is None:
             return {"fit": 0}
         is_settled = is_settled or (bool(_optimizers_of(best.model)) and not is_awaiting_load())
-        answer = restores.unnoticed(lambda: trace_load(best.model, question))
+        # What came from a file of TorchScript is that file's own model, and takes no stand-ins.
+        is_scripted = isinstance(best.model, torch.jit.RecursiveScriptModule)
+        answer = restores.unnoticed(
+            lambda: model_answer(best.model) if is_scripted else trace_load(best.model, question)
+        )
     inner = unwrapped(best.model)
     settings = plain_settings(arguments.parsed()) or config_settings(built.arguments.get(id(inner), {}))
     story = {

@@ -13,7 +13,7 @@ from ..describe import model_answer
 from ..fake_cuda import stack
 from ..patching import Function, after_import, around
 from ..trace_load import Traced, trace_given, trace_pretrained, with_spare_parts_dropped
-from . import files, models
+from . import files, models, seen
 from .asked import is_checkpoint, question
 
 
@@ -75,6 +75,7 @@ def _load_checkpoint(original: Function, model: Any, state: Any, strict: bool) -
     answer["lenient"] = answer["lenient"] or not strict
     load = loads[id(model)] = OwnLoad(model, every, answer, True)
     try:
+        seen.note_load(model, state, False)
         result = original(model, state, strict)
         load = loads[id(model)] = load._replace(has_failed=False)
     finally:
@@ -93,10 +94,14 @@ def _load_other(original: Function, model: Any, state: Any, strict: bool) -> Any
     if key is not None:
         other_sets[key] = True
     try:
-        return original(model, state, strict)
+        result = original(model, state, strict)
     except RuntimeError as error:
         if "in loading state_dict" not in str(error):
             raise
+    else:
+        seen.note_load(model, state, not (result.missing_keys or result.unexpected_keys))
+        return result
+    seen.note_load(model, state, False)
     if key is not None:
         other_sets[key] = False
     site = stack.here()
@@ -111,13 +116,18 @@ def _watch_pretrained(module: Any) -> None:
     def from_pretrained(cls: type, *args: Any, **kwargs: Any) -> Any:
         if _nesting.is_loading:
             return load(cls, *args, **kwargs)
-        is_ours = is_checkpoint(args[0] if args else kwargs.get("pretrained_model_name_or_path"))
+        name = args[0] if args else kwargs.get("pretrained_model_name_or_path")
+        is_ours = is_checkpoint(name)
+        seen.note_pretrained(name)
+        earlier = set(seen.files)
         forgives = kwargs.get("ignore_mismatched_sizes", False)
         # There is nothing to place, and a misfit of the checkpoint is judged later.
         kwargs.update(device_map=None, ignore_mismatched_sizes=forgives or is_ours)
         guesses = models.built.last_guess, models.built.last_guess_before_parameter
         result = unnoticed(lambda: load(cls, *args, **kwargs))
         models.built.last_guess, models.built.last_guess_before_parameter = guesses
+        for part in seen.files.keys() - earlier:
+            del seen.files[part]
         model = result[0] if isinstance(result, tuple) else result
         if is_ours:
             answer = {**model_answer(model), **trace_pretrained(model, question, forgives)}
