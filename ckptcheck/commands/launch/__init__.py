@@ -28,6 +28,7 @@ from ckptcheck.records.errors import CannotCheck
 from ckptcheck.records.findings import Skipped
 from ckptcheck.records.log import Log
 from ckptcheck.records.options import DiffOptions, LaunchOptions, declared
+from ckptcheck.records.scripts import Observation
 from ckptcheck.records.wording import command, path_word
 from ckptcheck.reports.report import Report
 from ckptcheck.shell.disk import shown
@@ -105,7 +106,7 @@ def _check(plan: LaunchPlan, script: str | None, options: DiffOptions, build: st
         if not (fit and fit.pairings):
             check_stated_sizes(job, present, reporter)
         check_score_heads(job, present, reporter)
-        _log_what_is_left_open(job, bool(seen and (seen.files or seen.optimizers)), log)
+        _log_what_is_left_open(job, seen or Observation(), log)
         if not options.build and is_watched(job):
             _offer_build(job, present, build, first_gap, log)
     presences.report()
@@ -164,8 +165,11 @@ def _asked(option: Option) -> str:
     return option.flag if option.is_switch else f"{option.flag} {spelled(option.text)}"
 
 
-def _log_what_is_left_open(job: Job, is_seen_to_restore: bool, log: Log) -> None:
+def _log_what_is_left_open(job: Job, seen: Observation, log: Log) -> None:
     """What the command asks for, beyond the paths that it needs."""
+    is_seen_to_restore = bool(seen.files or seen.optimizers)
+    # What these load was left open by reading the code, and the run has shown it.
+    watched_calls = {use.call for use in job.uses} if seen.is_ready else set()
     restores = is_seen_to_restore or bool(job.of("weights", "resume", "part", "adapter"))
     run = dry_run_command(job)
     for option in job.keywords:
@@ -174,6 +178,8 @@ def _log_what_is_left_open(job: Job, is_seen_to_restore: bool, log: Log) -> None
             _skip_restore(job, option, log)
     named = [need.word.spot for need in job.needs]
     for role, option in (each for each in job.unfound if each[1].word.spot not in named):
+        if option.flag in watched_calls:
+            continue
         if role == "data" and not job.of("data") and not option.is_switch:
             log.skip("data", f"the data of {_asked(option)}", "it is a name, and no path", command=run)
         elif role in ("weights", "resume") and not (restores or job.is_first_run or job.of("file")):

@@ -85,7 +85,7 @@ class ObservedRestores:
             # It has caught the error and gone on, with an optimizer that starts afresh.
             coping = ScriptMayCope("own loop", self._job.trainer.name)
             facts.append(fact.given(coping, "warning") if self._seen.is_ready else fact)
-        elif restore.wrong:
+        elif restore.wrong and not self._seen.misfits:
             facts.append(MomentsOutOfOrder(path, self._program, restore.wrong))
         what = f"the optimizer's groups in {path} against those of {self._program}"
         if what not in self._log.checked:
