@@ -31,6 +31,7 @@ def fit(net):
     optimizer_of(net)
     net.first(torch.ones(3))
 """
+OPTIMIZER = {"state": {}, "param_groups": [{"params": [0, 1, 2, 3]}]}
 RESUME = """
 net = Net(4)
 net.load_state_dict(read("old")["model"])
@@ -88,14 +89,12 @@ def test_two_files_that_a_child_process_loads_are_settled_by_one_run():
 @pytest.mark.parametrize(
     ("parts", "caught", "severities"),
     [
-        ("net", "KeyError", []),
         ("net.first, net.last", "KeyError", ["error"]),
         ("net.last", "ValueError", ["warning"]),
     ],
 )
 def test_an_optimizer_is_judged_as_it_is_restored(parts, caught, severities):
-    optimizer = {"state": {}, "param_groups": [{"params": [0, 1, 2, 3]}]}
-    torch.save({"model": weights(4), "optimizer": optimizer}, "old.pt")
+    torch.save({"model": weights(4), "optimizer": OPTIMIZER}, "old.pt")
     answer = launch(RESUME.format(parts=parts, caught=caught))
     assert [(each["rule"], each["severity"]) for each in answer.alarms] == [
         ("resume-state", s) for s in severities
@@ -122,8 +121,8 @@ def test_a_misfit_that_comes_from_no_known_file_is_no_pass():
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_a_file_of_torchscript_loads_and_a_named_restore_costs_one_run():
     torch.jit.save(torch.jit.trace(nn.Linear(3, 2), torch.ones(3)), "whole.pt")
-    torch.save(weights(4), "old.pt")
-    text = "torch.jit.load(*glob.glob('w*')); net = Net(4); net.load_state_dict(read('old')); fit(net)"
+    torch.save({"model": weights(4), "optimizer": OPTIMIZER}, "old.pt")
+    text = "torch.jit.load(*glob.glob('w*'))" + RESUME.format(parts="net", caught="KeyError")
     answer = launch(text, "--init_from", "old.pt")
     assert (answer.alarms, answer["complete"], answer.runs) == ([], True, 1)
     assert "the whole model in whole.pt" in str(answer["checked"])
