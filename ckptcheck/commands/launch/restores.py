@@ -232,6 +232,7 @@ class RestoreChecks:
             options = replace(self._options, resume=resumes(job, need, checkpoint), world_size=ranks)
             target = self._target(job, need, checkpoint, present, options)
             if isinstance(target, ScriptModel) and need not in job.needs and not target.is_loaded:
+                log.add(*(remark for remark in target.remarks if isinstance(remark, NeedsClasses)))
                 why = f"{job.program} opens it, and was not seen to pass it to load_state_dict"
                 log.skip("restore", f"whether {path} fits", why, path, command=dry_run_command(job))
                 return
