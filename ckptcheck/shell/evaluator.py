@@ -78,6 +78,7 @@ class Shell:
         self.last_absent: tuple[Word, str] | None = None
         self.steps = 0
         self._depth = 0
+        self._deepest = MAX_DEPTH
         self._sets: dict[tuple[bytes, str], bool] = {}
 
     def run(self, nodes: Iterable[Node]) -> Truth:
@@ -90,7 +91,9 @@ class Shell:
 
     def run_script(self, script: Script, body: Node | None = None) -> Truth:
         """Run a file, or the body of a function that it defines, in the present scope."""
-        if self._depth >= MAX_DEPTH:
+        if self._depth >= self._deepest:
+            # A script that calls itself twice would otherwise reach the limit on every branch.
+            self._deepest = min(self._deepest, 2)
             self.observer.skip(
                 f"the rest of {script.path}", f"calls are nested past the limit of {MAX_DEPTH}"
             )

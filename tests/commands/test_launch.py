@@ -487,3 +487,10 @@ def test_a_mistyped_program_is_named_with_the_one_that_was_meant():
     finding = launch("python src/trian.py --init_from a.pt").only("missing-file")
     assert finding["fixes"][0]["title"] == "Use src/train.py, which exists"
     launch("python src/installed.py --init_from a.pt").assert_clean()
+
+
+def test_a_function_that_calls_itself_twice_is_given_up_and_the_rest_is_read():
+    write("again.sh", "again() { again; again; }\nagain\npython train.py --resume absent.pt --save_dir out\n")
+    answer = ask("launch", "again.sh")
+    assert answer.rules == ["missing-file"]
+    assert any("nested past the limit" in gap["why"] for gap in answer["skipped"])
