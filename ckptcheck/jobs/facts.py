@@ -201,11 +201,3 @@ class SaveFolderRefused(Fact):
     trainer: str
     why: str
     advice: str
-
-
-class LoadIsRestricted(Circumstance):
-    """The file is read with `weights_only`, which refuses the classes that it names."""
-
-    topic = "trainers"
-    loader: str
-    advice: str

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from ckptcheck.records.facts.files import Missing
+from ckptcheck.records.facts import Fact
+from ckptcheck.records.facts.files import Missing, NeedsClasses
 from ckptcheck.records.findings import Finding, Skipped, Table
 from ckptcheck.records.log import Log
 from ckptcheck.records.options import FailOn
@@ -117,12 +118,20 @@ class CheckFailed(Exception):
         self.report = Report(reason=message) if report is None else report
 
 
+def _without_superseded(facts: Sequence[Fact]) -> list[Fact]:
+    """A file's classes are a note on reading it. Once a loader is seen to refuse them, that says it all."""
+    needs = [fact for fact in facts if isinstance(fact, NeedsClasses)]
+    refused = {fact.path for fact in needs if fact.is_error}
+    milder = {fact for fact in needs if fact.path in refused and not fact.is_error}
+    return [fact for fact in facts if fact not in milder]
+
+
 def conclude(log: Log, reason: str | None = None) -> Report:
     """The report of a finished check. One that checked nothing is never a pass."""
     if reason is None and not log.checked and not log.has_errors:
         reason = "nothing could be checked"
     return Report(
-        findings=distinct([finding_of(fact) for fact in log.facts]),
+        findings=distinct([finding_of(fact) for fact in _without_superseded(log.facts)]),
         checked=tuple(dict.fromkeys(log.checked)),
         skipped=tuple(dict.fromkeys([*log.skipped, *log.coverage.forgotten])),
         reason=reason,

@@ -28,6 +28,7 @@ from ckptcheck.records.wording import count, listing, shape_text
 from ckptcheck.rules.base import finding, to_finding
 
 _REORDER = Fix("Create the parameters in the order that the saved run had")
+_MAX_SHOWN_GROUPS = 16
 _AT_FIRST_STEP = "it would load, and the first step would stop with an error or corrupt memory"
 
 # What a step past a torch scheduler's last does, by the entry that holds that.
@@ -74,7 +75,8 @@ def _other_groups(fact: OtherGroups) -> Finding:
         )
     differing = next(pair for pair in zip(fact.was, fact.now, strict=True) if pair[0] != pair[1])
     was, now = (
-        f"{count(len(sizes), 'group')} of {listing(map(str, sizes))} parameters" for sizes in differing
+        f"{count(len(sizes), 'group')} of {listing(map(str, sizes), _MAX_SHOWN_GROUPS)} parameters"
+        for sizes in differing
     )
     message = f"the saved optimizer has {was}, and that of {fact.model} has {now}"
     regroup = Fix("Group the parameters as the saved run did")

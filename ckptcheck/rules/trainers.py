@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ckptcheck.compare.resume.facts import OptimizerRefused
-from ckptcheck.jobs.facts import FlagWithoutValue, LoadIsRestricted, ResumeIgnored, SaveFolderRefused
+from ckptcheck.jobs.facts import FlagWithoutValue, ResumeIgnored, SaveFolderRefused
 from ckptcheck.records.facts import Fact
+from ckptcheck.records.facts.circumstances import LoadIsRestricted
 from ckptcheck.records.facts.trainers import NothingToAdapt, OtherModulesAdapted, OtherTuning, ResumeRefused
 from ckptcheck.records.findings import Finding, Fix
 from ckptcheck.records.wording import count, listing

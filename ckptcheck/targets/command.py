@@ -15,6 +15,7 @@ from ckptcheck.records.causes import absent_entry_of, rebuild_of
 from ckptcheck.records.checkpoint import Checkpoint, Tensor
 from ckptcheck.records.errors import CannotCheck, Fault
 from ckptcheck.records.facts import Fact
+from ckptcheck.records.facts.circumstances import LoadIsRestricted
 from ckptcheck.records.facts.files import NeedsClasses
 from ckptcheck.records.facts.starts import EntryAbsent, NeverLoaded
 from ckptcheck.records.findings import Skipped
@@ -144,7 +145,12 @@ def _is_stopped_by_refusal(story: Story, failure: str | None) -> bool:
 def _refusals(checkpoint: Checkpoint) -> list[Fact]:
     """What is only a note on the file has been seen to stop this script. No missing module was the cause."""
     needs = (remark for remark in checkpoint.remarks if isinstance(remark, NeedsClasses))
-    return [replace(each, modules=(), severity="error") for each in needs]
+    advice = (
+        "If you trust the file, load it with weights_only=False, or set TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1"
+    )
+    return [
+        replace(each, modules=()).given(LoadIsRestricted("the script", advice), "error") for each in needs
+    ]
 
 
 def observe(command: TrainingCommand, options: DiffOptions) -> Observation:

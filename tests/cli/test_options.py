@@ -70,7 +70,7 @@ def test_options_spelled_as_words_are_read_back_the_same(line, holders, data):
     drawn = data.draw(st.fixed_dictionaries({}, optional=values))
     options = [filled(holder, drawn) for holder in holders]
     read = parsed(name, [*words, *flags_of(*options)])
-    assert [filled(holder, read) for holder in holders] == options
+    assert [vars(filled(holder, read)) for holder in holders] == list(map(vars, options))
 
 
 def test_words_leave_out_defaults_and_what_the_command_does_not_take():

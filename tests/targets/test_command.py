@@ -87,6 +87,7 @@ def test_a_load_that_torch_refuses_is_an_error_unless_the_script_tries_again():
         really("--init", "old.pt")
     answer = built("--init", "old.pt")
     assert (answer.status, [alarm["rule"] for alarm in answer.alarms]) == (1, ["needs-class"])
+    assert answer.rules == ["needs-class"] and "weights_only=False" in answer.alarms[0]["fixes"][0]["title"]
     again = "try: torch.load('old.pt')\nexcept Exception: torch.load('old.pt', weights_only=False)\n1 / 0"
     assert not built("--then", again).alarms
 

@@ -90,25 +90,31 @@ def read_settings(path: str, log: Log) -> None:
     if isinstance(document, dict) and is_model_config(document):
         log.skip("config", f"the model that {path} describes", "launch does not know how it is used", path)
     else:
-        _unless_it_names_files(path, _texts(document), log)
+        _unless_it_names_files(path, texts_in(document), log)
 
 
 def read_code(path: str, log: Log) -> None:
     _unless_it_names_files(path, read_program(path).texts, log)
 
 
+def inputs_among(texts: Iterable[str]) -> list[str]:
+    """Those that look like the path of a checkpoint, a vocabulary or data."""
+    return sorted(
+        {text for text in texts if os.path.splitext(text)[1] and " " not in text and promised(text)}
+    )
+
+
 def _unless_it_names_files(path: str, texts: Iterable[str], log: Log) -> None:
-    named = sorted(text for text in texts if os.path.splitext(text)[1] and " " not in text and promised(text))
-    if named:
+    if named := inputs_among(texts):
         log.skip(
             "config", f"{listing(named)}, which {path} names", "launch does not know how it is used", path
         )
     log.check_routine(f"that {path} can be read", path)
 
 
-def _texts(value: Any) -> Iterator[str]:
+def texts_in(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
         for inner in value.values() if isinstance(value, dict) else value:
-            yield from _texts(inner)
+            yield from texts_in(inner)

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
+from ckptcheck.commands.launch.plain_files import inputs_among, texts_in
 from ckptcheck.commands.launch.plan import LaunchPlan
 from ckptcheck.config.options import Options
 from ckptcheck.files.suffixes import CHECKPOINT_SUFFIXES
 from ckptcheck.files.text import DOCUMENT_SUFFIXES, read_document
 from ckptcheck.jobs import common_flags as table
-from ckptcheck.jobs.contents import promised
 from ckptcheck.jobs.job import Job, RequiredPath
 from ckptcheck.records.errors import CannotCheck
-from ckptcheck.records.settings import leaves
 from ckptcheck.records.source import Source
 from ckptcheck.shell.disk import Disk, resolve
 from ckptcheck.shell.words import Command, SourceSpan, Word
@@ -54,22 +53,8 @@ def named_inputs(need: RequiredPath) -> list[str]:
         document = read_document(Source(need.found.path))
     except (CannotCheck, OSError):
         return []  # The check of that file says why.
-    texts = _texts(document)
-    return sorted(
-        {text for text in texts if os.path.splitext(text)[1] and " " not in text and promised(text)}
-    )
+    return inputs_among(texts_in(document))
 
 
 def names_weights(need: RequiredPath) -> bool:
     return any(text.endswith(CHECKPOINT_SUFFIXES) for text in named_inputs(need))
-
-
-def _texts(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list):
-        for item in value:
-            yield from _texts(item)
-    elif isinstance(value, dict):
-        for _, item in leaves(value):
-            yield from _texts(item)

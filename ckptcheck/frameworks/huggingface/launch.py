@@ -10,12 +10,13 @@ from ckptcheck.config.options import Option
 from ckptcheck.frameworks.huggingface.folder import refused_index
 from ckptcheck.jobs.common_flags import KEYWORDS
 from ckptcheck.jobs.contents import MODEL_CONFIGS
-from ckptcheck.jobs.facts import AtWord, LoaderRefuses, LoadIsRestricted, ResumeIgnored
+from ckptcheck.jobs.facts import AtWord, LoaderRefuses, ResumeIgnored
 from ckptcheck.jobs.job import Job, RequiredPath, latest_step, names_in
 from ckptcheck.jobs.program import Program
 from ckptcheck.jobs.trainer import WEIGHTS, Flag, Trainer, each
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.facts import Fact
+from ckptcheck.records.facts.circumstances import LoadIsRestricted
 from ckptcheck.records.facts.trainers import ResumeRefused
 from ckptcheck.records.findings import Fix
 from ckptcheck.shell.disk import shown

@@ -8,11 +8,11 @@ from dataclasses import replace
 from ckptcheck.config.options import Option, plain
 from ckptcheck.formats.checkpoints.training_state import read_training_state
 from ckptcheck.jobs.common_flags import OUTPUTS, READERS
-from ckptcheck.jobs.facts import LoadIsRestricted
 from ckptcheck.jobs.job import Job, RequiredPath
 from ckptcheck.jobs.trainer import Flag, Trainer
 from ckptcheck.records.checkpoint import Checkpoint
 from ckptcheck.records.facts import Fact
+from ckptcheck.records.facts.circumstances import LoadIsRestricted
 
 _WEIGHTS_ONLY = ("validate", "test", "predict")
 _PACKAGES = frozenset({"lightning", "pytorch_lightning"})

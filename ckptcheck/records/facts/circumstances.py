@@ -34,3 +34,11 @@ class LoadedRenamed(Circumstance):
 
     topic = "circumstances.files"
     is_asked: bool
+
+
+class LoadIsRestricted(Circumstance):
+    """The file is read with `weights_only`, which refuses the classes that it names."""
+
+    topic = "trainers"
+    loader: str
+    advice: str
