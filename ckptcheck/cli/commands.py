@@ -5,7 +5,6 @@ A command imports its work when it runs, so that `--help` and completion import 
 
 from __future__ import annotations
 
-import os
 from typing import TYPE_CHECKING
 
 import click
@@ -100,8 +99,6 @@ def vocab(paths: tuple[str, ...]) -> Report:
       ckptcheck vocab old-tokenizer/ new-tokenizer/
       ckptcheck vocab tags.npy --field tags.npy=tag_vocab.pkl
     """
-    # numpy would start a spinning thread on each core, for matrix products that a scan does not need.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from ckptcheck.commands.vocab import vocab
     from ckptcheck.records.options import VocabOptions
 
@@ -195,8 +192,6 @@ def fix(checkpoint: str, target: str | None, out: str) -> Report:
 
     OUT appears only after the copy has been read back and has passed diff.
     """
-    # A merge makes many small products, between which BLAS's threads would only spin.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from ckptcheck.commands.fix import fix
     from ckptcheck.records.options import COMMAND_TARGET, DiffOptions, FixOptions
 
@@ -217,8 +212,6 @@ def same(old: str, new: str) -> Report:
 
     --outputs runs the models, and your code where you name it, in a process of its own.
     """
-    # numpy would start a spinning thread on each core, beside those that read.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from ckptcheck.commands.same import same
     from ckptcheck.records.options import SameOptions
 

@@ -47,6 +47,9 @@ class ReportingCommand(click.Command):
     def answer(self, given: dict[str, Any]) -> Report:
         from ckptcheck.reports.report import judged
 
+        # numpy would start a spinning thread on each core, beside ours. A dry run needs its own.
+        if self.name != "run":
+            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         report = self.callback(**{str(one.name): given[str(one.name)] for one in self.own})
         return judged(report, given["ignore"], given["fail_on"])
 

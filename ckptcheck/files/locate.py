@@ -90,6 +90,9 @@ def is_slip(word: str, name: str) -> bool:
     """Whether one letter is lost, added, changed or swapped. Names that differ in a digit are siblings."""
     if min(len(word), len(name)) < MIN_SLIP_LENGTH or abs(len(word) - len(name)) > 1:
         return False
+    # Most names are far apart, and are not worth the import.
+    if len(set(word) ^ set(name)) > 2:
+        return False
     from rapidfuzz.distance import OSA
 
     has_same_digits = [*filter(str.isdigit, word)] == [*filter(str.isdigit, name)]
