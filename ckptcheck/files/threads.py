@@ -10,6 +10,8 @@ from contextvars import copy_context
 from typing import TypeVar
 
 MAX_THREADS = 8
+# Waking a thread for each small block would cost as much as the thread saves.
+_BATCH_BYTES = 4 << 20
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -40,14 +42,20 @@ def in_order(
 
 
 def one_ahead(blocks: Iterable[bytes]) -> Iterator[bytes]:
-    """Each block is made in another thread while the one before it is used."""
+    """Each batch of blocks is made in another thread while the one before it is used."""
     source, context = iter(blocks), copy_context()
-
-    def following() -> bytes | None:
-        return context.run(next, source, None)
-
     with ThreadPoolExecutor(1) as worker:
-        coming = worker.submit(following)
-        while (block := coming.result()) is not None:
-            coming = worker.submit(following)
-            yield block
+        coming = worker.submit(context.run, _batch, source)
+        while batch := coming.result():
+            coming = worker.submit(context.run, _batch, source)
+            yield from batch
+
+
+def _batch(blocks: Iterator[bytes]) -> list[bytes]:
+    batch, size = [], 0
+    for block in blocks:
+        batch.append(block)
+        size += len(block)
+        if size >= _BATCH_BYTES:
+            break
+    return batch

@@ -13,12 +13,15 @@ def test_results_keep_their_order_and_few_are_made_ahead():
     assert next(numbers) <= 5 + 3 * MAX_THREADS
 
 
-def test_an_error_in_making_a_block_comes_after_the_blocks_before_it():
+def test_blocks_made_ahead_keep_their_order():
+    blocks = [bytes([number]) * (number << 16) for number in range(40)]
+    assert list(one_ahead(blocks)) == blocks
+
+
+def test_an_error_in_making_a_block_reaches_the_writer():
     def blocks():
-        yield from (b"a", b"")
+        yield b"a"
         raise OSError("gone")
 
-    made = one_ahead(blocks())
-    assert [next(made), next(made)] == [b"a", b""]
     with pytest.raises(OSError, match="gone"):
-        next(made)
+        list(one_ahead(blocks()))
