@@ -17,7 +17,6 @@ from ckptcheck.records.wording import count
 MIN_DISTINCT_SHARE = 0.75
 _OVERWRITE = " #fairseq:overwrite"
 _COUNTED_LINE = re.compile(rf".+ (\d+)({_OVERWRITE})?\s*")
-_PLAIN_LINE = re.compile(r"^(\S+) ([0-9]{1,18})$", re.MULTILINE)
 _ESCAPED_BYTE = re.compile(r"[\udc80-\udcff]")
 _REFUSED = "fairseq would refuse to load it"
 _SAVE_AS_UTF8 = "Save the file as UTF-8 without a byte order mark"
@@ -33,11 +32,7 @@ def read(source: Source) -> list[Vocabulary]:
     lines = _lines(source, refusals, misreadings)
     ids = {token: index for index, token in enumerate(SPECIALS.values())}
     counts = [0] * len(ids)
-    plain = _plain_entries(lines)
-    if plain:
-        ids.update(zip(plain, range(len(ids), len(ids) + len(plain)), strict=True))
-        counts += map(int, plain.values())
-    for number, line in enumerate(() if plain else lines, 1):
+    for number, line in enumerate(lines, 1):
         text = line.rstrip()
         token, space, field = text.removesuffix(_OVERWRITE).rpartition(" ")
         try:
@@ -79,13 +74,6 @@ def read(source: Source) -> list[Vocabulary]:
         or malformed(source.path, overwritten, "warning"),
     )
     return [vocabulary]
-
-
-def _plain_entries(lines: list[str]) -> dict[str, str] | None:
-    """Each token's count, where no line needs a closer look. That is much quicker than the loop."""
-    entries = dict(_PLAIN_LINE.findall("\n".join(lines)))
-    is_plain = len(entries) == len(lines) and entries.keys().isdisjoint(SPECIALS.values())
-    return entries if is_plain else None
 
 
 def _looks_counted(source: Source) -> bool:
