@@ -31,8 +31,8 @@ def check(name, path, target):
 
 def run(folder):
     old, new = folder / "old.pt", folder / "new.pt"
-    check("2 GB of float32", write(old, 200, (2500, 1000)), "1/4, 200 MB")
-    check("2 GB of bfloat16", write(old, 200, (5000, 1000), torch.bfloat16), "1/4, 200 MB")
+    check("2 GB of float32", write(old, 200, (2500, 1000)), "0.25, 200 MB")
+    check("2 GB of bfloat16", write(old, 200, (5000, 1000), torch.bfloat16), "0.25, 200 MB")
     check("one tensor of 2 GB", write(old, 1, (500_000, 1000)), "200 MB")
     files = [write(path, 100, (2500, 1000)) for path in (old, new)]
     jobs = Job([*CKPTCHECK, "diff", *files, "--values"]), Job([sys.executable, "-c", MOVED, *files])
