@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -11,6 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from ckptcheck.files.progress import progress
+from ckptcheck.files.threads import thread_count
 from ckptcheck.files.zip_archive import Member, read_members
 from ckptcheck.formats.checkpoints import numbers
 from ckptcheck.formats.checkpoints.distances import distance
@@ -108,7 +108,7 @@ def in_threads(title: str, jobs: Sequence[tuple[int, Callable[[_Advance], _Resul
                 raise _Abandoned
             show(done)
 
-        pool = ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1))
+        pool = ThreadPoolExecutor(min(MAX_THREADS, thread_count()))
         try:
             order = sorted(range(len(jobs)), key=lambda number: -jobs[number][0])
             futures = {number: pool.submit(jobs[number][1], advance) for number in order}
